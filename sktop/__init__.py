@@ -1,0 +1,42 @@
+"""scikit-learn classifiers that are trained, and thresholded, for one operating point."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sktop.estimators.deep_top_push import DeepTopPushClassifier
+    from sktop.estimators.operating_point import OperatingPointClassifier
+    from sktop.estimators.rank_reg import RankRegClassifier
+    from sktop.estimators.top_k import TopKClassifier
+    from sktop.metrics import operating_point_report, predict_topk
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DeepTopPushClassifier",
+    "OperatingPointClassifier",
+    "RankRegClassifier",
+    "TopKClassifier",
+    "operating_point_report",
+    "predict_topk",
+]
+
+# Names load on first use, so that metrics and OperatingPointClassifier never import torch.
+_HOMES = {
+    "DeepTopPushClassifier": "sktop.estimators.deep_top_push",
+    "OperatingPointClassifier": "sktop.estimators.operating_point",
+    "RankRegClassifier": "sktop.estimators.rank_reg",
+    "TopKClassifier": "sktop.estimators.top_k",
+    "operating_point_report": "sktop.metrics",
+    "predict_topk": "sktop.metrics",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sktop' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

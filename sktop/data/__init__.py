@@ -1,0 +1,1 @@
+"""Labels, columns, splits and row sources. Internal, and free of torch."""
