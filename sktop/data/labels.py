@@ -1,0 +1,261 @@
+"""Labels, row weights and the choice of the positive class."""
+
+import warnings
+from collections import defaultdict
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.exceptions import DataConversionWarning
+
+# Long label arrays are read this many rows at a time, which bounds the temporary memory.
+_CHUNK = 1 << 18
+_MISSING_TYPES = {"NoneType", "NAType", "NaTType"}
+
+
+def to_numpy(values: Any) -> NDArray[Any]:
+    """Return an array-like, or a torch tensor on any device, as an array, copying only at need."""
+    if hasattr(values, "detach") and hasattr(values, "cpu"):
+        values = values.detach().cpu()
+        if str(values.dtype) == "torch.bfloat16":  # numpy has no such type
+            values = values.float()
+        return values.numpy()
+    return np.asarray(values)
+
+
+def name_labels(labels: ArrayLike, limit: int = 6) -> str:
+    """Return the first few labels as text for a message."""
+    labels = np.asarray(labels)
+    shown = ", ".join(repr(label) for label in labels[:limit].tolist())
+    return f"[{shown}, ...]" if len(labels) > limit else f"[{shown}]"
+
+
+def check_labels(y: Any, *, name: str = "y") -> NDArray[Any]:
+    """Return class labels as a one-dimensional array.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,) or (n_rows, 1)
+        Strings, booleans or whole numbers, in any common container.
+    name : str, default="y"
+        What messages call the labels.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        It may share memory with `y`. Its dtype is object only if it holds strings.
+    """
+    if y is None:
+        raise ValueError(f"{name} should be a 1d array of class labels, but it is None.")
+    if issparse(y):
+        raise ValueError(f"{name} should be a 1d array of class labels, not a sparse matrix.")
+    labels = to_numpy(y)
+    if labels.dtype.kind == "T":
+        labels = labels.astype(object)
+    elif labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        # numpy turns every number and NaN in a list into text as soon as it holds one string.
+        originals = np.asarray(y, dtype=object)
+        if not all(issubclass(kind, str) for kind in set(map(type, originals.flat))):
+            labels = originals
+
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Change the shape of "
+            f"{name} to (n_samples,), for example with ravel().",
+            DataConversionWarning,
+            stacklevel=2,
+        )
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(
+            f"{name} should be a 1d array with one class label for each row, but its shape is "
+            f"{labels.shape}. For one-hot labels, pass {name}.argmax(axis=1)."
+        )
+    if len(labels) == 0:
+        raise ValueError(f"{name} has no rows; at least one is needed.")
+    if np.ma.isMaskedArray(y):
+        _refuse_missing(np.ma.getmaskarray(y).ravel(), name)
+
+    if labels.dtype.kind == "O":
+        labels = _check_objects(labels, name)
+    if labels.dtype.kind == "f":
+        _check_floats(labels, name)
+    elif labels.dtype.kind not in "biuUSO":
+        raise ValueError(
+            f"Unknown label type: {name} has dtype {labels.dtype}. Convert the labels to strings "
+            "or integers."
+        )
+    return labels
+
+
+def _refuse_missing(missing: NDArray[np.bool_], name: str) -> None:
+    if missing.any():
+        raise ValueError(
+            f"Input {name} contains NaN or other missing labels: {np.count_nonzero(missing):,}, "
+            f"the first in row {missing.argmax()}. Drop these rows, or give them a label."
+        )
+
+
+def _check_objects(labels: NDArray[Any], name: str) -> NDArray[Any]:
+    kinds = set(map(type, labels))
+    if all(issubclass(kind, str) for kind in kinds):
+        return labels
+    missing = [
+        type(label).__name__ in _MISSING_TYPES or (isinstance(label, Real) and label != label)
+        for label in labels
+    ]
+    _refuse_missing(np.array(missing), name)
+    if all(issubclass(kind, Real | np.bool_) for kind in kinds):
+        return np.array(labels.tolist())
+    found = " and ".join(sorted(kind.__name__ for kind in kinds))
+    raise ValueError(
+        f"Unknown label type: {name} holds {found} values. Labels must be all strings or all "
+        f"whole numbers; convert them, for example with {name}.astype(str)."
+    )
+
+
+def _check_floats(labels: NDArray[Any], name: str) -> None:
+    for start in range(0, len(labels), _CHUNK):
+        chunk = labels[start : start + _CHUNK]
+        bad = (chunk != np.rint(chunk)) | np.isinf(chunk)
+        if not bad.any():
+            continue
+        _refuse_missing(np.isnan(labels), name)
+        where = f"{chunk[bad.argmax()]} in row {start + bad.argmax()}"
+        if np.isinf(chunk[bad.argmax()]):
+            raise ValueError(f"Input {name} contains infinity ({where}), which is not a label.")
+        raise ValueError(
+            f"Unknown label type: {name} is continuous ({where}). Class labels must be strings, "
+            "booleans or whole numbers."
+        )
+
+
+def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
+    """Return the sorted distinct values of labels that `check_labels` has passed."""
+    if labels.dtype.kind == "O":
+        return np.array(sorted(map(str.__str__, set(labels))), dtype=object)
+    starts = range(0, len(labels), _CHUNK)
+    return np.unique(np.concatenate([np.unique(labels[i : i + _CHUNK]) for i in starts]))
+
+
+def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.signedinteger]]:
+    """Return the sorted classes and each row's index among them.
+
+    Labels that differ only in case or spaces stay distinct, with a warning.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        Anything that `check_labels` takes.
+
+    Returns
+    -------
+    classes : ndarray of shape (n_classes,)
+    codes : ndarray of shape (n_rows,)
+        In the smallest signed integer dtype that fits; ``classes[codes]`` equals `y`.
+    """
+    labels = check_labels(y)
+    classes = find_classes(labels)
+    if classes.dtype.kind in "UO":
+        _warn_of_lookalikes(classes.tolist())
+    dtype = np.min_scalar_type(-len(classes))
+    if labels.dtype.kind == "O":
+        index = {label: code for code, label in enumerate(classes)}
+        return classes, np.fromiter(map(index.__getitem__, labels), dtype, len(labels))
+    codes = np.empty(len(labels), dtype)
+    for start in range(0, len(labels), _CHUNK):
+        codes[start : start + _CHUNK] = np.searchsorted(classes, labels[start : start + _CHUNK])
+    return classes, codes
+
+
+def _warn_of_lookalikes(classes: list[str]) -> None:
+    spellings = defaultdict(list)
+    for label in classes:
+        spellings["".join(label.split()).casefold()].append(label)
+    groups = [name_labels(group) for group in spellings.values() if len(group) > 1]
+    if groups:
+        warnings.warn(
+            f"Some labels differ only in case or spaces: {', '.join(groups[:5])}. They count as "
+            "different classes; if they mean the same, give them one spelling.",
+            UserWarning,
+            stacklevel=3,
+        )
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
+    """Return row weights as a new float64 array, or None for None.
+
+    Parameters
+    ----------
+    sample_weight : array-like of shape (n_rows,) or None
+        Finite, not negative, and not all zero.
+    n_rows : int
+        The number of rows that are weighted.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,) or None
+    """
+    if sample_weight is None:
+        return None
+    try:
+        weights = to_numpy(sample_weight).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold one number for each row: {error}") from error
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but one weight for each row is expected: "
+            f"shape ({n_rows},)."
+        )
+    bad = ~np.isfinite(weights) | (weights < 0)
+    if bad.any():
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but row {bad.argmax()} has "
+            f"{weights[bad.argmax()]}. To leave a row out, give it a weight of 0."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one row needs a positive weight.")
+    return weights
+
+
+def positive_index(classes: ArrayLike, pos_label: Any, counts: ArrayLike | None = None) -> int:
+    """Return the index of the positive class.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n_classes,)
+        The distinct labels.
+    pos_label : label or None
+        With None, the positive class is 1 or True if the labels are {0, 1}, {-1, 1} or booleans.
+    counts : array-like of shape (n_classes,), optional
+        Rows of each class. With them, other pairs of labels default to the rarer class (on a
+        tie, the second); without them, other labels need `pos_label`.
+
+    Returns
+    -------
+    int
+    """
+    labels = np.asarray(classes).tolist()
+    if pos_label is not None:
+        if np.ndim(pos_label) != 0 or pos_label not in labels:
+            raise ValueError(
+                f"pos_label={pos_label!r} is not among the labels {name_labels(classes)}. Pass "
+                "one of them, or data that holds rows of this class."
+            )
+        return labels.index(pos_label)
+    if len(labels) < 2:
+        raise ValueError(
+            f"The labels hold only one class, {name_labels(classes)}. Rows of both a positive and "
+            "a negative class are needed."
+        )
+    if set(labels) in ({0, 1}, {-1, 1}):
+        return labels.index(1)
+    if counts is None or len(labels) > 2:
+        raise ValueError(
+            f"The labels {name_labels(classes)} do not say which class is positive. Name it with "
+            "pos_label."
+        )
+    first, second = np.asarray(counts)
+    return 0 if first < second else 1

@@ -1,0 +1,51 @@
+"""Metrics at an operating point, their scorers and intervals, and reports. Free of torch."""
+
+from sktop.metrics.binary import (
+    fpr_at_tpr,
+    mean_fpr,
+    mean_tpr,
+    precision_at_recall,
+    recall_at_top,
+    tpr_at_fpr,
+)
+from sktop.metrics.intervals import confidence_interval
+from sktop.metrics.multiclass import error_at_tpr, macro_topk, topk_accuracy, topk_by_frequency
+from sktop.metrics.report import OperatingPointReport, operating_point_report
+from sktop.metrics.responses import predict_topk
+from sktop.metrics.scorers import (
+    macro_topk_scorer,
+    mean_tpr_scorer,
+    neg_error_at_tpr_scorer,
+    neg_fpr_at_tpr_scorer,
+    neg_mean_fpr_scorer,
+    precision_at_recall_scorer,
+    recall_at_top_scorer,
+    topk_scorer,
+    tpr_at_fpr_scorer,
+)
+
+__all__ = [
+    "OperatingPointReport",
+    "confidence_interval",
+    "error_at_tpr",
+    "fpr_at_tpr",
+    "macro_topk",
+    "macro_topk_scorer",
+    "mean_fpr",
+    "mean_tpr",
+    "mean_tpr_scorer",
+    "neg_error_at_tpr_scorer",
+    "neg_fpr_at_tpr_scorer",
+    "neg_mean_fpr_scorer",
+    "operating_point_report",
+    "precision_at_recall",
+    "precision_at_recall_scorer",
+    "predict_topk",
+    "recall_at_top",
+    "recall_at_top_scorer",
+    "topk_accuracy",
+    "topk_by_frequency",
+    "topk_scorer",
+    "tpr_at_fpr",
+    "tpr_at_fpr_scorer",
+]

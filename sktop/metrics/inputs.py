@@ -1,0 +1,167 @@
+"""Checks of what the metric functions are given. Internal."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sktop.data.labels import (
+    check_labels,
+    check_weights,
+    encode_labels,
+    find_classes,
+    name_labels,
+    positive_index,
+    to_numpy,
+)
+
+
+class Sample(NamedTuple):
+    """Scores of some rows, and their positive weights (None if there are no weights)."""
+
+    scores: NDArray[Any]
+    weights: NDArray[np.float64] | None
+
+    @property
+    def total(self) -> float:
+        """The weight of all rows."""
+        return len(self.scores) if self.weights is None else float(self.weights.sum())
+
+    def weigh(self, mask: NDArray[np.bool_]) -> float:
+        """Return the weight of the rows in a mask."""
+        return float(np.count_nonzero(mask) if self.weights is None else self.weights[mask].sum())
+
+    def take(self, mask: NDArray[np.bool_]) -> "Sample":
+        """Return the rows in a mask."""
+        return Sample(self.scores[mask], None if self.weights is None else self.weights[mask])
+
+
+class ClassScores(NamedTuple):
+    """Scores for every class, matched with the true labels."""
+
+    scores: NDArray[Any]  # (rows, columns)
+    labels: NDArray[Any]  # the class of each column
+    classes: NDArray[Any]  # the distinct true labels
+    codes: NDArray[Any]  # each row's index in `classes`
+    columns: NDArray[np.intp]  # each row's own column, or -1 if its class has none
+    weights: NDArray[np.float64] | None
+
+    def class_means(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Return the weighted mean of row values for each class; NaN for one without weight."""
+        weights = np.ones(len(values)) if self.weights is None else self.weights
+        totals = np.bincount(self.codes, weights)
+        return np.bincount(self.codes, weights * values) / np.where(totals > 0, totals, np.nan)
+
+
+def check_k(k: Any) -> int:
+    """Return a count of at least 1 as an int."""
+    if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
+        raise ValueError(f"k must be an integer of at least 1, got {k!r}.")
+    return int(k)
+
+
+def check_scores(y_score: ArrayLike, n_rows: int | None = None) -> NDArray[Any]:
+    """Return scores as floats of one or two dimensions. Infinities rank like any other value."""
+    scores = to_numpy(y_score)
+    if scores.dtype.kind == "O" and not any(isinstance(value, str) for value in scores.flat):
+        try:
+            scores = scores.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"y_score must hold numbers, with none missing: {error}") from error
+    if scores.dtype.kind not in "biuf":
+        raise ValueError(
+            f"y_score must hold numbers, but its dtype is {scores.dtype}. Pass the output of "
+            "decision_function or predict_proba, not of predict; with make_scorer, set "
+            "response_method."
+        )
+    if scores.ndim not in (1, 2) or scores.size == 0:
+        raise ValueError(f"y_score must be a non-empty 1d or 2d array, got shape {scores.shape}.")
+    if n_rows is not None and len(scores) != n_rows:
+        raise ValueError(f"There are {n_rows:,} labels but scores for {len(scores):,} rows.")
+    if scores.dtype.kind != "f":
+        return scores.astype(np.float64)
+    if np.isnan(scores.min()):
+        raise ValueError(
+            f"y_score contains NaN, first in row {np.argwhere(np.isnan(scores))[0, 0]}. Such a "
+            "score has no rank: check the model and its input."
+        )
+    return scores
+
+
+def positive_mask(labels: NDArray[Any], pos_label: Any) -> NDArray[np.bool_]:
+    """Return which of some checked labels are positive."""
+    if pos_label is None and labels.dtype.kind in "biuf":
+        # The usual labels are recognised without the sort that finding the classes takes.
+        mask = labels == 1
+        n_others = len(labels) - np.count_nonzero(mask)
+        if 0 < n_others < len(labels) and any(
+            np.count_nonzero(labels == other) == n_others for other in (0, -1)
+        ):
+            return mask
+    elif pos_label is not None and np.ndim(pos_label) == 0:
+        mask = labels == pos_label
+        if mask.any():
+            return mask
+    classes = find_classes(labels)
+    return labels == classes[positive_index(classes, pos_label)]
+
+
+def check_binary(
+    y_true: ArrayLike, y_score: ArrayLike, pos_label: Any, sample_weight: ArrayLike | None
+) -> tuple[Sample, Sample]:
+    """Return the positive rows and the negative ones, as copies, less those of zero weight."""
+    labels = check_labels(y_true, name="y_true")
+    scores = check_scores(y_score, len(labels))
+    if scores.ndim == 2 and scores.shape[1] != 1:
+        raise ValueError(
+            f"y_score must hold one score for each row, but its shape is {scores.shape}. Pass "
+            "the positive class's column, such as predict_proba(X)[:, 1]."
+        )
+    rows = Sample(scores.reshape(-1), check_weights(sample_weight, len(labels)))
+    is_positive = positive_mask(labels, pos_label)
+    is_negative = ~is_positive
+    if rows.weights is not None:
+        is_positive &= rows.weights > 0
+        is_negative &= rows.weights > 0
+    if not (is_positive.any() and is_negative.any()):
+        raise ValueError(
+            f"y_true holds only one class{'' if rows.weights is None else ' with any weight'}. "
+            "Both positive and negative rows are needed; in cross-validation, use stratified "
+            "folds, or fewer."
+        )
+    return rows.take(is_positive), rows.take(is_negative)
+
+
+def check_multiclass(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    labels: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+) -> ClassScores:
+    """Match true labels with the columns of class scores."""
+    classes, codes = encode_labels(check_labels(y_true, name="y_true"))
+    scores = check_scores(y_score, len(codes))
+    if scores.ndim != 2 or scores.shape[1] < 2:
+        raise ValueError(
+            f"y_score must have one column for each class, but its shape is {scores.shape}. Pass "
+            "the whole output of predict_proba, or use the scorer of this metric."
+        )
+    names = classes if labels is None else check_labels(labels, name="labels")
+    if len(names) != scores.shape[1]:
+        raise ValueError(
+            f"y_score has {scores.shape[1]} columns, but {'y_true' if labels is None else 'labels'}"
+            f" holds {len(names)} classes. Name the class of each column with "
+            "labels=estimator.classes_, or use the scorer of this metric, which does so."
+        )
+    column_of = {label: column for column, label in enumerate(names.tolist())}
+    if len(column_of) < len(names):
+        raise ValueError("labels names a class twice. It must give the class of each column.")
+    columns = np.array([column_of.get(label, -1) for label in classes.tolist()], dtype=np.intp)
+    if (columns < 0).all():
+        raise ValueError(
+            f"No label in y_true, {name_labels(classes)}, is among the columns' labels, "
+            f"{name_labels(names)}. Encode both in the same way."
+        )
+    weights = check_weights(sample_weight, len(codes))
+    return ClassScores(scores, names, classes, codes, columns[codes], weights)

@@ -1,0 +1,225 @@
+"""Metrics of scores with one column for each class. A tie counts against the true class."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sktop.data.labels import check_labels, encode_labels, positive_index, to_numpy
+from sktop.metrics.binary import cut_reaching, fpr_at_tpr
+from sktop.metrics.inputs import ClassScores, check_binary, check_k, check_multiclass
+from sktop.thresholds import check_rate
+
+
+def true_ranks(data: ClassScores) -> NDArray[np.float64]:
+    """Return the rank of each row's class: 1 for the best, infinite if it has no column."""
+    own = np.take_along_axis(data.scores, data.columns[:, None], axis=1)
+    return np.where(data.columns < 0, np.inf, np.count_nonzero(data.scores >= own, axis=1))
+
+
+def training_counts(classes: NDArray[Any], y_train: ArrayLike) -> NDArray[np.intp]:
+    """Return how often each class occurs in the training labels."""
+    seen, codes = encode_labels(check_labels(y_train, name="y_train"))
+    count_of = dict(zip(seen.tolist(), np.bincount(codes).tolist(), strict=True))
+    counts = np.array([count_of.get(label, 0) for label in classes.tolist()])
+    if not counts.any():
+        raise ValueError("y_train and y_true have no label in common. Encode both in the same way.")
+    return counts
+
+
+def margin(scores: NDArray[Any], column: int) -> NDArray[np.float64]:
+    """Return one column's lead over the best of the others."""
+    own, best = scores[:, column], np.delete(scores, column, axis=1).max(axis=1)
+    return np.subtract(own, best, out=np.zeros(len(own)), where=own != best, dtype=np.float64)
+
+
+def topk_accuracy(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    k: int = 5,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Return the share of rows whose class is among the k best scored.
+
+    Unlike in scikit-learn's ``top_k_accuracy_score``, a tie counts against the true class, and a
+    class without a column is a miss.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True labels.
+    y_score : array-like of shape (n_samples, n_classes)
+        Scores or probabilities.
+    k : int, default=5
+        The number of guesses.
+    labels : array-like of shape (n_classes,), optional
+        The class of each column, usually ``estimator.classes_``. By default the sorted classes of
+        `y_true`, which is right only if they are the very classes that the model knows.
+    sample_weight : array-like of shape (n_samples,), optional
+        Row weights.
+
+    Returns
+    -------
+    float
+        Higher is better.
+    """
+    k = check_k(k)
+    data = check_multiclass(y_true, y_score, labels, sample_weight)
+    return float(np.average(true_ranks(data) <= k, weights=data.weights))
+
+
+def macro_topk(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    k: int = 5,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Return the mean, over the classes in `y_true`, of each one's top-k accuracy.
+
+    A tie counts against the true class, and a class without a column is a miss.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True labels.
+    y_score : array-like of shape (n_samples, n_classes)
+        Scores or probabilities.
+    k : int, default=5
+        The number of guesses.
+    labels : array-like of shape (n_classes,), optional
+        The class of each column, usually ``estimator.classes_``. By default the sorted classes of
+        `y_true`, which is right only if they are the very classes that the model knows.
+    sample_weight : array-like of shape (n_samples,), optional
+        Row weights, which act within each class. A class of zero weight is left out.
+
+    Returns
+    -------
+    float
+        Higher is better.
+
+    Examples
+    --------
+    >>> macro_topk(["a", "a", "a", "b"], [[2, 1], [2, 1], [2, 1], [2, 1]], k=1)
+    0.5
+    """
+    k = check_k(k)
+    data = check_multiclass(y_true, y_score, labels, sample_weight)
+    return float(np.nanmean(data.class_means(true_ranks(data) <= k)))
+
+
+def topk_by_frequency(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    y_train: ArrayLike,
+    k: int = 5,
+    bounds: tuple[int, int] = (20, 100),
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> dict[str, float]:
+    """Return `macro_topk` for the classes with few, a medium number of, and many training rows.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True labels.
+    y_score : array-like of shape (n_samples, n_classes)
+        Scores or probabilities.
+    y_train : array-like
+        The training labels, which give each class's frequency.
+    k : int, default=5
+        The number of guesses.
+    bounds : (int, int), default=(20, 100)
+        The fewest and the most training rows of a "medium" class, both included.
+    labels : array-like of shape (n_classes,), optional
+        The class of each column. By default the sorted classes of `y_train`.
+    sample_weight : array-like of shape (n_samples,), optional
+        Row weights, which act within each class.
+
+    Returns
+    -------
+    dict
+        With the keys "few", "medium" and "many". A group with no class in `y_true` has NaN.
+    """
+    k = check_k(k)
+    if np.shape(bounds) != (2,) or not 0 <= bounds[0] <= bounds[1]:
+        raise ValueError(f"bounds must be two row counts (low, high) in order, got {bounds!r}.")
+    if labels is None:
+        labels = encode_labels(check_labels(y_train, name="y_train"))[0]
+    data = check_multiclass(y_true, y_score, labels, sample_weight)
+    accuracy = data.class_means(true_ranks(data) <= k)
+    counts = training_counts(data.classes, y_train)
+    group_of = (counts >= bounds[0]).astype(int) + (counts > bounds[1])
+    result = {}
+    for group, name in enumerate(["few", "medium", "many"]):
+        members = accuracy[(group_of == group) & ~np.isnan(accuracy)]
+        result[name] = float(members.mean()) if len(members) else np.nan
+    return result
+
+
+def error_at_tpr(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    tpr: float = 0.95,
+    pos_label: Any = None,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Return the other classes' mean error when a critical class reaches a true positive rate.
+
+    Rows at or above the highest threshold that reaches `tpr` get the critical class, and any
+    other row the best of the rest. With two classes this is `fpr_at_tpr`.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True labels.
+    y_score : array-like of shape (n_samples, n_classes)
+        If every row is a probability distribution, rows are ranked by the critical class's
+        probability; otherwise by its column's lead over the best other one. With two classes,
+        the critical class's scores alone will do.
+    tpr : float in (0, 1], default=0.95
+        The smallest share of the critical class that must be found.
+    pos_label : label, optional
+        The critical class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
+    labels : array-like of shape (n_classes,), optional
+        The class of each column, usually ``estimator.classes_``. By default the sorted classes of
+        `y_true`.
+    sample_weight : array-like of shape (n_samples,), optional
+        Row weights, which act within each class.
+
+    Returns
+    -------
+    float
+        Lower is better. Every other class in `y_true` counts the same.
+    """
+    tpr = check_rate(tpr, "tpr", "(0, 1]")
+    y_score = to_numpy(y_score)
+    if y_score.ndim == 1 and len(encode_labels(y_true)[0]) <= 2:
+        return fpr_at_tpr(
+            y_true, y_score, tpr=tpr, pos_label=pos_label, sample_weight=sample_weight
+        )
+    data = check_multiclass(y_true, y_score, labels, sample_weight)
+    critical = positive_index(data.labels, pos_label)
+    if data.scores.min() >= 0 and np.allclose(data.scores.sum(axis=1), 1, atol=1e-3):
+        ranking = data.scores[:, critical]
+    else:
+        ranking = margin(data.scores, critical)
+    return error_of_the_rest(data, ranking, critical, tpr)
+
+
+def error_of_the_rest(data: ClassScores, ranking: NDArray[Any], critical: int, tpr: float) -> float:
+    """Return `error_at_tpr` for given scores of the class in column `critical`."""
+    positives, _ = check_binary(data.columns == critical, ranking, None, data.weights)
+    own = np.take_along_axis(data.scores, data.columns[:, None], axis=1)
+    as_good = data.scores >= own
+    as_good[:, critical] = False
+    wrong = (ranking >= cut_reaching(positives, tpr)) | (data.columns < 0)
+    wrong |= np.count_nonzero(as_good, axis=1) > 1
+    errors = data.class_means(wrong)
+    return float(np.nanmean(np.delete(errors, data.codes[data.columns == critical][0])))

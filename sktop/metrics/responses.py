@@ -1,0 +1,156 @@
+"""Scores, labels and fitted attributes of any classifier, read through its wrappers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from sktop.data.labels import positive_index
+from sktop.metrics.inputs import check_k, check_scores
+from sktop.metrics.multiclass import margin
+
+
+def final_estimator(estimator: Any) -> Any:
+    """Return the estimator that makes the predictions of a Pipeline, search or frozen model."""
+    while True:
+        if isinstance(estimator, Pipeline):
+            estimator = estimator[-1]
+        elif isinstance(estimator, FrozenEstimator):
+            estimator = estimator.estimator
+        elif hasattr(estimator, "best_estimator_"):
+            estimator = estimator.best_estimator_
+        else:
+            return estimator
+
+
+def wrapped_estimators(estimator: Any) -> list[Any]:
+    """Return the fitted estimators inside a calibrator, ensemble or other wrapper."""
+    if hasattr(estimator, "calibrated_classifiers_"):
+        return [pair.estimator for pair in estimator.calibrated_classifiers_]
+    if isinstance(getattr(estimator, "estimators_", None), list):
+        return estimator.estimators_
+    return [estimator.estimator_] if hasattr(estimator, "estimator_") else []
+
+
+def fitted_classes(estimator: Any) -> NDArray[Any]:
+    """Return a classifier's `classes_`."""
+    if not hasattr(estimator, "classes_"):
+        check_is_fitted(estimator)
+        raise TypeError(
+            f"{type(estimator).__name__} has no classes_, so its scores cannot be matched with "
+            "labels. Pass a fitted classifier."
+        )
+    return np.asarray(estimator.classes_)
+
+
+def fitted_pos_label(estimator: Any) -> Any:
+    """Return the `pos_label_` of an estimator or of those that it wraps, or None."""
+    estimator = final_estimator(estimator)
+    if getattr(estimator, "pos_label_", None) is not None:
+        return estimator.pos_label_
+    # Some wrappers recode the labels, and then the inner positive class says nothing.
+    found = {
+        fitted_pos_label(inner)
+        for inner in wrapped_estimators(estimator)
+        if np.array_equal(getattr(inner, "classes_", []), getattr(estimator, "classes_", [None]))
+    } - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+def resolve_pos_label(estimator: Any, pos_label: Any) -> Any:
+    """Return the positive class: the given one, the estimator's own, or that of usual labels."""
+    classes = fitted_classes(estimator)
+    if pos_label is None:
+        pos_label = fitted_pos_label(estimator)
+    return classes.tolist()[positive_index(classes, pos_label)]
+
+
+def thresholded_estimator(estimator: Any, pos_label: Any) -> Any:
+    """Return the estimator whose `threshold_` on `score_samples` predicts a class, or None."""
+    final = final_estimator(estimator)
+    needed = ("threshold_", "pos_label_", "score_samples")
+    if all(hasattr(final, name) for name in needed) and final.pos_label_ == pos_label:
+        return final
+    return None
+
+
+def _respond(estimator: Any, X: Any, prefer_proba: bool) -> tuple[NDArray[Any], str]:
+    n_classes = len(fitted_classes(estimator))
+    methods = ["decision_function", "predict_proba"][:: -1 if prefer_proba else 1]
+    shape = getattr(final_estimator(estimator), "decision_function_shape", None)
+    if shape == "ovo" and n_classes > 2:
+        methods.remove("decision_function")  # its columns are pairs of classes
+    method = next((name for name in methods if hasattr(estimator, name)), None)
+    if method is None:
+        raise TypeError(
+            f"{type(estimator).__name__} gives no score for each class. It needs predict_proba, "
+            "or a decision_function with one column for each class."
+        )
+    scores = check_scores(getattr(estimator, method)(X))
+    if n_classes == 2 and method == "decision_function" and scores.size == len(scores):
+        scores = np.column_stack([-scores, scores])
+        return scores, "signed"
+    if scores.shape[1:] != (n_classes,):
+        raise ValueError(
+            f"{type(estimator).__name__}.{method} gave shape {scores.shape}, but one column for "
+            f"each of its {n_classes} classes is expected."
+        )
+    return scores, method
+
+
+def class_scores(estimator: Any, X: Any, *, prefer_proba: bool = False) -> NDArray[Any]:
+    """Return scores with one column for each of `classes_`.
+
+    Decision values come first by default, since probabilities that round to 0 or 1 tie.
+    """
+    return _respond(estimator, X, prefer_proba)[0]
+
+
+def positive_scores(estimator: Any, X: Any, pos_label: Any) -> NDArray[Any]:
+    """Return scores that rise with the odds of one class against all others."""
+    if thresholded_estimator(estimator, pos_label) is not None:
+        return check_scores(estimator.score_samples(X))
+    classes = fitted_classes(estimator)
+    column = positive_index(classes, pos_label)
+    # Among several classes, one column of decision values means nothing without the others.
+    scores, source = _respond(estimator, X, prefer_proba=len(classes) > 2)
+    return margin(scores, column) if source == "decision_function" else scores[:, column]
+
+
+def predict_topk(estimator: Any, X: Any, k: int | None = None) -> NDArray[Any]:
+    """Return each row's k best labels, best first.
+
+    Parameters
+    ----------
+    estimator : fitted classifier
+        Any with ``decision_function`` or ``predict_proba``, also a Pipeline or a search.
+    X : array-like of shape (n_samples, n_features)
+        Input, as ``estimator.predict`` takes it.
+    k : int, optional
+        The number of guesses. By default the final estimator's own `k`, or else 5.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, min(k, n_classes))
+        Labels. Tied classes come in the order of ``classes_``.
+    """
+    k = check_k(getattr(final_estimator(estimator), "k", 5) if k is None else k)
+    return fitted_classes(estimator)[best_columns(class_scores(estimator, X), k)]
+
+
+def best_columns(scores: NDArray[Any], k: int) -> NDArray[np.intp]:
+    """Return the columns of each row's k largest scores, in order, the earlier of tied first."""
+    if k >= scores.shape[1]:
+        return np.argsort(-scores, axis=1, kind="stable")
+    last = np.partition(scores, -k, axis=1)[:, [-k]]
+    chosen = scores >= last
+    crowded = np.flatnonzero(np.count_nonzero(chosen, axis=1) > k)
+    tied = scores[crowded] == last[crowded]
+    room = k - np.count_nonzero(scores[crowded] > last[crowded], axis=1)
+    chosen[crowded] &= ~tied | (np.cumsum(tied, axis=1) <= room[:, None])
+    columns = np.nonzero(chosen)[1].reshape(-1, k)
+    order = np.argsort(-np.take_along_axis(scores, columns, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(columns, order, axis=1)

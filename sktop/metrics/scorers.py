@@ -1,0 +1,291 @@
+"""Scorers: metrics as ``scorer(estimator, X, y)``, for searches and cross-validation."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from sktop.data.labels import positive_index
+from sktop.metrics import binary, multiclass
+from sktop.metrics.inputs import check_k, check_multiclass
+from sktop.metrics.responses import (
+    class_scores,
+    fitted_classes,
+    positive_scores,
+    resolve_pos_label,
+)
+from sktop.thresholds import check_rate
+
+
+class Scorer:
+    """A metric of a fitted classifier, signed so that higher is better.
+
+    It reads the classifier's own `classes_`, and shares no cached predictions with other scorers.
+    Build one with a ``..._scorer`` function.
+    """
+
+    def __init__(self, name: str, metric: Callable[..., float], **params: Any) -> None:
+        self.name = name
+        self.metric = metric
+        self.params = params
+        self._weight_request: bool | str | None = None
+
+    def __call__(
+        self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the score of a fitted classifier on X."""
+        value = self._measure(estimator, X, y_true, sample_weight)
+        return 0.0 - value if self.name.startswith("neg_") else value
+
+    def _measure(self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: Any) -> float:
+        raise NotImplementedError
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether metadata routing passes row weights to this scorer.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None
+            True passes them, False does not, a string names an alias, and None makes it an error
+            to be offered any.
+
+        Returns
+        -------
+        self
+        """
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError(
+                "set_score_request needs metadata routing. Enable it with "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        self._request(sample_weight)  # refuses a bad value
+        self._weight_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the metadata that this scorer asks for."""
+        return self._request(self._weight_request)
+
+    def _request(self, alias: bool | str | None) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=alias)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        # Without routing, a weighted search with several metrics calls this on each, unguarded.
+        return True
+
+    def __repr__(self) -> str:
+        given = [f"{name}={value!r}" for name, value in self.params.items() if value is not None]
+        return f"{self.name}_scorer({', '.join(given)})"
+
+
+class _BinaryScorer(Scorer):
+    def _measure(self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: Any) -> float:
+        pos_label = resolve_pos_label(estimator, self.params["pos_label"])
+        scores = positive_scores(estimator, X, pos_label)
+        params = {**self.params, "pos_label": pos_label}
+        return self.metric(y_true, scores, sample_weight=sample_weight, **params)
+
+
+class _TopKScorer(Scorer):
+    def _measure(self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: Any) -> float:
+        scores, labels = class_scores(estimator, X), fitted_classes(estimator)
+        return self.metric(
+            y_true, scores, labels=labels, sample_weight=sample_weight, **self.params
+        )
+
+
+class _CriticalClassScorer(Scorer):
+    def _measure(self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: Any) -> float:
+        pos_label = resolve_pos_label(estimator, self.params["pos_label"])
+        labels = fitted_classes(estimator)
+        data = check_multiclass(y_true, class_scores(estimator, X), labels, sample_weight)
+        ranking = positive_scores(estimator, X, pos_label)
+        return self.metric(data, ranking, positive_index(labels, pos_label), self.params["tpr"])
+
+
+def tpr_at_fpr_scorer(fpr: float = 0.01, pos_label: Any = None) -> Scorer:
+    """Return a scorer of `tpr_at_fpr`.
+
+    Parameters
+    ----------
+    fpr : float in [0, 1], default=0.01
+        The largest share of negatives that may be flagged.
+    pos_label : label, optional
+        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
+        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    """
+    fpr = check_rate(fpr, "fpr")
+    return _BinaryScorer("tpr_at_fpr", binary.tpr_at_fpr, fpr=fpr, pos_label=pos_label)
+
+
+def neg_fpr_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
+    """Return a scorer of `fpr_at_tpr`, negated.
+
+    Parameters
+    ----------
+    tpr : float in [0, 1], default=0.95
+        The smallest share of positives that must be flagged.
+    pos_label : label, optional
+        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
+        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    """
+    tpr = check_rate(tpr, "tpr")
+    return _BinaryScorer("neg_fpr_at_tpr", binary.fpr_at_tpr, tpr=tpr, pos_label=pos_label)
+
+
+def precision_at_recall_scorer(recall: float = 0.95, pos_label: Any = None) -> Scorer:
+    """Return a scorer of `precision_at_recall`.
+
+    Parameters
+    ----------
+    recall : float in (0, 1], default=0.95
+        The smallest share of positives that must be flagged.
+    pos_label : label, optional
+        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
+        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    """
+    recall = check_rate(recall, "recall", "(0, 1]")
+    return _BinaryScorer(
+        "precision_at_recall", binary.precision_at_recall, recall=recall, pos_label=pos_label
+    )
+
+
+def recall_at_top_scorer(
+    *, k: int | None = None, top_fraction: float | None = None, pos_label: Any = None
+) -> Scorer:
+    """Return a scorer of `recall_at_top`.
+
+    Parameters
+    ----------
+    k : int, optional
+        The size of the top as a number of rows, in each fold. Pass this or `top_fraction`.
+    top_fraction : float in (0, 1], optional
+        The size of the top as a share of all rows.
+    pos_label : label, optional
+        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
+        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    """
+    binary.check_top(k, top_fraction)
+    return _BinaryScorer(
+        "recall_at_top", binary.recall_at_top, k=k, top_fraction=top_fraction, pos_label=pos_label
+    )
+
+
+def mean_tpr_scorer(fpr_range: tuple[float, float] = (0.0, 0.05), pos_label: Any = None) -> Scorer:
+    """Return a scorer of `mean_tpr`.
+
+    Parameters
+    ----------
+    fpr_range : (float, float), default=(0.0, 0.05)
+        The lowest and the highest false positive rate.
+    pos_label : label, optional
+        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
+        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    """
+    fpr_range = binary.check_range(fpr_range, "fpr_range")
+    return _BinaryScorer("mean_tpr", binary.mean_tpr, fpr_range=fpr_range, pos_label=pos_label)
+
+
+def neg_mean_fpr_scorer(
+    tpr_range: tuple[float, float] = (0.9, 1.0), pos_label: Any = None
+) -> Scorer:
+    """Return a scorer of `mean_fpr`, negated.
+
+    Parameters
+    ----------
+    tpr_range : (float, float), default=(0.9, 1.0)
+        The lowest and the highest true positive rate.
+    pos_label : label, optional
+        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
+        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    """
+    tpr_range = binary.check_range(tpr_range, "tpr_range")
+    return _BinaryScorer("neg_mean_fpr", binary.mean_fpr, tpr_range=tpr_range, pos_label=pos_label)
+
+
+def neg_error_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
+    """Return a scorer of `error_at_tpr`, negated.
+
+    Parameters
+    ----------
+    tpr : float in (0, 1], default=0.95
+        The smallest share of the critical class that must be found.
+    pos_label : label, optional
+        The critical class. By default the estimator's ``pos_label_``, found through Pipelines,
+        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    """
+    tpr = check_rate(tpr, "tpr", "(0, 1]")
+    return _CriticalClassScorer(
+        "neg_error_at_tpr", multiclass.error_of_the_rest, tpr=tpr, pos_label=pos_label
+    )
+
+
+def topk_scorer(k: int = 5) -> Scorer:
+    """Return a scorer of `topk_accuracy`.
+
+    Parameters
+    ----------
+    k : int, default=5
+        The number of guesses.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    """
+    return _TopKScorer("topk", multiclass.topk_accuracy, k=check_k(k))
+
+
+def macro_topk_scorer(k: int = 5) -> Scorer:
+    """Return a scorer of `macro_topk`.
+
+    Parameters
+    ----------
+    k : int, default=5
+        The number of guesses.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    """
+    return _TopKScorer("macro_topk", multiclass.macro_topk, k=check_k(k))
