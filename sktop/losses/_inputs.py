@@ -1,0 +1,136 @@
+"""Checks of scores and labels, and the precision that losses work in."""
+
+import torch
+from torch import Tensor
+
+_FULL_PRECISION = (torch.float32, torch.float64)
+# Wide enough for a cosine that was computed in bfloat16.
+_COSINE_LIMIT = 1.02
+
+
+def full_precision(scores: Tensor) -> Tensor:
+    """Check that ``scores`` is a floating-point tensor, and widen half precision to float32."""
+    if not isinstance(scores, Tensor):
+        raise TypeError(
+            f"scores must be a tensor; got {type(scores).__name__}. Use torch.as_tensor(scores)."
+        )
+    if scores.dtype in _FULL_PRECISION:
+        return scores
+    if not scores.is_floating_point():
+        raise TypeError(
+            f"scores must be floating-point; got {scores.dtype}. The order of a loss's arguments "
+            "is (scores, labels)."
+        )
+    return scores.float()
+
+
+def like_scores(result: Tensor, scores: Tensor) -> Tensor:
+    """Give ``result`` the dtype of ``scores``, or at least float32 under autocast, as torch does."""
+    dtype = scores.dtype
+    if dtype not in _FULL_PRECISION:
+        kind = scores.device.type
+        if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+            dtype = torch.float32
+    return result if result.dtype == dtype else result.to(dtype)
+
+
+def _labels_beside(scores: Tensor, labels: Tensor) -> Tensor:
+    if not isinstance(labels, Tensor):
+        raise TypeError(
+            f"labels must be a tensor; got {type(labels).__name__}. Use torch.as_tensor(labels)."
+        )
+    if labels.ndim == 0 or labels.numel() == 0:
+        raise ValueError(
+            f"labels must have shape (..., rows) with at least one row; got {tuple(labels.shape)}."
+        )
+    return labels if labels.device == scores.device else labels.to(scores.device)
+
+
+def binary_inputs(
+    scores: Tensor, labels: Tensor, check_values: bool, *, compares_rows: bool = True
+) -> tuple[Tensor, Tensor]:
+    """Check a binary batch, and return scores and labels of one shape, (..., rows).
+
+    A loss that ``compares_rows`` refuses two columns of shape (n, 1). They would read as n members
+    of one row each, which has nothing to be compared with.
+    """
+    scores = full_precision(scores)
+    labels = _labels_beside(scores, labels)
+    shape = labels.shape
+    if scores.shape != shape:
+        if scores.shape != (*shape, 1):
+            raise ValueError(
+                f"A binary loss takes one score for each label, but scores have shape "
+                f"{tuple(scores.shape)} and labels {tuple(shape)}. Pass labels of shape "
+                "(..., rows) and scores of shape (..., rows) or (..., rows, 1); for two logits, "
+                "pass scores[..., 1] - scores[..., 0]."
+            )
+        scores = scores.squeeze(-1)
+    elif compares_rows and shape[-1] == 1 and labels.numel() > 1:
+        raise ValueError(
+            f"Scores and labels both have shape {tuple(shape)}, which is ambiguous: rows lie along "
+            "the labels' last dimension. Pass labels.squeeze(-1), or, for members of one row "
+            "each, scores.unsqueeze(-1)."
+        )
+    if check_values and labels.dtype != torch.bool:
+        wrong = (labels != 0) & (labels != 1)
+        if wrong.any():
+            raise ValueError(
+                f"Binary labels must be 0 or 1; got {labels[wrong][0].item()}. Pass "
+                "labels == positive_class."
+            )
+    return scores, labels
+
+
+def multiclass_inputs(
+    scores: Tensor, labels: Tensor, check_values: bool, *, k: int = 0, n_classes: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """Check a multi-class batch, and return scores (n, classes) and int64 labels (n,).
+
+    The scores must have more than ``k`` columns, and exactly ``n_classes`` if that is given.
+    """
+    scores = full_precision(scores)
+    labels = _labels_beside(scores, labels)
+    if scores.shape[:-1] != labels.shape:
+        raise ValueError(
+            f"Scores have shape {tuple(scores.shape)} and labels {tuple(labels.shape)}. Pass "
+            "scores of shape (..., rows, classes) and class indices of shape (..., rows)."
+        )
+    if labels.is_floating_point() or labels.is_complex():
+        raise TypeError(f"labels must be class indices; got {labels.dtype}. Pass labels.long().")
+    columns = scores.shape[-1]
+    if columns < 2:
+        raise ValueError(
+            f"A multi-class loss needs a column of scores for each of two or more classes; got "
+            f"{columns}. For a single output, use a binary loss."
+        )
+    if k >= columns:
+        raise ValueError(
+            f"k={k} must be below the number of classes, {columns}: otherwise every label is in "
+            "the top k. Lower k."
+        )
+    if n_classes is not None and columns != n_classes:
+        raise ValueError(
+            f"class_counts has {n_classes} entries, but the scores have {columns} columns. Give "
+            "one count for each column, as numpy.bincount(labels, minlength=n_classes) does."
+        )
+    labels = labels.reshape(-1).long()
+    if check_values:
+        lowest, highest = map(int, labels.aminmax())
+        if lowest < 0 or highest >= columns:
+            raise ValueError(
+                f"Labels must be column indices from 0 to {columns - 1}; they run from {lowest} "
+                f"to {highest}. Encode them, for example with sklearn's LabelEncoder."
+            )
+    return scores if scores.ndim == 2 else scores.reshape(-1, columns), labels
+
+
+def check_cosine(scores: Tensor) -> None:
+    """Raise if a score lies outside [-1, 1] by more than rounding."""
+    lowest, highest = map(float, scores.detach().aminmax())
+    if lowest < -_COSINE_LIMIT or highest > _COSINE_LIMIT:
+        raise ValueError(
+            f"This loss expects cosine scores in [-1, 1]; they run from {lowest:.3g} to "
+            f"{highest:.3g}. End the network with sktop.modules.CosineHead, and leave the "
+            "scaling to the loss."
+        )

@@ -1,0 +1,85 @@
+"""Checks of the settings that losses are built with."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor, nn
+
+
+def check_integer(name: str, value: object, minimum: int = 1) -> int:
+    """Return ``value`` as an int, or raise unless it is an integer of at least ``minimum``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}; got {value!r}.")
+    return int(value)
+
+
+def check_number(
+    name: str,
+    value: object,
+    *,
+    above: float = -math.inf,
+    at_least: float = -math.inf,
+    below: float = math.inf,
+    at_most: float = math.inf,
+) -> float:
+    """Return ``value`` as a float, or raise unless it is finite and within the bounds."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if above < number < below and at_least <= number <= at_most:
+            return number
+    bounds = {"above": above, "at least": at_least, "below": below, "at most": at_most}
+    wanted = " and ".join(f"{word} {x:g}" for word, x in bounds.items() if math.isfinite(x))
+    raise ValueError(f"{name} must be a finite number, {wanted}; got {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """Return ``value``, or raise unless it is one of ``choices``."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return str(value)
+
+
+def check_class_counts(class_counts: ArrayLike | Tensor) -> NDArray[np.float64]:
+    """Return the counts as a float64 vector, or raise unless they can be counts."""
+    if isinstance(class_counts, Tensor):
+        class_counts = class_counts.tolist()
+    try:
+        counts = np.array(class_counts, dtype=np.float64)
+    except (TypeError, ValueError):
+        counts = np.empty(0)
+    if counts.ndim != 1 or counts.size < 2:
+        raise ValueError(
+            "class_counts must be a sequence of one number for each of two or more classes, such "
+            f"as numpy.bincount(labels); got {class_counts!r}."
+        )
+    if not (np.isfinite(counts).all() and counts.min() >= 0 and counts.max() > 0):
+        raise ValueError(
+            f"class_counts must be finite, not negative and not all zero; got {counts}."
+        )
+    return counts
+
+
+def check_generator(generator: object) -> torch.Generator | None:
+    """Return ``generator``, or raise unless it is a torch generator or None."""
+    if generator is not None and not isinstance(generator, torch.Generator):
+        raise TypeError(
+            "generator must be None or a torch.Generator, such as "
+            f"torch.Generator().manual_seed(0); got {generator!r}."
+        )
+    return generator
+
+
+def check_base(base: object) -> nn.Module:
+    """Return ``base``, or raise unless it is a module that can give a scalar loss."""
+    if not isinstance(base, nn.Module):
+        raise TypeError(
+            "base must be None or an instance of a loss module, such as BinaryLoss(kind='s_fl') "
+            f"or FocalLoss(); got {base!r}."
+        )
+    if getattr(base, "reduction", None) == "none":
+        raise ValueError("base must give a scalar; build it with reduction='mean'.")
+    return base

@@ -1,0 +1,198 @@
+"""Elementary symmetric polynomials of exponentiated scores, at any temperature.
+
+Write ``σ_j`` for the polynomial of degree j in ``exp(scores / temperature)``. The smooth top-k loss
+needs ``log σ_k - log σ_(k-1)`` and its gradient, and the marginals are the gradient of ``log σ_k``.
+Two routes give them, both in a few arrays of the scores' size whatever k is.
+"""
+
+import cmath
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sktop.losses._arrays import Array, namespace, to_array, to_tensor, zeros
+from sktop.losses._selection import top_columns
+
+# Newton's identities amplify the rounding of the power sums by up to about 2 ** k.
+_MAX_K_FLOAT32 = 8
+_MAX_K_FLOAT64 = 20
+# On the CPU, rows are taken in blocks of about this many scores, which stay in the cache.
+_BLOCK_SIZE = 2**19
+
+
+class Expansion(NamedTuple):
+    """The result for a matrix of scores."""
+
+    soft_kth: Tensor
+    """``temperature * log(σ_k / σ_(k-1))`` in float64, (rows,): a smooth k-th largest score."""
+    gradient: Tensor
+    """The gradient of ``soft_kth``, or the marginals, (rows, classes)."""
+
+
+def expand(
+    scores: Tensor,
+    k: int,
+    temperature: float,
+    *,
+    without: Tensor | None = None,
+    marginals: bool = False,
+) -> Expansion:
+    """Evaluate the polynomials on each row, outside autograd.
+
+    Parameters
+    ----------
+    scores : Tensor of shape (rows, classes)
+        In float32 or float64, on a device that has float64.
+    k : int
+        The degree, at most the number of scores that take part.
+    temperature : float
+        The divisor of the scores.
+    without : Tensor of shape (rows, 1), default=None
+        A column to leave out of each row.
+    marginals : bool, default=False
+        Give the marginals in place of the gradient of ``soft_kth``.
+
+    Returns
+    -------
+    Expansion
+    """
+    scores = scores.detach()
+    rows, columns = scores.shape
+    route = _by_power_sums if k <= _MAX_K_FLOAT64 else _by_fourier_inversion
+    dtype = scores.dtype if k <= _MAX_K_FLOAT32 else torch.float64
+    soft_kth = scores.new_empty(rows, dtype=torch.float64)
+    gradient = scores.new_empty(rows, columns)
+    step = max(1, _BLOCK_SIZE // columns) if scores.is_cpu else rows
+    for start in range(0, rows, step):
+        block = slice(start, start + step)
+        x = scores[block].to(dtype, copy=True, memory_format=torch.contiguous_format)
+        if without is not None:
+            x.scatter_(1, without[block], -math.inf)
+        out = gradient[block] if dtype == scores.dtype else torch.empty_like(x)
+        soft_kth[block] = route(x, k, temperature, marginals, out)
+        if dtype != scores.dtype:
+            gradient[block] = out
+    return Expansion(soft_kth, gradient)
+
+
+def _by_power_sums(x: Tensor, k: int, temperature: float, marginals: bool, out: Tensor) -> Tensor:
+    """Return ``soft_kth`` and write the gradient to ``out``, for small k. Overwrites ``x``.
+
+    The k-th largest score p splits a row into a head of k scores and a tail. Both
+    ``v = exp(p - head)`` and ``u = exp(tail - p)`` are at most 1 at any temperature. The tail
+    enters only through its first k power sums, and its gradient is a polynomial in u.
+    """
+    head_columns = top_columns(x, k)
+    head = x.gather(1, head_columns)
+    pivot = head.amin(1, keepdim=True)
+    u = x.sub_(pivot).mul_(math.log2(math.e) / temperature)
+    u.scatter_(1, head_columns, -math.inf).exp2_()
+    sums = [u.sum(1)]
+    for degree in range(2, k + 1):
+        sums.append(torch.mul(u if degree == 2 else out, u, out=out).sum(1))
+
+    pivot = pivot.double()
+    v = to_array(((pivot - head) / temperature).exp_().T.contiguous())
+    ratio, coefficients, head_gradient = _combine(v, to_array(torch.stack(sums[::-1])), marginals)
+
+    by_degree = to_tensor(coefficients, x).unsqueeze(-1).unbind()
+    torch.mul(u, by_degree[-1], out=out)
+    for coefficient in reversed(by_degree[:-1]):
+        out.add_(coefficient).mul_(u)
+    out.scatter_(1, head_columns, to_tensor(head_gradient, x).T)
+    return pivot.squeeze(1) + temperature * to_tensor(ratio, pivot).log()
+
+
+def _combine(v: Array, sums: Array, marginals: bool) -> tuple[Array, Array, Array]:
+    """Join the head and the tail. Both arguments are (k, rows); ``sums`` falls in degree.
+
+    A set of k scores swaps j of the head for j of the tail. So with H and T for the polynomials
+    of v and of u, ``σ_k`` is proportional to ``Σ H[j] T[j]`` and ``σ_(k-1)`` to ``Σ H[j+1] T[j]``.
+
+    Returns the ratio of these sums, the coefficients of ``u, u², ...`` in the tail's gradient,
+    and the head's gradient.
+    """
+    k, rows = v.shape
+    xp = namespace(v)
+
+    sums[k % 2 :: 2] *= -1.0  # Newton's identities subtract the even degrees.
+    tail = zeros((k + 1, rows), v)
+    tail[0] = 1.0
+    for j in range(1, k + 1):
+        tail[j] = (sums[k - j :] * tail[:j]).sum(0) / j
+
+    head = zeros((k + 1, rows), v)
+    head[0] = 1.0
+    terms = []
+    for i in range(k):
+        terms.append(v[i] * head[: i + 1])
+        head[1 : i + 2] += terms[i]
+
+    upper, lower = (head * tail).sum(0), (head[1:] * tail[:-1]).sum(0)
+    by_tail, by_head = head / upper, tail / upper
+    if not marginals:
+        by_tail[:-1] -= head[1:] / lower
+        by_head[1:] -= tail[:-1] / lower
+
+    coefficients = xp.stack([(by_tail[m + 1 :] * tail[: k - m]).sum(0) for m in range(k)])
+    coefficients[1::2] *= -1.0
+
+    # The head's recursion runs in reverse: dividing a factor out of H would cancel, and the huge
+    # T of a long tail would magnify the error.
+    dropped = zeros((k, rows), v)
+    for i in reversed(range(k)):
+        dropped[i] = (by_head[1 : i + 2] * terms[i]).sum(0)
+        by_head[: i + 1] += v[i] * by_head[1 : i + 2]
+    return upper / lower, coefficients, float(marginals) - dropped
+
+
+def _by_fourier_inversion(
+    x: Tensor, k: int, temperature: float, marginals: bool, out: Tensor
+) -> Tensor:
+    """Return ``soft_kth`` and write the gradient to ``out``, for any k. Overwrites ``x``.
+
+    Toss a coin for each score, with the chance ``sigmoid(x - shift)``. Then ``σ_j`` is proportional
+    to ``exp(j * shift) * P(j heads)``. A shift that makes ``k - 1/2`` heads the mean makes both
+    probabilities large, so that inverting the characteristic function loses no precision. The
+    count is concentrated, so a number of frequencies that grows as the root of k is enough.
+    """
+    columns = x.shape[1]
+    pivot = x.gather(1, top_columns(x, k)).amin(1, keepdim=True)
+    x.sub_(pivot).div_(temperature)
+
+    # Bisect between shifts at which the mean is surely too high and too low.
+    shift = torch.full_like(pivot, -math.log(2 * k))
+    width = math.log(2 * k) + math.log(2 * columns)
+    while width * k > 0.1:
+        width /= 2
+        mean = torch.sub(x, shift + width, out=out).sigmoid_().sum(1, keepdim=True)
+        shift = torch.where(mean > k - 0.5, shift + width, shift)
+    chance = x.sub_(shift).sigmoid_()
+    variance = chance * (1 - chance)
+
+    # By Bernstein's inequality, counts that alias k have a probability below exp(-36). With an odd
+    # period no factor of the characteristic function is 0.
+    reach = 14 + math.sqrt(144 + 72 * min(k, columns - k + 1))
+    period = min(columns + 1, math.ceil(reach)) | 1
+    roots = [cmath.exp(2j * math.pi * m / period) for m in range(1, period // 2 + 1)]
+    factors = torch.empty_like(chance, dtype=torch.complex128)
+    spectrum = [
+        factors.copy_(chance).mul_(root - 1).add_(1).prod(1, keepdim=True) * (2 * root ** (1 - k))
+        for root in roots
+    ]
+    del factors
+    upper = 1 + torch.stack([(f / root).real for f, root in zip(spectrum, roots, strict=True)]).sum(
+        0
+    )
+    lower = 1 + torch.stack(spectrum).real.sum(0)
+
+    # Score i is in the set if its coin shows heads and the others show one head fewer.
+    out.copy_(1 / upper if marginals else 1 / upper - 1 / lower)
+    for f, root in zip(spectrum, roots, strict=True):
+        c = f / upper if marginals else f / upper - f / (root * lower)
+        numerator = (chance * (c * (root - 1).conjugate()).real).add_(c.real)
+        out.addcdiv_(numerator, (variance * (2 * root.real - 2)).add_(1))
+    out.mul_(chance)
+    return (pivot + temperature * (shift + (upper / lower).log())).squeeze(1)

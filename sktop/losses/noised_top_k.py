@@ -1,0 +1,252 @@
+"""The noised top-k losses, and the noised k-th largest score that they are built on."""
+
+import math
+from statistics import NormalDist
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from sktop.losses._class_counts import class_margins
+from sktop.losses._inputs import check_cosine, full_precision, like_scores, multiclass_inputs
+from sktop.losses._selection import kth_column, shortlist
+from sktop.losses._settings import check_class_counts, check_generator, check_integer, check_number
+from sktop.losses.base import Loss
+
+# The most that leaving low scores without noise may change the probability of any event in a draw.
+_TOTAL_VARIATION = 1e-9
+# Noise is drawn in blocks of about this many numbers on the CPU, or of the scores' size elsewhere.
+_BLOCK_SIZE = 2**19
+
+
+def _reach(k: int, n_classes: int) -> float:
+    """Return how far below the k-th largest, in units of the noise, a score is out of the race.
+
+    To matter it must overtake one of the k largest. There are fewer than ``k * n_classes`` such
+    pairs, and the noise in the difference of a pair has a variance of 2.
+    """
+    return -math.sqrt(2) * NormalDist().inv_cdf(_TOTAL_VARIATION / (k * n_classes))
+
+
+def _draw(
+    scores: Tensor, k: int, epsilon: float, n_samples: int, generator: torch.Generator | None
+) -> tuple[Tensor, Tensor]:
+    """Return the column that is k-th largest in each draw, and its noise, both (rows, draws)."""
+    scores = scores.detach()
+    if epsilon == 0:
+        return kth_column(scores, k), scores.new_zeros(len(scores), 1)
+    listed = shortlist(scores, k, epsilon * _reach(k, scores.shape[1]))
+    values = scores if listed is None else listed[0]
+    width = values.shape[1]
+    source = scores.device if generator is None else generator.device
+    budget = _BLOCK_SIZE if scores.is_cpu else max(_BLOCK_SIZE, scores.numel())
+    draws_at_once = min(n_samples, max(1, budget // width))
+    columns = scores.new_empty(len(scores), n_samples, dtype=torch.int64)
+    noises = scores.new_empty(len(scores), n_samples)
+    rows_at_once = max(1, budget // (width * draws_at_once))
+    for row in range(0, len(scores), rows_at_once):
+        rows = slice(row, row + rows_at_once)
+        for draw in range(0, n_samples, draws_at_once):
+            block = rows, slice(draw, draw + draws_at_once)
+            shape = columns[block].shape
+            noise = torch.randn(
+                *shape, width, generator=generator, device=source, dtype=scores.dtype
+            ).to(scores.device, non_blocking=not scores.is_cpu)
+            noised = torch.add(values[rows].unsqueeze(1), noise, alpha=epsilon)
+            chosen = kth_column(noised.view(-1, width), k)
+            columns[block] = chosen.view(shape)
+            noises[block] = noise.view(-1, width).gather(1, chosen).view(shape)
+    return columns if listed is None else listed[1].gather(1, columns), epsilon * noises
+
+
+def noised_kth_largest(
+    scores: Tensor,
+    k: int,
+    *,
+    epsilon: float = 0.2,
+    n_samples: int = 5,
+    generator: torch.Generator | None = None,
+) -> Tensor:
+    """Estimate the expected k-th largest of ``scores + epsilon * Z``, for standard normal Z.
+
+    Every row has its own noise. A score's gradient is the share of the draws in which it is the
+    k-th largest. On the CPU, scores too low to matter get no noise, which changes the distribution
+    of a draw by less than 1e-9 in total variation.
+
+    Parameters
+    ----------
+    scores : Tensor of shape (..., classes)
+        Scores.
+    k : int
+        The rank, 1 for the largest.
+    epsilon : float, default=0.2
+        The standard deviation of the noise. With 0 the result is the k-th largest score.
+    n_samples : int, default=5
+        The number of draws to average.
+    generator : torch.Generator, default=None
+        The source of the noise, best on the scores' device. None is torch's global generator.
+
+    Returns
+    -------
+    Tensor of shape (...)
+    """
+    k = check_integer("k", k)
+    epsilon = check_number("epsilon", epsilon, at_least=0)
+    n_samples = check_integer("n_samples", n_samples)
+    s = full_precision(scores)
+    if s.ndim == 0 or s.numel() == 0 or k > s.shape[-1]:
+        raise ValueError(
+            f"scores must have shape (..., classes), with at least one row and k={k} classes; got "
+            f"{tuple(s.shape)}."
+        )
+    s = s.reshape(-1, s.shape[-1])
+    columns, noise = _draw(s, k, epsilon, n_samples, check_generator(generator))
+    return like_scores((s.gather(1, columns) + noise).mean(1).reshape(scores.shape[:-1]), scores)
+
+
+def noised_topk_loss(
+    scores: Tensor,
+    labels: Tensor,
+    k: int,
+    *,
+    margins: Tensor | float,
+    epsilon: float,
+    n_samples: int,
+    generator: torch.Generator | None,
+) -> Tensor:
+    """Compute the mean of ``max(0, margin + noised (k+1)-th largest score - s_y)``.
+
+    Parameters
+    ----------
+    scores : Tensor of shape (rows, classes)
+        In float32 or float64.
+    labels : Tensor of shape (rows,)
+        Class indices.
+    k : int
+        The number of guesses.
+    margins : float or Tensor of shape (rows,)
+        Each row's margin.
+    epsilon, n_samples, generator
+        As in :func:`noised_kth_largest`.
+
+    Returns
+    -------
+    Tensor of shape ()
+    """
+    columns, noise = _draw(scores, k + 1, epsilon, n_samples, generator)
+    # With a single gather, the backward pass fills a single array of the scores' size.
+    picked = scores.gather(1, torch.cat([labels.unsqueeze(1), columns], dim=1))
+    return (margins + (picked[:, 1:] + noise).mean(1) - picked[:, 0]).relu().mean()
+
+
+class _NoisedLoss(Loss):
+    """The settings that the balanced and the imbalanced loss share."""
+
+    def __init__(
+        self, k: int, epsilon: float, n_samples: int, generator: torch.Generator | None
+    ) -> None:
+        super().__init__()
+        self.k = check_integer("k", k)
+        self.epsilon = check_number("epsilon", epsilon, at_least=0)
+        self.n_samples = check_integer("n_samples", n_samples)
+        self.generator = check_generator(generator)
+
+    def _hinge(self, scores: Tensor, labels: Tensor, margins: Tensor | float) -> Tensor:
+        return noised_topk_loss(
+            scores,
+            labels,
+            self.k,
+            margins=margins,
+            epsilon=self.epsilon,
+            n_samples=self.n_samples,
+            generator=self.generator,
+        )
+
+
+class NoisedTopKLoss(_NoisedLoss):
+    """The balanced noised top-k loss of Garcin, Servajean, Joly and Salmon.
+
+    A row costs ``max(0, 1 + T - s_y)``, where T is :func:`noised_kth_largest` at rank ``k + 1``.
+
+    Parameters
+    ----------
+    k : int, default=5
+        The number of guesses. It must be below the number of classes.
+    epsilon : float, default=0.2
+        The standard deviation of the noise. With 0 this is :class:`CalibratedTopKHingeLoss`.
+    n_samples : int, default=5
+        The number of draws for each row.
+    generator : torch.Generator, default=None
+        The source of the noise, best on the scores' device. None is torch's global generator.
+    """
+
+    def __init__(
+        self,
+        k: int = 5,
+        epsilon: float = 0.2,
+        n_samples: int = 5,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__(k, epsilon, n_samples, generator)
+
+    def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Compute the mean loss of scores (..., rows, classes) and class indices (..., rows)."""
+        s, y = multiclass_inputs(scores, labels, self.check_values, k=self.k)
+        return like_scores(self._hinge(s, y, 1.0), scores)
+
+
+class ImbalancedNoisedTopKLoss(_NoisedLoss):
+    """The noised top-k loss with wider margins for rarer classes, on cosine scores.
+
+    A row costs ``scale * max(0, m_y + T - s_y)``, where T is :func:`noised_kth_largest` at rank
+    ``k + 1`` and ``m_c = max_margin * (n_min / n_c) ** (1 / 4)``. The scores must lie in [-1, 1],
+    as those of :class:`sktop.modules.CosineHead` do.
+
+    Parameters
+    ----------
+    class_counts : array-like of shape (classes,)
+        Each class's number of training rows, which may be weighted. A class with none counts as
+        the rarest class that has some.
+    k : int, default=5
+        The number of guesses. It must be below the number of classes.
+    epsilon : float, default=0.01
+        The standard deviation of the noise, in cosine units.
+    n_samples : int, default=5
+        The number of draws for each row.
+    max_margin : float, default=0.2
+        The margin of the rarest class, in cosine units.
+    scale : float, default=60.0
+        The factor on the loss.
+    generator : torch.Generator, default=None
+        The source of the noise, best on the scores' device. None is torch's global generator.
+    """
+
+    expects_cosine = True
+    margins: Tensor
+
+    def __init__(
+        self,
+        class_counts: ArrayLike | Tensor,
+        *,
+        k: int = 5,
+        epsilon: float = 0.01,
+        n_samples: int = 5,
+        max_margin: float = 0.2,
+        scale: float = 60.0,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__(k, epsilon, n_samples, generator)
+        self.max_margin = check_number("max_margin", max_margin, at_least=0)
+        self.scale = check_number("scale", scale, above=0)
+        margins = class_margins(check_class_counts(class_counts), self.max_margin)
+        self.register_buffer("margins", torch.tensor(margins.tolist()))
+
+    def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Compute the mean loss of cosines (..., rows, classes) and class indices (..., rows)."""
+        s, y = multiclass_inputs(
+            scores, labels, self.check_values, k=self.k, n_classes=len(self.margins)
+        )
+        if self.check_values:
+            check_cosine(s)
+        margins = self.margins.to(s).index_select(0, y)
+        return like_scores(self.scale * self._hinge(s, y, margins), scores)

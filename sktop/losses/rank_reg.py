@@ -1,0 +1,258 @@
+"""RankReg: a base loss plus a penalty on the ranks of the positives."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sktop.losses._arrays import (
+    Array,
+    at_least,
+    namespace,
+    sigmoid,
+    softplus,
+    to_array,
+    to_tensor,
+    total,
+)
+from sktop.losses._autograd import with_gradient
+from sktop.losses._inputs import binary_inputs, like_scores, multiclass_inputs
+from sktop.losses._settings import check_base, check_choice, check_integer, check_number
+from sktop.losses.base import Loss
+from sktop.losses.binary import BinaryLoss
+from sktop.losses.ranking import blackbox_gradient, relative_ranks
+
+# Each gives its value and slope at the relative ranks.
+_PENALTIES: dict[str, Callable[[Array], tuple[Array, Array | float]]] = {
+    "squared": lambda r: (r * r, r + r),
+    "raw": lambda r: (r, 1.0),
+    "cubed": lambda r: (r * r * r, 3.0 * r * r),
+    "exponential": lambda r: (namespace(r).exp(r),) * 2,
+}
+
+
+@np.errstate(all="ignore")
+def rank_reg_loss(
+    logits: Tensor,
+    labels: Tensor,
+    *,
+    weight: float,
+    penalty: str,
+    gamma: float,
+    rank_on: str,
+    bce_rows: int = 0,
+) -> Tensor:
+    """Compute ``weight * mean over positives of penalty(rank / rows)``, with a blackbox gradient.
+
+    Each member's step comes from that member's own term, so neither the number of members nor a
+    later scaling of the loss changes it.
+
+    Parameters
+    ----------
+    logits, labels : Tensor of shape (..., rows)
+        Logits, and labels of 0 or 1.
+    weight, penalty, gamma, rank_on
+        As in :class:`RankRegLoss`.
+    bce_rows : int
+        Add the binary cross-entropy of this many leading rows. That costs far less here than as a
+        second branch of the graph.
+
+    Returns
+    -------
+    Tensor of shape ()
+        The mean over members.
+    """
+    z, positive = to_array(logits), to_array(labels)
+    members = logits.numel() // logits.shape[-1]
+    probability = sigmoid(z)
+    ranked = probability if rank_on == "probability" else z
+    ranks = relative_ranks(ranked)
+    weights = positive * (weight / at_least(total(positive), 1.0))
+    penalties, slopes = _PENALTIES[penalty](ranks)
+    losses = weights * penalties
+    gradient = blackbox_gradient(ranked, ranks, weights * slopes, gamma)
+    if rank_on == "probability":
+        gradient *= probability * (1.0 - probability)
+    if bce_rows:
+        losses[..., :bce_rows] += softplus(z - 2.0 * positive * z)[..., :bce_rows] / bce_rows
+        gradient[..., :bce_rows] += (probability - positive)[..., :bce_rows] / bce_rows
+    return with_gradient(
+        logits, to_tensor(losses.sum() / members, logits), to_tensor(gradient / members, logits)
+    )
+
+
+class _RankRegularised(Loss):
+    """The settings that the binary and the multi-class loss share."""
+
+    def __init__(
+        self,
+        base: nn.Module | None,
+        weight: float,
+        penalty: str,
+        gamma: float,
+        rank_on: str,
+        buffer_in_base: bool,
+    ) -> None:
+        super().__init__()
+        self.base = None if base is None else check_base(base)
+        self.expects_cosine = getattr(base, "expects_cosine", False)
+        self.weight = check_number("weight", weight, at_least=0)
+        self.penalty = check_choice("penalty", penalty, _PENALTIES)
+        self.gamma = check_number("gamma", gamma, above=0)
+        self.rank_on = check_choice("rank_on", rank_on, ("probability", "logit"))
+        if not isinstance(buffer_in_base, bool | np.bool_):
+            raise ValueError(f"buffer_in_base must be True or False; got {buffer_in_base!r}.")
+        self.buffer_in_base = bool(buffer_in_base)
+
+    def _base_rows(self, rows: int, n_buffered: int) -> int:
+        if n_buffered != 0 and check_integer("n_buffered", n_buffered, 0) >= rows:
+            raise ValueError(
+                f"n_buffered={n_buffered} leaves none of the {rows} rows for the batch. Append "
+                "the buffer's rows to the batch's, and pass their number."
+            )
+        return rows if self.buffer_in_base else rows - n_buffered
+
+    def _rank_term(self, logits: Tensor, labels: Tensor, bce_rows: int = 0) -> Tensor:
+        return rank_reg_loss(
+            logits,
+            labels,
+            weight=self.weight,
+            penalty=self.penalty,
+            gamma=self.gamma,
+            rank_on=self.rank_on,
+            bce_rows=bce_rows,
+        )
+
+
+class RankRegLoss(_RankRegularised):
+    """RankReg: lift the lowest-ranked positives, for few false alarms at a high TPR.
+
+    The loss is ``base + weight * mean over positives of penalty(rank / rows)``, with rank 1 on top.
+    Tied scores all take the worst of their ranks. The published method appends a buffer of
+    positives to each batch, which :class:`sktop.sampling.PositiveBuffer` keeps.
+
+    Parameters
+    ----------
+    base : torch.nn.Module, default=None
+        A binary loss, such as a :class:`BinaryLoss`. None is binary cross-entropy.
+    weight : float, default=1.0
+        The weight of the rank term.
+    penalty : {"squared", "raw", "cubed", "exponential"}, default="squared"
+        The function of the relative rank r: ``r ** 2``, ``r``, ``r ** 3`` or ``exp(r)``.
+    gamma : float, default=1.0
+        The step of the blackbox gradient; see :func:`blackbox_rank`.
+    rank_on : {"probability", "logit"}, default="probability"
+        Whether that step is taken on the sigmoid of the scores, or on the scores.
+    buffer_in_base : bool, default=True
+        Whether the buffer's rows count in the base loss. They always count in the rank term.
+    """
+
+    def __init__(
+        self,
+        *,
+        base: nn.Module | None = None,
+        weight: float = 1.0,
+        penalty: str = "squared",
+        gamma: float = 1.0,
+        rank_on: str = "probability",
+        buffer_in_base: bool = True,
+    ) -> None:
+        super().__init__(base, weight, penalty, gamma, rank_on, buffer_in_base)
+
+    def forward(self, scores: Tensor, labels: Tensor, n_buffered: int = 0) -> Tensor:
+        """Compute the loss.
+
+        Parameters
+        ----------
+        scores : Tensor of shape (..., rows) or (..., rows, 1)
+            Logits of the positive class. Leading dimensions are members, each ranked on its own.
+        labels : Tensor of shape (..., rows)
+            1 for a positive and 0 for a negative.
+        n_buffered : int, default=0
+            How many of the last rows come from the buffer.
+
+        Returns
+        -------
+        Tensor of shape ()
+            The mean over members. One without positives has a rank term of 0.
+        """
+        s, y = binary_inputs(scores, labels, self.check_values)
+        rows = self._base_rows(s.shape[-1], n_buffered)
+        base = self.base
+        if base is None or (type(base) is BinaryLoss and base.kind == "bce"):
+            loss = self._rank_term(s, y, bce_rows=rows)
+        else:
+            loss = base(s[..., :rows], y[..., :rows].to(s.dtype)) + self._rank_term(s, y)
+        return like_scores(loss, scores)
+
+
+class MultiClassRankRegLoss(_RankRegularised):
+    """RankReg for one critical class among several.
+
+    Rows are ranked by the softmax probability of the critical class, whose rows are the positives.
+
+    Parameters
+    ----------
+    critical_class : int
+        The column of the critical class.
+    base : torch.nn.Module, default=None
+        A multi-class loss, such as :class:`FocalLoss`. None is cross-entropy.
+    weight : float, default=1.0
+        The weight of the rank term.
+    penalty : {"squared", "raw", "cubed", "exponential"}, default="squared"
+        The function of the relative rank r: ``r ** 2``, ``r``, ``r ** 3`` or ``exp(r)``.
+    gamma : float, default=1.0
+        The step of the blackbox gradient; see :func:`blackbox_rank`.
+    rank_on : {"probability", "logit"}, default="probability"
+        Whether that step is taken on the critical class's probability, or on its log-odds.
+    buffer_in_base : bool, default=True
+        Whether the buffer's rows count in the base loss. They always count in the rank term.
+    """
+
+    def __init__(
+        self,
+        critical_class: int,
+        *,
+        base: nn.Module | None = None,
+        weight: float = 1.0,
+        penalty: str = "squared",
+        gamma: float = 1.0,
+        rank_on: str = "probability",
+        buffer_in_base: bool = True,
+    ) -> None:
+        super().__init__(base, weight, penalty, gamma, rank_on, buffer_in_base)
+        self.critical_class = check_integer("critical_class", critical_class, 0)
+
+    def forward(self, scores: Tensor, labels: Tensor, n_buffered: int = 0) -> Tensor:
+        """Compute the loss.
+
+        Parameters
+        ----------
+        scores : Tensor of shape (..., rows, classes)
+            Logits. Leading dimensions are members, each ranked on its own.
+        labels : Tensor of shape (..., rows)
+            Class indices.
+        n_buffered : int, default=0
+            How many of the last rows come from the buffer.
+
+        Returns
+        -------
+        Tensor of shape ()
+            The mean over members. One without critical rows has a rank term of 0.
+        """
+        s, y = multiclass_inputs(scores, labels, self.check_values)
+        critical, n_classes = self.critical_class, s.shape[-1]
+        if critical >= n_classes:
+            raise ValueError(
+                f"critical_class={critical} is not a column of scores with {n_classes} classes. "
+                "Pass the class's index, counted from 0."
+            )
+        s, y = s.reshape(scores.shape), y.reshape(labels.shape)
+        rows = self._base_rows(y.shape[-1], n_buffered)
+        base = F.cross_entropy if self.base is None else self.base
+        loss = base(s[..., :rows, :].reshape(-1, n_classes), y[..., :rows].reshape(-1))
+        others = torch.cat([s[..., :critical], s[..., critical + 1 :]], dim=-1)
+        log_odds = s[..., critical] - others.logsumexp(-1)
+        return like_scores(loss + self._rank_term(log_odds, y == critical), scores)
