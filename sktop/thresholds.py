@@ -134,8 +134,6 @@ def _rows_for_errors(target: Target, n_errors: int) -> int:
     """Return the fewest rows among which the cut may leave n_errors."""
     if target.confidence is None:
         return max(math.ceil((n_errors + 1) / (target.error * _SLACK)) - 1, 1)
-    if n_errors == 0:
-        return math.ceil(math.log1p(-target.confidence) / math.log1p(-target.error))
     enough = n_errors + 1
     while _allowed_errors(target, enough) < n_errors:
         enough *= 2
@@ -247,6 +245,31 @@ def draw_holdout(
     return np.sort(rows[drawn])
 
 
+def _shortage(target: Target, n_rows: int, weights: NDArray[np.float64] | None) -> str:
+    return (
+        f"{target} needs at least {_rows_needed(target, weights):,} held-out {_ROWS[target.kind]}"
+        f"{'' if weights is None else ' with such unequal weights'}, but there are {n_rows:,}."
+    )
+
+
+def check_holdout(
+    target: Target, is_positive: ArrayLike, sample_weight: ArrayLike | None = None
+) -> tuple[NDArray[np.intp], NDArray[np.float64] | None]:
+    """Raise what `find_threshold` would on these rows, before their scores are known.
+
+    Returns the rows that set the threshold, and their weights unless these are all equal.
+    """
+    rows, weights = _counting_rows(target, np.asarray(is_positive, dtype=bool), sample_weight)
+    if len(rows) == 0:
+        raise ValueError(f"{_shortage(target, 0, None)} Add rows of that class.")
+    if target.confidence is not None and _allowed_errors(target, len(rows)) < 0:
+        raise ValueError(
+            f"{_shortage(target, len(rows), None)} Add data, loosen the target, or lower "
+            "confidence."
+        )
+    return rows, weights
+
+
 def find_threshold(
     target: Target,
     scores: ArrayLike,
@@ -274,15 +297,10 @@ def find_threshold(
     Warns
     -----
     UserWarning
-        If the rows are too few. With a confidence, that is a ValueError.
+        If the rows are too few (with a confidence, that is a ValueError), or if probabilities
+        of exactly 0 or 1 push the threshold beyond every possible score.
     """
-    rows, weights = _counting_rows(target, np.asarray(is_positive, dtype=bool), sample_weight)
-    noun = _ROWS[target.kind]
-    if len(rows) == 0:
-        raise ValueError(
-            f"{target} needs held-out {noun} to set the threshold, at least {target.min_rows:,}, "
-            "but there are none of that class. Add data."
-        )
+    rows, weights = check_holdout(target, is_positive, sample_weight)
     values = np.asarray(scores)[rows].astype(np.float64)
     if not np.isfinite(values).all():
         raise ValueError(
@@ -299,24 +317,27 @@ def find_threshold(
         n_errors = _allowed_errors(target, len(rows))
     else:
         budget = target.error * (weights.sum() + weights.max()) * _SLACK - weights.max()
-        n_errors = -1 if budget < 0 else np.count_nonzero(np.cumsum(weights[order][:-1]) <= budget)
+        spent = np.cumsum(weights[order][:-1])
+        n_errors = -1 if budget < 0 else int(np.count_nonzero(spent <= budget))
     if n_errors < 0 and target.error > 0:
-        shortage = (
-            f"{target} needs at least {_rows_needed(target, weights):,} held-out {noun}"
-            f"{'' if weights is None else ' with such unequal weights'}, but there are "
-            f"{len(rows):,}."
-        )
-        if target.confidence is not None:
-            raise ValueError(f"{shortage} Add data, loosen the target, or lower confidence.")
         risk = 1 / (len(rows) + 1) if weights is None else 1 / (weights.sum() / weights.max() + 1)
+        reached = f"as low as {1 - risk:.3g}" if sign < 0 else f"as high as {risk:.3g}"
         warnings.warn(
-            f"{shortage} The threshold lies beyond all of them, yet on new data expect "
-            f"{target.kind} as {'low' if sign < 0 else 'high'} as "
-            f"{1 - risk if sign < 0 else risk:.3g}. Add data, or loosen the target.",
+            f"{_shortage(target, len(rows), weights)} The threshold lies beyond all of them, yet "
+            f"on new data expect {target.kind} {reached}. Add data, or loosen the target.",
             UserWarning,
             stacklevel=2,
         )
-    return sign * _just_above(worst_first, max(int(n_errors), 0), ceiling)
+    n_errors = max(n_errors, 0)
+    if ceiling is not None and worst_first[n_errors] == ceiling:
+        warnings.warn(
+            f"To meet {target}, the threshold lies beyond a score of exactly {abs(ceiling):g}. If "
+            f"the scores are probabilities, {'every' if sign < 0 else 'no'} row will be flagged. "
+            "Use a model with finer scores, or loosen the target.",
+            UserWarning,
+            stacklevel=2,
+        )
+    return sign * _just_above(worst_first, n_errors, ceiling)
 
 
 def _just_above(descending: NDArray[np.float64], index: int, ceiling: float | None) -> float:

@@ -82,6 +82,10 @@ def check_labels(y: Any, *, name: str = "y") -> NDArray[Any]:
         labels = _check_objects(labels, name)
     if labels.dtype.kind == "f":
         _check_floats(labels, name)
+    elif labels.dtype.kind == "c":
+        raise ValueError(
+            f"Complex data not supported in {name}. Use strings or integers as labels."
+        )
     elif labels.dtype.kind not in "biuUSO":
         raise ValueError(
             f"Unknown label type: {name} has dtype {labels.dtype}. Convert the labels to strings "

@@ -54,10 +54,10 @@ class ClassScores(NamedTuple):
         return np.bincount(self.codes, weights * values) / np.where(totals > 0, totals, np.nan)
 
 
-def check_k(k: Any) -> int:
+def check_k(k: Any, name: str = "k") -> int:
     """Return a count of at least 1 as an int."""
     if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
-        raise ValueError(f"k must be an integer of at least 1, got {k!r}.")
+        raise ValueError(f"{name} must be an integer of at least 1, got {k!r}.")
     return int(k)
 
 

@@ -161,10 +161,10 @@ class OperatingPointReport:
     def _notes(self) -> list[str]:
         notes = []
         if not (self.n_positives and self.n_negatives):
+            absent = "negative " if self.n_positives else "positive " if self.n_negatives else ""
             notes.append(
-                f"No {'negative' if self.n_positives else 'positive'} rows were held out. To "
-                "measure every rate, call\noperating_point_report(model, X_test, y_test) on new "
-                "rows of both classes."
+                f"No {absent}rows were held out. To measure every rate, call\n"
+                "operating_point_report(model, X_test, y_test) on new rows of both classes."
             )
         if self.weights != self.counts:
             notes.append("Rates are weighted; counts are rows.")

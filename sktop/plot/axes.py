@@ -1,0 +1,40 @@
+"""What the displays share. Internal; matplotlib loads only when something is drawn."""
+
+from types import ModuleType
+from typing import Any
+
+from sktop.metrics.responses import final_estimator
+
+
+def pyplot() -> ModuleType:
+    """Return matplotlib's pyplot, or say how to install it."""
+    try:
+        import matplotlib.pyplot
+    except ImportError as error:
+        raise ImportError("sktop.plot needs matplotlib: pip install matplotlib") from error
+    return matplotlib.pyplot
+
+
+def get_axes(ax: Any) -> Any:
+    """Return the given axes, or those of a new figure, with a light grid."""
+    if ax is None:
+        _, ax = pyplot().subplots(layout="constrained")
+    ax.grid(True, alpha=0.25)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def percent(value: float, _position: int | None = None) -> str:
+    """Format a tick as a percentage, with no more digits than it needs."""
+    return f"{100 * value:.7f}".rstrip("0").rstrip(".") + "%"
+
+
+def model_name(estimator: Any, name: str | None) -> str:
+    """Return the given name, or that of the class that makes the predictions."""
+    return type(final_estimator(estimator)).__name__ if name is None else name
+
+
+def show_legend(ax: Any, **settings: Any) -> None:
+    """Draw the legend if anything has a label."""
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="small", **settings)

@@ -1,0 +1,127 @@
+"""The course of a neural estimator's training."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from sktop.metrics.responses import final_estimator, wrapped_estimators
+from sktop.plot.axes import get_axes, pyplot, show_legend
+
+# Each panel's title, and its curves as keys of the history with their labels.
+_PANELS: dict[str, dict[str, str | None]] = {
+    "Training loss": {"train_loss": None},
+    "Validation score": {"valid_score": None},
+    "Threshold": {"threshold": "on validation rows", "batch_threshold": "tracked by the loss"},
+}
+
+
+class HistoryDisplay:
+    """The training loss, the validation score and the threshold, epoch by epoch.
+
+    Build it with `from_estimator`. A panel appears for each quantity that the history holds, and a
+    dotted line marks the last epoch that gave best weights.
+
+    Parameters
+    ----------
+    history : list of dict
+        An estimator's ``history_``.
+
+    Attributes
+    ----------
+    lines_ : dict of matplotlib Line2D
+        The curves, by their keys in the history.
+    ax_ : ndarray of matplotlib Axes
+        The panels.
+    figure_ : matplotlib Figure
+    """
+
+    def __init__(self, *, history: list[dict[str, Any]]) -> None:
+        self.history = history
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the history.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or array-like of them, optional
+            One for each panel, or a single one whose place the panels share. By default a new
+            figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        self
+        """
+        keys = {key for epoch in self.history for key, value in epoch.items() if value is not None}
+        panels = {title: curves for title, curves in _PANELS.items() if keys & curves.keys()}
+        if not panels:
+            raise ValueError("The history holds no epoch to draw. Fit for at least one.")
+        self.ax_ = _panel_axes(ax, len(panels))
+        self.figure_ = self.ax_[0].figure
+        self.lines_ = {}
+        epochs = [epoch["epoch"] for epoch in self.history]
+        best = [epoch["epoch"] for epoch in self.history if epoch.get("best")]
+        for panel, (title, curves) in zip(self.ax_, panels.items(), strict=True):
+            get_axes(panel).set_ylabel(title)
+            for key, label in curves.items():
+                if key in keys:
+                    values = np.array([epoch.get(key) for epoch in self.history], dtype=float)
+                    known = ~np.isnan(values)
+                    style = {"marker": "." if len(epochs) <= 60 else "", "label": label, **kwargs}
+                    (self.lines_[key],) = panel.plot(
+                        np.array(epochs)[known], values[known], **style
+                    )
+            if best:
+                label = f"best weights: epoch {best[-1]}" if panel is self.ax_[0] else None
+                panel.axvline(best[-1], color="0.3", linestyle=":", label=label)
+            panel.locator_params(axis="x", integer=True, min_n_ticks=1)
+            show_legend(panel, loc="best")
+        self.ax_[-1].set_xlabel("Epoch")
+        return self
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw an estimator's ``history_``.
+
+        Parameters
+        ----------
+        estimator : fitted estimator
+            A neural estimator, also inside a Pipeline, a search or a wrapper of one model.
+        ax : matplotlib Axes or array-like of them, optional
+            One for each panel, or a single one whose place the panels share. By default a new
+            figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        HistoryDisplay
+        """
+        final = final_estimator(estimator)
+        while not hasattr(final, "history_"):
+            inner = wrapped_estimators(final)
+            if len(inner) != 1:
+                raise ValueError(
+                    f"{type(final).__name__} has no history_. Pass one fitted "
+                    "DeepTopPushClassifier, RankRegClassifier or TopKClassifier."
+                )
+            final = final_estimator(inner[0])
+        return cls(history=final.history_).plot(ax, **kwargs)
+
+
+def _panel_axes(ax: Any, n_panels: int) -> np.ndarray:
+    if ax is None:
+        figure = pyplot().figure(figsize=(6.4, 1 + 1.8 * n_panels), layout="constrained")
+        return figure.subplots(n_panels, sharex=True, squeeze=False)[:, 0]
+    axes = np.ravel(ax)
+    if len(axes) == n_panels:
+        return axes
+    if len(axes) != 1 or axes[0].get_subplotspec() is None:
+        raise ValueError(
+            f"This history has {n_panels} panels, so ax must be {n_panels} axes or one subplot, "
+            f"got {len(axes)}."
+        )
+    axes[0].set_axis_off()
+    grid = axes[0].get_subplotspec().subgridspec(n_panels, 1)
+    return grid.subplots(sharex=True, squeeze=False)[:, 0]

@@ -1,0 +1,273 @@
+"""The ROC curve, with one of its ends stretched."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sktop.metrics.binary import mirror, share_at_or_above
+from sktop.metrics.inputs import Sample, check_binary
+from sktop.metrics.intervals import caught_bounds
+from sktop.metrics.report import operating_point_report
+from sktop.metrics.responses import positive_scores
+from sktop.plot.axes import get_axes, model_name, percent, show_legend
+from sktop.thresholds import check_rate
+
+_BAND_POINTS = 40
+_BAND_RESAMPLES = 1000
+
+
+class LogRocDisplay:
+    """The ROC curve on a log axis, with a confidence band and the operating point.
+
+    Build it with `from_estimator` or `from_predictions`, and overlay models by passing the same
+    ``ax``. The curve is a staircase, since only its corners are attained.
+
+    Parameters
+    ----------
+    fpr, tpr : ndarray of shape (n_thresholds,)
+        The rates at each threshold, rising.
+    end : {"fpr", "tpr"}, default="fpr"
+        The end that is stretched: low false positive rates, or high true positive rates.
+    band : ndarray of shape (3, n_points), optional
+        Values of the stretched rate, and the other rate's lower and upper bound at each.
+    operating_point : (float, float), optional
+        The FPR and the TPR at the model's own threshold.
+    name : str, optional
+        The label in the legend.
+
+    Attributes
+    ----------
+    line_, band_, point_ : matplotlib artists
+        The last two are None if they are not drawn.
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    """
+
+    def __init__(
+        self,
+        *,
+        fpr: NDArray[Any],
+        tpr: NDArray[Any],
+        end: Literal["fpr", "tpr"] = "fpr",
+        band: NDArray[Any] | None = None,
+        operating_point: tuple[float, float] | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.fpr = fpr
+        self.tpr = tpr
+        self.end = end
+        self.band = band
+        self.operating_point = operating_point
+        self.name = name
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default in a new figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        self
+        """
+        drawn = _end_of(ax)
+        if drawn not in (None, self.end):
+            raise ValueError(f"These axes already stretch the other end. Pass end={drawn!r}.")
+        ax = get_axes(ax)
+        # The axis stops a little beyond the smallest error rate that these rows can show.
+        errors = self.fpr if self.end == "fpr" else 1 - self.tpr
+        floor = max(errors[errors > 1e-12].min() / 2, 1e-8)
+        if self.end == "fpr":
+            floor = min(floor, ax.get_xlim()[0]) if drawn else floor
+            ax.set_xscale("log")
+            ax.set(xlim=(floor, 1), ylim=(-0.02, 1.02))
+        else:
+            floor = min(floor, 1 - ax.get_ylim()[1]) if drawn else floor
+            ax.set_yscale("function", functions=(_stretch, _unstretch))
+            steps = [1, 0.5, 0.2] if floor > 1e-3 else [1]
+            ticks = 1 - np.outer(10.0 ** -np.arange(9), steps).ravel()
+            ax.set_yticks(ticks[ticks <= 1 - floor])
+            ax.set(xlim=(-0.02, 1.02), ylim=(0, 1 - floor))
+
+        style = {"drawstyle": "steps-post", "label": self.name, **kwargs}
+        (self.line_,) = ax.plot(self.fpr, self.tpr, **style)
+        color = self.line_.get_color()
+        self.band_ = self.point_ = None
+        if self.band is not None:
+            fill = ax.fill_between if self.end == "fpr" else ax.fill_betweenx
+            self.band_ = fill(*self.band, color=color, alpha=0.18, linewidth=0)
+        if self.operating_point is not None:
+            fpr, tpr = self.operating_point
+            label = f"its threshold: FPR {100 * fpr:.3g}%, TPR {100 * tpr:.3g}%"
+            # A rate with no errors lies off a log axis, and is marked at its edge.
+            spot = (max(fpr, floor), tpr) if self.end == "fpr" else (fpr, min(tpr, 1 - floor))
+            (self.point_,) = ax.plot(
+                *spot, "o", color=color, mec="black", zorder=4, clip_on=False, label=label
+            )
+        x_note, y_note = (" (log scale)", "") if self.end == "fpr" else ("", " (log of misses)")
+        ax.set(xlabel=f"False positive rate{x_note}", ylabel=f"True positive rate{y_note}")
+        ax.xaxis.set_major_formatter(percent)
+        ax.yaxis.set_major_formatter(percent)
+        ax.tick_params(which="minor", labelbottom=False)
+        show_legend(ax, loc="best")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        end: Literal["auto", "fpr", "tpr"] = "auto",
+        pos_label: Any = None,
+        sample_weight: ArrayLike | None = None,
+        confidence_level: float | None = 0.95,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw a classifier's curve, and mark the point at which its ``predict`` operates.
+
+        Parameters
+        ----------
+        estimator : fitted classifier
+            Any classifier, Pipeline or search.
+        X : array-like of shape (n_samples, n_features)
+            Rows that it was not fitted on.
+        y : array-like of shape (n_samples,)
+            Their labels. Every class but the positive one is negative.
+        end : {"auto", "fpr", "tpr"}, default="auto"
+            The end to stretch. "auto" follows the curves in `ax`, or else the estimator's target.
+        pos_label : label, optional
+            The positive class. By default the estimator's ``pos_label_``.
+        sample_weight : array-like of shape (n_samples,), optional
+            Row weights.
+        confidence_level : float or None, default=0.95
+            The level of the band, at each point on its own. None draws no band.
+        name : str, optional
+            The label in the legend. By default the estimator's class name.
+        ax : matplotlib Axes, optional
+            Where to draw. By default in a new figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        LogRocDisplay
+        """
+        report = operating_point_report(
+            estimator, X, y, pos_label=pos_label, sample_weight=sample_weight
+        )
+        scores = positive_scores(estimator, X, report.pos_label)
+        rows = check_binary(y, scores, report.pos_label, sample_weight)
+        wanted = "tpr" if report.target is not None and report.target.kind == "tpr" else "fpr"
+        display = cls._from_rows(*rows, _choose_end(end, ax, wanted), confidence_level)
+        display.operating_point = (report.fpr, report.tpr)
+        display.name = model_name(estimator, name)
+        return display.plot(ax, **kwargs)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        *,
+        threshold: float | None = None,
+        end: Literal["auto", "fpr", "tpr"] = "auto",
+        pos_label: Any = None,
+        sample_weight: ArrayLike | None = None,
+        confidence_level: float | None = 0.95,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the curve of some scores.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            True labels. Every class but the positive one is negative.
+        y_score : array-like of shape (n_samples,)
+            Scores; higher is more positive.
+        threshold : float, optional
+            Marks the point at which the scores above it are flagged.
+        end : {"auto", "fpr", "tpr"}, default="auto"
+            The end to stretch. "auto" follows the curves in `ax`, or else is "fpr".
+        pos_label : label, optional
+            The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
+        sample_weight : array-like of shape (n_samples,), optional
+            Row weights.
+        confidence_level : float or None, default=0.95
+            The level of the band, at each point on its own. None draws no band.
+        name : str, optional
+            The label in the legend.
+        ax : matplotlib Axes, optional
+            Where to draw. By default in a new figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        LogRocDisplay
+        """
+        positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
+        display = cls._from_rows(
+            positives, negatives, _choose_end(end, ax, "fpr"), confidence_level
+        )
+        if threshold is not None:
+            fpr, tpr = (
+                rows.weigh(rows.scores > np.float64(threshold)) / rows.total
+                for rows in (negatives, positives)
+            )
+            display.operating_point = (fpr, tpr)
+        display.name = name
+        return display.plot(ax, **kwargs)
+
+    @classmethod
+    def _from_rows(
+        cls, positives: Sample, negatives: Sample, end: Any, level: float | None
+    ) -> Self:
+        # The staircase rises only at positives; the highest negative shows the axis's resolution.
+        cuts = np.unique(np.append(positives.scores, negatives.scores.max()))[::-1]
+        fpr, tpr = (
+            np.concatenate([[0], share_at_or_above(rows, cuts), [1]])
+            for rows in (negatives, positives)
+        )
+        if level is None:
+            return cls(fpr=fpr, tpr=tpr, end=end)
+        level = check_rate(level, "confidence_level", "(0, 1)")
+        model = (positives, negatives) if end == "fpr" else (mirror(negatives), mirror(positives))
+        rates = np.geomspace(0.5 / len(model[1].scores), 0.999, _BAND_POINTS)
+        rng = np.random.default_rng(0)
+        bounds = [caught_bounds([model], rate, level, _BAND_RESAMPLES, rng) for rate in rates]
+        low, high = np.sort(bounds, axis=0).T  # the true bounds rise; sorting evens out the noise
+        band = np.array([rates, low, high]) if end == "fpr" else 1 - np.array([rates, high, low])
+        return cls(fpr=fpr, tpr=tpr, end=end, band=band)
+
+
+def _stretch(tpr: NDArray[Any]) -> NDArray[Any]:
+    return -np.log10(np.maximum(1 - tpr, 1e-12))
+
+
+def _unstretch(position: NDArray[Any]) -> NDArray[Any]:
+    return 1 - 10.0**-position
+
+
+def _end_of(ax: Any) -> str | None:
+    """Return the end that the curves in some axes stretch, if there are any."""
+    if ax is None or not ax.lines:
+        return None
+    return "fpr" if ax.get_xscale() == "log" else "tpr" if ax.get_yscale() == "function" else None
+
+
+def _choose_end(end: str, ax: Any, default: str) -> str:
+    if end not in ("auto", "fpr", "tpr"):
+        raise ValueError(f"end must be 'auto', 'fpr' or 'tpr', got {end!r}.")
+    return (_end_of(ax) or default) if end == "auto" else end

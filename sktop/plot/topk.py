@@ -1,0 +1,345 @@
+"""Top-k accuracy against k, and against the frequency of the class."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sktop.data.labels import encode_labels
+from sktop.metrics.inputs import check_k, check_multiclass
+from sktop.metrics.multiclass import training_counts, true_ranks
+from sktop.metrics.responses import class_scores, final_estimator, fitted_classes
+from sktop.plot.axes import get_axes, model_name, percent, show_legend
+
+
+class TopKCurveDisplay:
+    """Top-k accuracy against k.
+
+    Build it with `from_estimator` or `from_predictions`, and overlay models by passing the same
+    ``ax``.
+
+    Parameters
+    ----------
+    accuracy : ndarray of shape (max_k,)
+        The accuracy at k = 1, 2, and so on.
+    average : {"micro", "macro"}, default="micro"
+        Whether every row or every class counted the same.
+    name : str, optional
+        The label in the legend.
+
+    Attributes
+    ----------
+    line_ : matplotlib Line2D
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    """
+
+    def __init__(
+        self,
+        *,
+        accuracy: NDArray[Any],
+        average: Literal["micro", "macro"] = "micro",
+        name: str | None = None,
+    ) -> None:
+        self.accuracy = accuracy
+        self.average = average
+        self.name = name
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default in a new figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        self
+        """
+        ax = get_axes(ax)
+        label = self.name
+        if self.average == "macro":
+            label = "macro" if label is None else f"{label} (macro)"
+        style = {"marker": "o", "markersize": 4, "label": label, **kwargs}
+        (self.line_,) = ax.plot(np.arange(len(self.accuracy)) + 1, self.accuracy, **style)
+        ax.set(xlabel="Number of guesses, k", ylabel="Top-k accuracy")
+        ax.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
+        ax.yaxis.set_major_formatter(percent)
+        show_legend(ax, loc="lower right")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        max_k: int = 20,
+        average: Literal["micro", "macro"] = "micro",
+        sample_weight: ArrayLike | None = None,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw a classifier's top-k accuracy against k.
+
+        Parameters
+        ----------
+        estimator : fitted classifier
+            Any classifier, Pipeline or search.
+        X : array-like of shape (n_samples, n_features)
+            Rows that it was not fitted on.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        max_k : int, default=20
+            The largest k, unless there are fewer classes.
+        average : {"micro", "macro"}, default="micro"
+            Whether every row or every class counts the same.
+        sample_weight : array-like of shape (n_samples,), optional
+            Row weights.
+        name : str, optional
+            The label in the legend. By default the estimator's class name.
+        ax : matplotlib Axes, optional
+            Where to draw. By default in a new figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        TopKCurveDisplay
+        """
+        return cls.from_predictions(
+            y,
+            class_scores(estimator, X),
+            max_k=max_k,
+            average=average,
+            labels=fitted_classes(estimator),
+            sample_weight=sample_weight,
+            name=model_name(estimator, name),
+            ax=ax,
+            **kwargs,
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        *,
+        max_k: int = 20,
+        average: Literal["micro", "macro"] = "micro",
+        labels: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the top-k accuracy of some scores against k.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            True labels.
+        y_score : array-like of shape (n_samples, n_classes)
+            Scores or probabilities.
+        max_k : int, default=20
+            The largest k, unless there are fewer classes.
+        average : {"micro", "macro"}, default="micro"
+            Whether every row or every class counts the same.
+        labels : array-like of shape (n_classes,), optional
+            The class of each column. By default the sorted classes of `y_true`.
+        sample_weight : array-like of shape (n_samples,), optional
+            Row weights.
+        name : str, optional
+            The label in the legend.
+        ax : matplotlib Axes, optional
+            Where to draw. By default in a new figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        TopKCurveDisplay
+        """
+        if average not in ("micro", "macro"):
+            raise ValueError(f"average must be 'micro' or 'macro', got {average!r}.")
+        data = check_multiclass(y_true, y_score, labels, sample_weight)
+        ranks = true_ranks(data)
+        hits = (ranks <= k + 1 for k in range(min(check_k(max_k, "max_k"), len(data.labels))))
+        if average == "macro":
+            accuracy = [np.nanmean(data.class_means(hit)) for hit in hits]
+        else:
+            accuracy = [np.average(hit, weights=data.weights) for hit in hits]
+        return cls(accuracy=np.array(accuracy), average=average, name=name).plot(ax, **kwargs)
+
+
+class TopKFrequencyDisplay:
+    """Each class's top-k accuracy against its number of training rows.
+
+    Build it with `from_estimator` or `from_predictions`. A dot is a class, and the line joins the
+    means of classes whose frequencies lie within the same power of two.
+
+    Parameters
+    ----------
+    counts : ndarray of shape (n_classes,)
+        Each class's number of training rows.
+    accuracy : ndarray of shape (n_classes,)
+        Each class's top-k accuracy.
+    k : int
+        The number of guesses.
+    name : str, optional
+        The label in the legend.
+
+    Attributes
+    ----------
+    line_, scatter_ : matplotlib artists
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    """
+
+    def __init__(
+        self, *, counts: NDArray[Any], accuracy: NDArray[Any], k: int, name: str | None = None
+    ) -> None:
+        self.counts = counts
+        self.accuracy = accuracy
+        self.k = k
+        self.name = name
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default in a new figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        self
+        """
+        ax = get_axes(ax)
+        _, group = np.unique(np.frexp(self.counts)[1], return_inverse=True)
+        means = [np.bincount(group, v) / np.bincount(group) for v in (self.counts, self.accuracy)]
+        style = {"marker": "o", "markersize": 4, "label": self.name, **kwargs}
+        (self.line_,) = ax.plot(*means, **style)
+        self.scatter_ = ax.scatter(
+            self.counts, self.accuracy, s=14, color=self.line_.get_color(), alpha=0.3, linewidths=0
+        )
+        # Linear below 1, so that classes which training never saw have a place.
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3, subs=range(2, 10))
+        ax.set(xlabel="Training rows of the class (log scale)", ylabel=f"Top-{self.k} accuracy")
+        ax.set_ylim(-0.03, 1.03)
+        ax.autoscale(axis="x")
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+        ax.yaxis.set_major_formatter(percent)
+        show_legend(ax, loc="lower right")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        y_train: ArrayLike,
+        k: int | None = None,
+        sample_weight: ArrayLike | None = None,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw a classifier's top-k accuracy against class frequency.
+
+        Parameters
+        ----------
+        estimator : fitted classifier
+            Any classifier, Pipeline or search.
+        X : array-like of shape (n_samples, n_features)
+            Rows that it was not fitted on.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        y_train : array-like
+            The training labels, which give each class's frequency.
+        k : int, optional
+            The number of guesses. By default the final estimator's own `k`, or else 5.
+        sample_weight : array-like of shape (n_samples,), optional
+            Row weights.
+        name : str, optional
+            The label in the legend. By default the estimator's class name.
+        ax : matplotlib Axes, optional
+            Where to draw. By default in a new figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        TopKFrequencyDisplay
+        """
+        return cls.from_predictions(
+            y,
+            class_scores(estimator, X),
+            y_train=y_train,
+            k=getattr(final_estimator(estimator), "k", 5) if k is None else k,
+            labels=fitted_classes(estimator),
+            sample_weight=sample_weight,
+            name=model_name(estimator, name),
+            ax=ax,
+            **kwargs,
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        *,
+        y_train: ArrayLike,
+        k: int = 5,
+        labels: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the top-k accuracy of some scores against class frequency.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            True labels.
+        y_score : array-like of shape (n_samples, n_classes)
+            Scores or probabilities.
+        y_train : array-like
+            The training labels, which give each class's frequency.
+        k : int, default=5
+            The number of guesses.
+        labels : array-like of shape (n_classes,), optional
+            The class of each column. By default the sorted classes of `y_train`.
+        sample_weight : array-like of shape (n_samples,), optional
+            Row weights.
+        name : str, optional
+            The label in the legend.
+        ax : matplotlib Axes, optional
+            Where to draw. By default in a new figure.
+        **kwargs
+            Passed to ``ax.plot``.
+
+        Returns
+        -------
+        TopKFrequencyDisplay
+        """
+        labels = encode_labels(y_train)[0] if labels is None else labels
+        data = check_multiclass(y_true, y_score, labels, sample_weight)
+        accuracy = data.class_means(true_ranks(data) <= check_k(k))
+        counts, measured = training_counts(data.classes, y_train), ~np.isnan(accuracy)
+        display = cls(counts=counts[measured], accuracy=accuracy[measured], k=k, name=name)
+        return display.plot(ax, **kwargs)
