@@ -25,7 +25,7 @@ def full_precision(scores: Tensor) -> Tensor:
 
 
 def like_scores(result: Tensor, scores: Tensor) -> Tensor:
-    """Give ``result`` the dtype of ``scores``, or at least float32 under autocast, as torch does."""
+    """Give ``result`` the dtype of ``scores``, or at least float32 under autocast."""
     dtype = scores.dtype
     if dtype not in _FULL_PRECISION:
         kind = scores.device.type

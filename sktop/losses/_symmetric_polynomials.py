@@ -183,15 +183,13 @@ def _by_fourier_inversion(
         for root in roots
     ]
     del factors
-    upper = 1 + torch.stack([(f / root).real for f, root in zip(spectrum, roots, strict=True)]).sum(
-        0
-    )
+    upper = 1 + torch.stack([f / w for f, w in zip(spectrum, roots, strict=True)]).real.sum(0)
     lower = 1 + torch.stack(spectrum).real.sum(0)
 
     # Score i is in the set if its coin shows heads and the others show one head fewer.
     out.copy_(1 / upper if marginals else 1 / upper - 1 / lower)
     for f, root in zip(spectrum, roots, strict=True):
-        c = f / upper if marginals else f / upper - f / (root * lower)
+        c = f / upper if marginals else f / upper - f * root / lower
         numerator = (chance * (c * (root - 1).conjugate()).real).add_(c.real)
         out.addcdiv_(numerator, (variance * (2 * root.real - 2)).add_(1))
     out.mul_(chance)
