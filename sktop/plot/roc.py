@@ -29,6 +29,8 @@ class LogRocDisplay:
         The rates at each threshold, rising.
     end : {"fpr", "tpr"}, default="fpr"
         The end that is stretched: low false positive rates, or high true positive rates.
+    min_error : float, default=1e-4
+        Where the log axis stops: the smallest FPR, or missed share of positives, in view.
     band : ndarray of shape (3, n_points), optional
         Values of the stretched rate, and the other rate's lower and upper bound at each.
     operating_point : (float, float), optional
@@ -50,6 +52,7 @@ class LogRocDisplay:
         fpr: NDArray[Any],
         tpr: NDArray[Any],
         end: Literal["fpr", "tpr"] = "fpr",
+        min_error: float = 1e-4,
         band: NDArray[Any] | None = None,
         operating_point: tuple[float, float] | None = None,
         name: str | None = None,
@@ -57,6 +60,7 @@ class LogRocDisplay:
         self.fpr = fpr
         self.tpr = tpr
         self.end = end
+        self.min_error = min_error
         self.band = band
         self.operating_point = operating_point
         self.name = name
@@ -79,9 +83,7 @@ class LogRocDisplay:
         if drawn not in (None, self.end):
             raise ValueError(f"These axes already stretch the other end. Pass end={drawn!r}.")
         ax = get_axes(ax)
-        # The axis stops a little beyond the smallest error rate that these rows can show.
-        errors = self.fpr if self.end == "fpr" else 1 - self.tpr
-        floor = max(errors[errors > 1e-12].min() / 2, 1e-8)
+        floor = self.min_error
         if self.end == "fpr":
             floor = min(floor, ax.get_xlim()[0]) if drawn else floor
             ax.set_xscale("log")
@@ -234,22 +236,22 @@ class LogRocDisplay:
     def _from_rows(
         cls, positives: Sample, negatives: Sample, end: Any, level: float | None
     ) -> Self:
-        # The staircase rises only at positives; the highest negative shows the axis's resolution.
-        cuts = np.unique(np.append(positives.scores, negatives.scores.max()))[::-1]
+        cuts = np.unique(positives.scores)[::-1]  # the staircase rises only at these
         fpr, tpr = (
             np.concatenate([[0], share_at_or_above(rows, cuts), [1]])
             for rows in (negatives, positives)
         )
-        if level is None:
-            return cls(fpr=fpr, tpr=tpr, end=end)
-        level = check_rate(level, "confidence_level", "(0, 1)")
         model = (positives, negatives) if end == "fpr" else (mirror(negatives), mirror(positives))
-        rates = np.geomspace(0.5 / len(model[1].scores), 0.999, _BAND_POINTS)
+        min_error = 0.5 / len(model[1].scores)  # half a row
+        if level is None:
+            return cls(fpr=fpr, tpr=tpr, end=end, min_error=min_error)
+        level = check_rate(level, "confidence_level", "(0, 1)")
+        rates = np.geomspace(min_error, 0.999, _BAND_POINTS)
         rng = np.random.default_rng(0)
         bounds = [caught_bounds([model], rate, level, _BAND_RESAMPLES, rng) for rate in rates]
         low, high = np.sort(bounds, axis=0).T  # the true bounds rise; sorting evens out the noise
         band = np.array([rates, low, high]) if end == "fpr" else 1 - np.array([rates, high, low])
-        return cls(fpr=fpr, tpr=tpr, end=end, band=band)
+        return cls(fpr=fpr, tpr=tpr, end=end, min_error=min_error, band=band)
 
 
 def _stretch(tpr: NDArray[Any]) -> NDArray[Any]:

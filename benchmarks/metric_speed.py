@@ -1,0 +1,114 @@
+"""The speed of the binary metrics against roc_curve, and the coverage of their intervals.
+
+OMP_NUM_THREADS=1 python benchmarks/metric_speed.py
+OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --coverage
+"""
+
+import argparse
+import time
+from functools import partial
+
+import numpy as np
+from scipy.stats import norm
+from sklearn.metrics import roc_curve
+
+from sktop.metrics import confidence_interval, fpr_at_tpr, macro_topk, tpr_at_fpr
+
+
+def fastest(function, repeats):
+    """Return a function's value, and its least CPU time in seconds."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        value = function()
+        times.append(time.process_time() - start)
+    return value, min(times)
+
+
+def speed(n_rows):
+    rng = np.random.default_rng(0)
+    print("| positives | scores | `roc_curve` | `tpr_at_fpr` | `fpr_at_tpr` |")
+    print("|---|---|---|---|---|")
+    for share, dtype in [(0.01, "float64"), (0.01, "float32"), (0.1, "float64"), (0.5, "float64")]:
+        y = (rng.random(n_rows) < share).astype(np.int64)
+        scores = (rng.standard_normal(n_rows) + 2 * y).astype(dtype)
+        (fpr, tpr, _), peer = fastest(partial(roc_curve, y, scores, drop_intermediate=False), 2)
+        cells = []
+        for metric, expected in [
+            (tpr_at_fpr, tpr[fpr <= 0.01].max()),
+            (fpr_at_tpr, fpr[tpr >= 0.95].min()),
+        ]:
+            value, ours = fastest(partial(metric, y, scores), 5)
+            assert value == expected
+            cells.append(f"{1000 * ours:.0f} ms ({peer / ours:.0f}×)")
+        print(f"| {share:.0%} | {dtype} | {1000 * peer:,.0f} ms | {' | '.join(cells)} |")
+
+
+def binary_trial(rng, metric, n_negatives, n_positives, paired):
+    """Scores 2 standard deviations apart; the baseline's are 1.8 apart and correlate at 0.9."""
+    y = np.repeat([0, 1], [n_negatives, n_positives])
+    noise, other = rng.standard_normal((2, len(y)))
+    baseline = 0.9 * noise + np.sqrt(0.19) * other + 1.8 * y if paired else None
+    if metric is tpr_at_fpr:
+        truth = norm.cdf(np.array([2, 1.8]) - norm.isf(0.01))
+    else:
+        truth = norm.sf(np.array([2, 1.8]) - norm.ppf(0.95))
+    interval = confidence_interval(
+        metric,
+        y,
+        noise + 2 * y,
+        baseline=baseline,
+        n_resamples=1000,
+        random_state=rng.integers(2**31),
+    )
+    return interval, truth[0] - paired * truth[1]
+
+
+def macro_trial(rng, paired):
+    """100 classes of 1 to 300 rows, whose accuracy rises with their size."""
+    counts = np.ceil(300 / np.arange(1, 101) ** 1.3).astype(int)
+    accuracy = np.linspace(0.9, 0.2, 100)
+    y = np.repeat(np.arange(100), counts)
+    luck = rng.random(len(y))
+    ours, baseline = (
+        np.eye(100)[y] * np.where(luck < factor * accuracy[y], 1, -1)[:, None]
+        for factor in (1, 0.8)
+    )
+    interval = confidence_interval(
+        macro_topk, y, ours, baseline=baseline if paired else None, random_state=rng.integers(2**31)
+    )
+    return interval, accuracy.mean() * (0.2 if paired else 1)
+
+
+def coverage(n_trials):
+    rng = np.random.default_rng(0)
+    trials = {
+        f"`{metric.__name__}`, {negatives:,} negatives, {positives:,} positives": partial(
+            binary_trial, rng, metric, negatives, positives
+        )
+        for metric in (tpr_at_fpr, fpr_at_tpr)
+        for negatives, positives in [(300, 30), (10_000, 1000)]
+    }
+    trials["`macro_topk`, 100 classes of 1 to 300 rows"] = partial(macro_trial, rng)
+    print("| case | one model: covers | width | difference: covers | width |")
+    print("|---|---|---|---|---|")
+    for name, trial in trials.items():
+        cells = []
+        for paired in (False, True):
+            results = [trial(paired) for _ in range(n_trials)]
+            covers = np.mean([found.low <= truth <= found.high for found, truth in results])
+            width = np.mean([found.high - found.low for found, _ in results])
+            cells.append(f"{covers:.1%} | {width:.3f}")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--coverage", action="store_true", help="simulate the 95%% intervals")
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--trials", type=int, default=400)
+    args = parser.parse_args()
+    if args.coverage:
+        coverage(args.trials)
+    else:
+        speed(args.rows)

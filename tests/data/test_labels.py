@@ -1,0 +1,144 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from sklearn.exceptions import DataConversionWarning
+
+from sktop.data.labels import check_labels, check_weights, encode_labels, positive_index
+
+CONTAINERS = [
+    list,
+    tuple,
+    np.array,
+    lambda v: np.array(v, dtype=object),
+    pd.Series,
+    pd.Categorical,
+    pd.array,
+    lambda v: pd.Series(v).convert_dtypes(dtype_backend="pyarrow"),
+    pl.Series,
+    pa.array,
+    lambda v: pa.chunked_array([v[:1], v[1:]]),
+    lambda v: pa.array(v).dictionary_encode(),
+]
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_containers_keep_values_and_types(container):
+    for values in (["ok", "fraud", "ok"], [True, False, True], [7, 5, 7], [1.0, -1.0, 1.0]):
+        classes, codes = encode_labels(container(values))
+        assert classes.tolist() == sorted(set(values))
+        assert codes.tolist() == [1, 0, 1]
+        assert classes.dtype != object or isinstance(values[0], str)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_missing_labels_are_located(container):
+    for values in (["a", None, "b"], [1, None, 0], [True, None, False]):
+        with pytest.raises(ValueError, match=r"missing labels.*row 1"):
+            check_labels(container(values))
+
+
+def test_torch_tensors():
+    torch = pytest.importorskip("torch")
+    assert check_labels(torch.tensor([1.0, 0.0], requires_grad=True)).tolist() == [1, 0]
+    assert check_weights(torch.tensor([1, 2], dtype=torch.bfloat16), 2).tolist() == [1, 2]
+
+
+def test_column_vector_warns():
+    with pytest.warns(DataConversionWarning):
+        assert check_labels(pd.DataFrame({"y": ["a", "b"]})).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (None, "y_val should be a 1d array"),
+        ([], "no rows"),
+        (np.eye(3), "argmax"),
+        ([0, 0.5], r"continuous \(0.5 in row 1\)"),
+        ([0, np.inf], "infinity"),
+        (["a", float("nan")], "missing"),
+        (np.ma.array([0, 1], mask=[0, 1]), "missing"),
+        (["a", 1], "int and str"),
+        (np.array(["2020-01-01"], dtype="datetime64[D]"), "Unknown label type"),
+    ],
+)
+def test_bad_labels(labels, message):
+    with pytest.raises(ValueError, match=message):
+        check_labels(labels, name="y_val")
+
+
+def test_lookalike_labels_warn_and_stay_apart():
+    with pytest.warns(UserWarning, match=r"\['Fraud', 'fraud '\]"):
+        assert len(encode_labels(["Fraud", "fraud ", "ok"])[0]) == 3
+
+
+@given(st.lists(st.integers(-(2**62), 2**62), min_size=1))
+def test_codes_restore_the_labels(labels):
+    classes, codes = encode_labels(labels)
+    assert classes[codes].tolist() == labels
+
+
+@pytest.mark.parametrize(("n_classes", "dtype"), [(128, np.int8), (129, np.int16)])
+def test_long_labels_get_small_codes(n_classes, dtype):
+    labels = np.sort(np.arange(600_000) % n_classes)
+    codes = encode_labels(3.0 * labels)[1]
+    assert codes.dtype == dtype
+    assert_array_equal(codes, labels)
+
+
+def test_weights_are_a_copy():
+    weights = np.array([1.0, 0.0])
+    assert not np.shares_memory(check_weights(weights, 2), weights)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        ([1, -1], "row 1 has -1"),
+        ([np.nan, 1], "row 0 has nan"),
+        ([1, np.inf], "finite"),
+        ([0, 0], "zero"),
+        ([1, 1, 1], r"shape \(2,\)"),
+        ([[1], [1]], r"shape \(2,\)"),
+        (["a", "b"], "number"),
+    ],
+)
+def test_bad_weights(weights, message):
+    with pytest.raises(ValueError, match=message):
+        check_weights(weights, 2)
+
+
+@pytest.mark.parametrize(
+    ("classes", "pos_label", "counts", "expected"),
+    [
+        ([0, 1], None, [1, 9], 1),
+        ([-1.0, 1.0], None, None, 1),
+        ([False, True], None, [1, 9], 1),
+        ([0, 1], 0, None, 0),
+        ([1, 2], None, [9, 1], 1),
+        (["fraud", "ok"], None, [1, 9], 0),
+        (["fraud", "ok"], None, [5, 5], 1),
+        (["a", "b", "c"], "c", None, 2),
+    ],
+)
+def test_positive_class(classes, pos_label, counts, expected):
+    assert positive_index(np.array(classes), pos_label, counts) == expected
+
+
+@pytest.mark.parametrize(
+    ("classes", "pos_label", "counts", "message"),
+    [
+        ([1, 2], None, None, "Name it with pos_label"),
+        ([0, 1, 2], None, [1, 2, 3], "Name it with pos_label"),
+        ([0, 1], "1", None, "'1' is not among"),
+        ([1], None, [3], "one class"),
+    ],
+)
+def test_no_positive_class(classes, pos_label, counts, message):
+    with pytest.raises(ValueError, match=message):
+        positive_index(classes, pos_label, counts)

@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_score, recall_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sktop import OperatingPointClassifier, operating_point_report
+from sktop.metrics import OperatingPointReport
+from sktop.metrics.report import build_report
+from sktop.thresholds import Target
+
+rng = np.random.default_rng(0)
+y = np.where(rng.random(1000) < 0.3, "fraud", "ok")
+X = 50 + rng.normal(size=(1000, 1)) + 2 * (y == "fraud")[:, None]
+
+
+def report_of(counts, target=None, **params):
+    cells = np.repeat(np.arange(4), counts)
+    params = {"threshold": np.float32(0.5), "pos_label": np.str_("<b>"), **params}
+    return build_report(cells >= 2, cells % 2 == 1, target=target, **params)
+
+
+def test_rates_and_exact_intervals():
+    report = report_of([200, 0, 10, 30])
+    assert (report.n_positives, report.n_negatives, report.n_alerts) == (40, 200, 30)
+    for rate, (hits, n_rows) in {
+        "tpr": (30, 40),
+        "fpr": (0, 200),
+        "precision": (30, 30),
+        "alert_rate": (30, 240),
+    }.items():
+        assert getattr(report, rate) == hits / n_rows
+        assert report.interval(rate) == pytest.approx(binomtest(hits, n_rows).proportion_ci())
+    assert "75.0%  58.8% to 87.3%  30 of 40 positives" in str(report)
+    assert "30 of 40 positives" in report._repr_html_()
+    assert "<b>" not in report._repr_html_()
+
+
+def test_weights_widen_intervals_whatever_their_scale():
+    plain = report_of([0, 0, 20, 20]).interval("tpr")
+    scaled = report_of([0, 0, 20, 20], sample_weight=np.full(40, 100)).interval("tpr")
+    uneven = report_of([0, 0, 20, 20], sample_weight=np.tile([1, 9], 20)).interval("tpr")
+    assert scaled == pytest.approx(plain)
+    assert uneven[0] < plain[0] < plain[1] < uneven[1]
+
+
+def test_absent_class():
+    report = report_of([98, 1, 0, 0], Target("fpr", 0.02))
+    assert np.isnan([report.tpr, report.precision, report.alert_rate]).all()
+    assert "No positive rows were held out" in str(report)
+    assert report_of([98, 2, 0, 0], Target("top_fraction", 0.03)).alert_rate == 0.02
+
+
+def test_only_a_clear_miss_is_called_one():
+    for counts, target, missed in [
+        ([98, 2, 5, 5], Target("fpr", 0.01), False),
+        ([90, 10, 5, 5], Target("fpr", 0.01), True),
+        ([90, 10, 5, 5], Target("tpr", 0.95), True),
+        ([90, 10, 1, 9], Target("tpr", 0.95), False),
+    ]:
+        assert ("target is missed" in str(report_of(counts, target))) == missed
+
+
+def test_plain_values_round_trip():
+    report = report_of([98, 1, 0, 0], Target("fpr", np.float64(0.02), 0.9))
+    assert "np." not in repr(report.to_dict())
+    assert OperatingPointReport.from_dict(json.loads(json.dumps(report.to_dict()))) == report
+
+
+def test_pipeline_is_measured_at_its_own_threshold():
+    model = make_pipeline(StandardScaler(), OperatingPointClassifier(LogisticRegression(), tpr=0.9))
+    weights = np.arange(1000) % 3
+    report = operating_point_report(model.fit(X, y), X, y, sample_weight=weights)
+    params = {"pos_label": "fraud", "sample_weight": weights}
+    assert report.tpr == pytest.approx(recall_score(y, model.predict(X), **params))
+    assert report.precision == pytest.approx(precision_score(y, model.predict(X), **params))
+    assert (report.threshold, report.target) == (model[-1].threshold_, Target("tpr", 0.9))
+    assert sum(report.counts) == np.count_nonzero(weights)
+
+
+def test_calibrator_does_not_use_the_inner_threshold():
+    inner = OperatingPointClassifier(LogisticRegression(), tpr=0.9)
+    report = operating_point_report(CalibratedClassifierCV(inner, cv=2).fit(X, y), X, y)
+    assert (report.pos_label, report.threshold, report.target) == ("fraud", None, None)
+
+
+def test_one_class_against_several():
+    three = np.where(y == "fraud", y, np.tile(["ok", "refund"], 500))
+    model = LogisticRegression().fit(X - 50, three)
+    report = operating_point_report(model, X - 50, three, pos_label="fraud")
+    assert report.fpr == np.mean(model.predict(X - 50)[y == "ok"] == "fraud")
+
+
+def test_misspelt_labels_do_not_pass_for_negatives():
+    model = LogisticRegression().fit(X, y)
+    with pytest.raises(ValueError, match="'Fraud'"):
+        operating_point_report(model, X, np.where(y == "ok", y, "Fraud"), pos_label="fraud")
