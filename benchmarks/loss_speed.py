@@ -12,6 +12,7 @@ import importlib.util
 import itertools
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -116,7 +117,7 @@ def binary() -> Table:
 
 
 def memory() -> Table:
-    yield "loss, 10,000 classes", "peak of torch's allocations, in multiples of the scores"
+    yield "loss, 10,000 classes", "peak memory, in multiples of the scores"
     cases = [
         ("cross-entropy", F.cross_entropy, 3.0),
         *((f"smooth top-k, k={k}", losses.SmoothTopKLoss(k), 3.0) for k in (5, 20, 100)),
@@ -126,14 +127,17 @@ def memory() -> Table:
     for name, criterion, std in cases:
         scores, labels = batch(10_000, std)
         with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as trace:
+            tracemalloc.start()
             criterion(scores.requires_grad_(), labels).backward()
+            numpy_peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
         # An operation's allocations count from its start, and its releases from its end.
         changes = sorted(
             (event.time_range.start if size > 0 else event.time_range.end, size)
             for event in trace.events()
             if (size := event.self_cpu_memory_usage)
         )
-        peak = max(itertools.accumulate(size for _, size in changes))
+        peak = numpy_peak + max(itertools.accumulate(size for _, size in changes))
         yield name, f"{peak / scores.nbytes:.1f}"
 
 

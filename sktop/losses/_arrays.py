@@ -3,6 +3,9 @@
 On a few hundred numbers, the cost of an operation is the cost of calling it, and numpy's is a
 fraction of torch's. Code that is written with the operators and methods the two share, with
 ``namespace(x)`` and with the functions here runs on both, and never waits for an accelerator.
+
+Reductions broadcast against their input: they keep the last axis or, for a single numpy row, give
+a numpy scalar, whose arithmetic is cheaper again.
 """
 
 from typing import Any, TypeAlias
@@ -12,7 +15,10 @@ import torch
 from torch import Tensor
 
 Array: TypeAlias = Any
-"""A numpy array or a tensor that needs no gradient."""
+"""A numpy array or scalar, or a tensor that needs no gradient."""
+
+_NUMPY_TYPES = (np.ndarray, np.generic)
+_NUMPY_DTYPES = {torch.float32: np.dtype(np.float32), torch.float64: np.dtype(np.float64)}
 
 
 def uses_numpy(tensor: Tensor) -> bool:
@@ -29,39 +35,63 @@ def to_array(tensor: Tensor) -> Array:
     """Return the values of ``tensor`` in its device's widest dtype. They may share its memory."""
     if not uses_numpy(tensor):
         return tensor.detach().to(widest_dtype(tensor))
-    if tensor.dtype == torch.bfloat16:
+    if tensor.dtype is torch.bfloat16:
         tensor = tensor.float()
-    return tensor.numpy(force=True).astype(np.float64, copy=False)
+    return np.asarray((tensor.detach() if tensor.requires_grad else tensor).numpy(), np.float64)
+
+
+def by_member(tensor: Tensor) -> Array:
+    """Return the values of (..., rows) as an array (members, rows), or (rows,) for one member."""
+    array = to_array(tensor)
+    if array.ndim == 1:
+        return array
+    rows = array.shape[-1]
+    return array.reshape(rows) if tensor.numel() == rows else array.reshape(-1, rows)
 
 
 def to_tensor(array: Array, like: Tensor) -> Tensor:
     """Return ``array`` as a tensor with the dtype of ``like``, which is float32 or float64."""
-    if isinstance(array, Tensor):
+    if namespace(array) is torch:
         return array.to(like.dtype)
-    return torch.from_numpy(
-        np.asarray(array, np.float32 if like.dtype == torch.float32 else np.float64)
-    )
+    return torch.from_numpy(np.asarray(array, _NUMPY_DTYPES[like.dtype]))
 
 
 def namespace(array: Array) -> Any:
     """Return the module whose functions take ``array``."""
-    return np if isinstance(array, np.ndarray) else torch
+    return np if isinstance(array, _NUMPY_TYPES) else torch
 
 
 def total(x: Array) -> Array:
-    """Sum over the last axis, which is kept."""
-    return np.add.reduce(x, -1, keepdims=True) if isinstance(x, np.ndarray) else x.sum(-1, True)
+    """Sum over the last axis."""
+    if isinstance(x, np.ndarray):
+        return np.add.reduce(x) if x.ndim == 1 else np.add.reduce(x, -1, keepdims=True)
+    return x.sum(-1, True)
+
+
+def inner(x: Array, y: Array) -> Array:
+    """Sum the products of all entries of two arrays of one shape."""
+    # Not a dot product, for which a BLAS may start threads.
+    return np.add.reduce(x * y, None) if isinstance(x, np.ndarray) else (x * y).sum()
 
 
 def highest(x: Array) -> Array:
-    """Take the maximum over the last axis, which is kept."""
+    """Take the maximum over the last axis."""
     if isinstance(x, np.ndarray):
-        return np.maximum.reduce(x, -1, keepdims=True)
+        return x[x.argmax()] if x.ndim == 1 else np.maximum.reduce(x, -1, keepdims=True)
     return x.amax(-1, True)
+
+
+def lowest(x: Array) -> Array:
+    """Take the minimum over the last axis."""
+    if isinstance(x, np.ndarray):
+        return x[x.argmin()] if x.ndim == 1 else np.minimum.reduce(x, -1, keepdims=True)
+    return x.amin(-1, True)
 
 
 def at_least(x: Array, floor: float) -> Array:
     """Raise the entries below ``floor`` to it."""
+    if isinstance(x, np.generic):
+        return np.float64(floor) if x.item() < floor else x
     return np.maximum(x, floor) if isinstance(x, np.ndarray) else x.clamp(min=floor)
 
 
@@ -71,9 +101,10 @@ def descending(x: Array) -> Array:
 
 
 def take(x: Array, columns: Array) -> Array:
-    """Pick from each row of a matrix the entries at that row's ``columns``, which may be floats."""
+    """Pick from a vector, or each row of a matrix, its entries at ``columns``, even as floats."""
     if isinstance(x, np.ndarray):
-        return x[np.arange(len(x))[:, None], columns.astype(np.intp, copy=False)]
+        columns = np.intp(columns)
+        return x[columns] if x.ndim == 1 else x[np.arange(len(x))[:, None], columns]
     return x.gather(-1, columns.long())
 
 

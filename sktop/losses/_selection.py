@@ -28,7 +28,7 @@ def shortlist(scores: Tensor, k: int, slack: float = 0.0) -> tuple[Tensor, Tenso
     halve the rows, or if the scores are on an accelerator, which a size that depends on the data
     would stall.
     """
-    if not uses_numpy(scores):
+    if not uses_numpy(scores) or scores.shape[1] < 3 * k:
         return None
     x = scores.numpy(force=True)
     rows, columns = x.shape
@@ -73,5 +73,10 @@ def top_columns(scores: Tensor, k: int) -> Tensor:
 
 def kth_column(scores: Tensor, k: int) -> Tensor:
     """Return the column of each row's k-th largest entry, (rows, 1), or of a NaN if it has one."""
+    scores = scores.detach()
+    if uses_numpy(scores) and not _n_groups(scores.shape[1], k):
+        x = scores.numpy()
+        if not np.isnan(x.max()):
+            return torch.from_numpy((x == _kth_value(x, k)).argmax(1, keepdims=True))
     top = top_columns(scores, k)
-    return top.gather(1, scores.detach().gather(1, top).argmin(1, keepdim=True))
+    return top.gather(1, scores.gather(1, top).argmin(1, keepdim=True))

@@ -1,8 +1,8 @@
 """The rules that place a threshold among the scores of a batch.
 
-Each takes ``scores`` (members, rows) and a ``pool`` of the same shape, which is 1 on the rows that
-set the threshold and 0 elsewhere. It returns the threshold (members, 1) and its derivative with
-respect to the scores (members, rows). Tied rows share the derivative equally. For a member whose
+Each takes ``scores``, (members, rows) or (rows,), and a ``pool`` of the same shape, which is 1 on
+the rows that set the threshold and 0 elsewhere. It returns each member's threshold and its
+derivative with respect to the scores. Tied rows share the derivative equally. For a member whose
 pool is empty, both are finite and mean nothing.
 """
 
@@ -15,6 +15,7 @@ from sktop.losses._arrays import (
     at_least,
     descending,
     highest,
+    lowest,
     namespace,
     positions,
     sigmoid,
@@ -34,7 +35,7 @@ def _rounding(x: Array) -> float:
 
 def _pooled(scores: Array, pool: Array) -> Array:
     """Move the rows outside the pool down to the lowest score, where they sort last."""
-    return namespace(scores).where(pool > 0, scores, -highest(-scores))
+    return namespace(scores).where(pool > 0.0, scores, lowest(scores))
 
 
 def _shares(weights: Array) -> Array:
@@ -66,9 +67,9 @@ def order_statistic(scores: Array, pool: Array, rank: Array) -> Threshold:
     return _at_score(scores, pool, take(ordered, at_least(rank - 1, 0.0)))
 
 
-def top_mean(scores: Array, pool: Array, count: Array) -> Threshold:
+def top_mean(scores: Array, pool: Array, count: Array | int) -> Threshold:
     """Take the mean of the ``count`` largest scores of the pool, or of all if there are fewer."""
-    count = at_least(namespace(scores).minimum(count, total(pool)), 1.0)
+    count = at_least(total(pool).clip(max=count), 1.0)
     last, tied = order_statistic(scores, pool, count)
     above = (scores > last) * pool
     derivative = (above + tied * (count - total(above))) / count
@@ -86,9 +87,9 @@ def weighted_quantile(
     order = (-scores).argsort(-1)
     positives_seen = take(positive, order).cumsum(-1)
     negatives_seen = positions(scores) - positives_seen
-    seen = positives_seen * (pos_fraction / at_least(positives_seen[:, -1:], 1.0))
-    seen += negatives_seen * ((1 - pos_fraction) / at_least(negatives_seen[:, -1:], 1.0))
-    passed = total(seen < seen[:, -1:] * (fraction * (1 - _rounding(scores))))
+    seen = positives_seen * (pos_fraction / at_least(positives_seen[..., -1:], 1.0))
+    seen += negatives_seen * ((1 - pos_fraction) / at_least(negatives_seen[..., -1:], 1.0))
+    passed = total(seen < seen[..., -1:] * (fraction * (1 - _rounding(scores))))
     return _at_score(scores, xp.ones_like(scores), take(scores, take(order, passed)))
 
 
@@ -101,36 +102,34 @@ def surrogate_quantile(
     """
     ordered = descending(_pooled(scores, pool))
     # Measured from the top score, the sums below do not cancel however large the scores are.
-    top = ordered[:, :1]
-    x = theta * (ordered - top)
+    top = ordered[..., :1]
     size = at_least(total(pool), 1.0)
+    x = namespace(scores).where(positions(scores) <= size, theta * (ordered - top), -math.inf)
     if surrogate == "hinge":
-        root = 1.0 + _hinge_root(x, size, fraction * size)
+        root = 1.0 + _hinge_root(x, fraction * size)
     elif surrogate == "squared_hinge":
-        root = 1.0 + _squared_hinge_root(x, size, fraction * size)
+        root = 1.0 + _squared_hinge_root(x, fraction * size)
     else:
         root = _softplus_root(x, size, fraction * math.log(2))
     _, slopes = SURROGATES[surrogate](theta * (scores - top) - root)
     return top + root / theta, _shares(slopes * pool)
 
 
-def _hinge_root(x: Array, size: Array, target: Array) -> Array:
-    """Solve ``sum(max(0, x - r)) = target`` over the first ``size`` entries of descending x."""
-    j = positions(x)
-    return highest(namespace(x).where(j <= size, (x.cumsum(-1) - target) / j, -math.inf))
+def _hinge_root(x: Array, target: Array) -> Array:
+    """Solve ``sum(max(0, x - r)) = target`` for descending x."""
+    return highest((x.cumsum(-1) - target) / positions(x))
 
 
-def _squared_hinge_root(x: Array, size: Array, target: Array) -> Array:
-    """Solve ``sum(max(0, x - r) ** 2) = target`` over the first ``size`` entries of descending x.
+def _squared_hinge_root(x: Array, target: Array) -> Array:
+    """Solve ``sum(max(0, x - r) ** 2) = target`` for descending x.
 
     An entry lies above the root if the sum falls short at ``r = entry``. Over those entries, the
     equation is a quadratic.
     """
-    j = positions(x)
     sums, squares = x.cumsum(-1), (x * x).cumsum(-1)
-    short = squares + x * (j * x - 2.0 * sums) < target
-    active = namespace(x).minimum(total(short), size)
-    last = at_least(active - 1.0, 0.0)
+    # At an entry of -inf the sum is NaN, which does not fall short.
+    active = total(squares + x * (positions(x) * x - 2.0 * sums) < target)
+    last = at_least(active - 1, 0)
     mean = take(sums, last) / active
     return mean - at_least((target - take(squares, last)) / active + mean * mean, 0.0) ** 0.5
 
@@ -143,11 +142,10 @@ def _softplus_root(x: Array, size: Array, mean: float) -> Array:
     bounds the number of steps before convergence turns quadratic.
     """
     target = mean * size
-    root = _hinge_root(x, size, target)
-    x = namespace(x).where(positions(x) <= size, x, -math.inf)
+    root = _hinge_root(x, target)
     for _ in range(math.ceil(math.log2(x.shape[-1] + 1 / mean)) + 8):
         step = (total(softplus(x - root)) - target) / total(sigmoid(x - root))
         root = root + step
-        if isinstance(step, np.ndarray) and not (step > 1e-8).any():
+        if namespace(step) is np and not (step > 1e-8).any():
             break
     return root

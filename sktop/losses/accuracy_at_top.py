@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from sktop.losses import _threshold_rules as rules
-from sktop.losses._arrays import Array, at_least, namespace, to_array, to_tensor, total
+from sktop.losses._arrays import Array, at_least, by_member, inner, namespace, to_tensor, total
 from sktop.losses._autograd import with_gradient
 from sktop.losses._inputs import binary_inputs, like_scores
 from sktop.losses._settings import check_choice, check_integer, check_number
@@ -16,12 +16,6 @@ from sktop.losses.base import Loss
 
 Rule = Callable[[Array, Array, Array], rules.Threshold]
 """Maps scores and the 0/1 masks of positives and of negatives to a threshold."""
-
-
-def _by_member(scores: Tensor, labels: Tensor) -> tuple[Array, Array, Array]:
-    rows = scores.shape[-1]
-    positive = to_array(labels).reshape(-1, rows)
-    return to_array(scores).reshape(-1, rows), positive, 1.0 - positive
 
 
 @np.errstate(all="ignore")
@@ -47,21 +41,21 @@ def accuracy_at_top_loss(
     Tensor of shape ()
         The mean over members. One that lacks the rows for the threshold or the mean counts as 0.
     """
-    s, positive, negative = _by_member(scores, labels)
+    s, positive = by_member(scores), by_member(labels)
+    negative = 1.0 - positive
     threshold, derivative = rule(s, positive, negative)
     pushes_negatives = pool == "positives"
     pushed = negative if pushes_negatives else positive
     count = total(pushed)
-    weights = pushed / (at_least(count, 1.0) * len(s))
-    if pool != "all":
-        weights *= count < s.shape[-1]
+    share = (1.0 if s.ndim == 1 else 1.0 / len(s)) / at_least(count, 1.0)
+    weights = pushed * (share if pool == "all" else share * (count < s.shape[-1]))
     values, slopes = surrogate(s - threshold if pushes_negatives else threshold - s)
     slopes *= weights
     pull = total(slopes) * derivative
     gradient = slopes - pull if pushes_negatives else pull - slopes
     return with_gradient(
         scores,
-        to_tensor((values * weights).sum(), scores),
+        to_tensor(inner(values, weights), scores),
         to_tensor(gradient.reshape(scores.shape), scores),
     )
 
@@ -114,7 +108,8 @@ class _AccuracyAtTopLoss(Loss):
             come from negatives and there are none, and ``inf`` likewise for positives.
         """
         checked, labels = binary_inputs(scores, labels, self.check_values)
-        s, positive, negative = _by_member(checked, labels)
+        s, positive = by_member(checked), by_member(labels)
+        negative = 1.0 - positive
         with np.errstate(all="ignore"):
             value, derivative = self._rule(s, positive, negative)
         if self._pool == "negatives":
@@ -280,7 +275,7 @@ class TopPushKLoss(_AccuracyAtTopLoss):
         self.k = check_integer("k", k)
 
     def _rule(self, scores: Array, positive: Array, negative: Array) -> rules.Threshold:
-        return rules.top_mean(scores, negative, namespace(scores).full_like(scores[:, :1], self.k))
+        return rules.top_mean(scores, negative, self.k)
 
 
 class TauFPLLoss(_AccuracyAtTopLoss):

@@ -1,5 +1,6 @@
 """The noised top-k losses, and the noised k-th largest score that they are built on."""
 
+import functools
 import math
 from statistics import NormalDist
 
@@ -15,10 +16,11 @@ from sktop.losses.base import Loss
 
 # The most that leaving low scores without noise may change the probability of any event in a draw.
 _TOTAL_VARIATION = 1e-9
-# Noise is drawn in blocks of about this many numbers on the CPU, or of the scores' size elsewhere.
+# More noise than this is drawn in parts: by rows on the CPU, and one draw at a time elsewhere.
 _BLOCK_SIZE = 2**19
 
 
+@functools.lru_cache(maxsize=16)
 def _reach(k: int, n_classes: int) -> float:
     """Return how far below the k-th largest, in units of the noise, a score is out of the race.
 
@@ -26,6 +28,26 @@ def _reach(k: int, n_classes: int) -> float:
     pairs, and the noise in the difference of a pair has a variance of 2.
     """
     return -math.sqrt(2) * NormalDist().inv_cdf(_TOTAL_VARIATION / (k * n_classes))
+
+
+def _race(
+    values: Tensor, k: int, epsilon: float, n_samples: int, generator: torch.Generator | None
+) -> tuple[Tensor, Tensor]:
+    """Do the work of :func:`_draw` with noise on every value, in blocks that bound the memory."""
+    rows, width = values.shape
+    if rows * n_samples * width > _BLOCK_SIZE:
+        if values.is_cpu and rows > 1:
+            halves = [_race(half, k, epsilon, n_samples, generator) for half in values.chunk(2)]
+            return torch.cat([h[0] for h in halves]), torch.cat([h[1] for h in halves])
+        if n_samples > 1:
+            draws = [_race(values, k, epsilon, 1, generator) for _ in range(n_samples)]
+            return torch.cat([d[0] for d in draws], 1), torch.cat([d[1] for d in draws], 1)
+    source = values.device if generator is None else generator.device
+    noise = torch.empty(rows, n_samples, width, dtype=values.dtype, device=source)
+    noise.normal_(0, epsilon, generator=generator)
+    noise = noise.to(values.device, non_blocking=not values.is_cpu)
+    columns = kth_column((noise + values.unsqueeze(1)).reshape(-1, width), k)
+    return columns.view(rows, -1), noise.view(-1, width).gather(1, columns).view(rows, -1)
 
 
 def _draw(
@@ -36,27 +58,11 @@ def _draw(
     if epsilon == 0:
         return kth_column(scores, k), scores.new_zeros(len(scores), 1)
     listed = shortlist(scores, k, epsilon * _reach(k, scores.shape[1]))
-    values = scores if listed is None else listed[0]
-    width = values.shape[1]
-    source = scores.device if generator is None else generator.device
-    budget = _BLOCK_SIZE if scores.is_cpu else max(_BLOCK_SIZE, scores.numel())
-    draws_at_once = min(n_samples, max(1, budget // width))
-    columns = scores.new_empty(len(scores), n_samples, dtype=torch.int64)
-    noises = scores.new_empty(len(scores), n_samples)
-    rows_at_once = max(1, budget // (width * draws_at_once))
-    for row in range(0, len(scores), rows_at_once):
-        rows = slice(row, row + rows_at_once)
-        for draw in range(0, n_samples, draws_at_once):
-            block = rows, slice(draw, draw + draws_at_once)
-            shape = columns[block].shape
-            noise = torch.randn(
-                *shape, width, generator=generator, device=source, dtype=scores.dtype
-            ).to(scores.device, non_blocking=not scores.is_cpu)
-            noised = torch.add(values[rows].unsqueeze(1), noise, alpha=epsilon)
-            chosen = kth_column(noised.view(-1, width), k)
-            columns[block] = chosen.view(shape)
-            noises[block] = noise.view(-1, width).gather(1, chosen).view(shape)
-    return columns if listed is None else listed[1].gather(1, columns), epsilon * noises
+    if listed is None:
+        return _race(scores, k, epsilon, n_samples, generator)
+    values, columns = listed
+    winners, noise = _race(values, k, epsilon, n_samples, generator)
+    return columns.gather(1, winners), noise
 
 
 def noised_kth_largest(
@@ -135,8 +141,11 @@ def noised_topk_loss(
     """
     columns, noise = _draw(scores, k + 1, epsilon, n_samples, generator)
     # With a single gather, the backward pass fills a single array of the scores' size.
-    picked = scores.gather(1, torch.cat([labels.unsqueeze(1), columns], dim=1))
-    return (margins + (picked[:, 1:] + noise).mean(1) - picked[:, 0]).relu().mean()
+    draws = columns.shape[1]
+    picked = scores.gather(1, torch.cat([columns, labels.unsqueeze(1)], dim=1))
+    weights = scores.new_full((draws + 1,), 1 / draws)
+    weights[draws:].fill_(-1.0)
+    return ((picked * weights).sum(1) + (noise.mean(1) + margins)).relu().mean()
 
 
 class _NoisedLoss(Loss):

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from sktop.losses._arrays import (
     Array,
     at_least,
+    by_member,
+    inner,
     namespace,
     sigmoid,
-    softplus,
-    to_array,
     to_tensor,
     total,
 )
@@ -64,22 +64,27 @@ def rank_reg_loss(
     Tensor of shape ()
         The mean over members.
     """
-    z, positive = to_array(logits), to_array(labels)
-    members = logits.numel() // logits.shape[-1]
+    z, positive = by_member(logits), by_member(labels)
+    xp = namespace(z)
     probability = sigmoid(z)
+    complement = 1.0 - probability
     ranked = probability if rank_on == "probability" else z
     ranks = relative_ranks(ranked)
     weights = positive * (weight / at_least(total(positive), 1.0))
     penalties, slopes = _PENALTIES[penalty](ranks)
-    losses = weights * penalties
+    value = inner(weights, penalties)
     gradient = blackbox_gradient(ranked, ranks, weights * slopes, gamma)
     if rank_on == "probability":
-        gradient *= probability * (1.0 - probability)
+        gradient *= probability * complement
     if bce_rows:
-        losses[..., :bce_rows] += softplus(z - 2.0 * positive * z)[..., :bce_rows] / bce_rows
+        # The larger probability is exact even where the smaller has underflowed.
+        bce = at_least(z, 0.0) - positive * z - xp.log(xp.maximum(probability, complement))
+        value += bce[..., :bce_rows].sum() / bce_rows
         gradient[..., :bce_rows] += (probability - positive)[..., :bce_rows] / bce_rows
+    if z.ndim > 1:
+        value, gradient = value / len(z), gradient / len(z)
     return with_gradient(
-        logits, to_tensor(losses.sum() / members, logits), to_tensor(gradient / members, logits)
+        logits, to_tensor(value, logits), to_tensor(gradient.reshape(logits.shape), logits)
     )
 
 

@@ -1,5 +1,6 @@
 """Ranks, and their gradient by blackbox differentiation."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,28 @@ from sktop.losses._inputs import full_precision, like_scores
 from sktop.losses._settings import check_number
 
 
+@functools.lru_cache(maxsize=4)
+def _falling_ranks(n: int) -> np.ndarray:
+    return np.arange(n, 0, -1) / n
+
+
 def relative_ranks(values: Array) -> Array:
     """Compute, along the last axis, the share of the values that are at least as large as each."""
     n = values.shape[-1]
-    if isinstance(values, Tensor):
+    if not isinstance(values, np.ndarray):
         values = values.contiguous()
         return (n - torch.searchsorted(values.sort().values, values)).to(values.dtype) / n
-    order = values.reshape(-1, n).argsort()
-    if len(order) > 1:
-        order += np.arange(0, values.size, n)[:, None]
+    order = values.argsort()
+    if values.ndim > 1:
+        order += np.arange(0, values.size, n).reshape(*values.shape[:-1], 1)
     ordered = values.take(order)
-    by_position: Array = np.arange(n, 0, -1) / n
-    tied = ordered[:, 1:] == ordered[:, :-1]
+    by_position = _falling_ranks(n)
+    tied = ordered[..., 1:] == ordered[..., :-1]
     if np.count_nonzero(tied):
         # Each run of equal values takes the rank of its first, which is the worst.
-        by_position = by_position[None].repeat(len(order), 0)
-        by_position[:, 1:][tied] = 1.0
-        by_position = np.minimum.accumulate(by_position, 1)
+        starts = np.ones(values.shape)
+        starts[..., 1:] = np.maximum(by_position[1:], tied)
+        by_position = np.minimum.accumulate(starts, -1)
     ranks = np.empty(values.size)
     ranks[order] = by_position
     return ranks.reshape(values.shape)

@@ -8,6 +8,7 @@ import torch
 from torch.testing import assert_close
 
 from sktop import losses
+from sktop.losses import _arrays, alm
 
 CLASSES = 24
 COUNTS = [1.5 * (c + 1) for c in range(CLASSES)]
@@ -148,6 +149,16 @@ def test_reads_no_values_off_the_cpu(name):
     value, gradient = value_and_gradient(unchecked(LOSSES[name]).to("meta"), scores, labels)
     assert value.is_meta
     assert gradient.shape == scores.shape
+
+
+@pytest.mark.parametrize("name", BINARY)
+def test_binary_losses_need_no_float64(name, monkeypatch):
+    scores, labels = batch(name)
+    expected = value_and_gradient(LOSSES[name], scores, labels)
+    monkeypatch.setattr(_arrays, "uses_numpy", lambda tensor: False)
+    for module in (_arrays, alm):
+        monkeypatch.setattr(module, "widest_dtype", lambda tensor: torch.float32)
+    assert_close(value_and_gradient(LOSSES[name], scores, labels), expected, rtol=1e-4, atol=1e-5)
 
 
 @every_loss
