@@ -18,7 +18,7 @@ Array: TypeAlias = Any
 """A numpy array or scalar, or a tensor that needs no gradient."""
 
 _NUMPY_TYPES = (np.ndarray, np.generic)
-_NUMPY_DTYPES = {torch.float32: np.dtype(np.float32), torch.float64: np.dtype(np.float64)}
+_NUMPY_DTYPES: dict[torch.dtype, type] = {torch.float32: np.float32, torch.float64: np.float64}
 
 
 def uses_numpy(tensor: Tensor) -> bool:
