@@ -1,5 +1,6 @@
 """Labels, row weights and the choice of the positive class."""
 
+import sys
 import warnings
 from collections import defaultdict
 from numbers import Real
@@ -51,7 +52,7 @@ def check_labels(y: Any, *, name: str = "y") -> NDArray[Any]:
         raise ValueError(f"{name} should be a 1d array of class labels, but it is None.")
     if issparse(y):
         raise ValueError(f"{name} should be a 1d array of class labels, not a sparse matrix.")
-    labels = to_numpy(y)
+    labels = _read_labels(y)
     if labels.dtype.kind == "T":
         labels = labels.astype(object)
     elif labels.dtype.kind == "U" and isinstance(y, list | tuple):
@@ -91,6 +92,22 @@ def check_labels(y: Any, *, name: str = "y") -> NDArray[Any]:
             f"Unknown label type: {name} has dtype {labels.dtype}. Convert the labels to strings "
             "or integers."
         )
+    return labels
+
+
+def _read_labels(y: Any) -> NDArray[Any]:
+    """Convert to an array. In a long column of text, equal labels come to share one string."""
+    is_column = hasattr(y, "to_numpy") and len(getattr(y, "shape", [0])) == 1
+    if not is_column or len(y) <= _CHUNK:
+        return to_numpy(y)
+    column = getattr(y, "iloc", y)
+    if to_numpy(column[:1]).dtype.kind not in "OU":
+        return to_numpy(y)
+    # Converted at once, Arrow text would take a string of some 50 bytes for each row.
+    labels = np.empty(len(y), dtype=object)
+    for start in range(0, len(y), _CHUNK):
+        chunk = to_numpy(column[start : start + _CHUNK]).tolist()
+        labels[start : start + _CHUNK] = [sys.intern(v) if type(v) is str else v for v in chunk]
     return labels
 
 

@@ -26,8 +26,9 @@ from sktop.data.labels import (
     positive_index,
 )
 from sktop.estimators.binary import scorer_for, signed_decision
-from sktop.metrics.report import OperatingPointReport, build_report, check_known_labels
+from sktop.metrics.report import OperatingPointReport, build_report
 from sktop.metrics.responses import (
+    check_known_labels,
     final_estimator,
     fitted_classes,
     fitted_pos_label,

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from sktop.data.labels import check_labels, check_weights, find_classes, name_labels
+from sktop.data.labels import check_labels, check_weights
 from sktop.metrics.responses import (
-    fitted_classes,
+    check_known_labels,
     resolve_pos_label,
     thresholded_estimator,
 )
@@ -278,18 +278,3 @@ def operating_point_report(
         sample_weight=weights,
     )
     return replace(report, confidence_level=confidence_level)
-
-
-def check_known_labels(labels: np.ndarray, estimator: Any) -> None:
-    """Refuse labels that a classifier does not know, which would pass for negatives.
-
-    Among more than two classes, a rare one may well be missing from the training rows.
-    """
-    classes, found = fitted_classes(estimator), find_classes(labels)
-    known = set(classes.tolist())
-    unknown = [label for label in found.tolist() if label not in known]
-    if unknown and (len(classes) == 2 or len(unknown) == len(found)):
-        raise ValueError(
-            f"y holds the labels {name_labels(unknown)}, but the estimator knows only "
-            f"{name_labels(classes)}. Encode y as it was for fitting."
-        )

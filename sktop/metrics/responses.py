@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from sktop.data.labels import positive_index
+from sktop.data.labels import find_classes, name_labels, positive_index
 from sktop.metrics.inputs import check_k, check_scores
 from sktop.metrics.multiclass import margin
 
@@ -44,6 +44,21 @@ def fitted_classes(estimator: Any) -> NDArray[Any]:
             "labels. Pass a fitted classifier."
         )
     return np.asarray(estimator.classes_)
+
+
+def check_known_labels(labels: NDArray[Any], estimator: Any) -> None:
+    """Refuse labels that a classifier does not know, which would pass for negatives.
+
+    Among more than two classes, a rare one may well be missing from the training rows.
+    """
+    classes, found = fitted_classes(estimator), find_classes(labels)
+    known = set(classes.tolist())
+    unknown = [label for label in found.tolist() if label not in known]
+    if unknown and (len(classes) == 2 or len(unknown) == len(found)):
+        raise ValueError(
+            f"y holds the labels {name_labels(unknown)}, but the estimator knows only "
+            f"{name_labels(classes)}. Encode y as it was for fitting."
+        )
 
 
 def fitted_pos_label(estimator: Any) -> Any:

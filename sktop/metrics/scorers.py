@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from sktop.data.labels import positive_index
+from sktop.data.labels import check_labels, positive_index
 from sktop.metrics import binary, multiclass
 from sktop.metrics.inputs import check_k, check_multiclass
 from sktop.metrics.responses import (
+    check_known_labels,
     class_scores,
     fitted_classes,
     positive_scores,
@@ -85,6 +86,8 @@ class Scorer:
 class _BinaryScorer(Scorer):
     def _measure(self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: Any) -> float:
         pos_label = resolve_pos_label(estimator, self.params["pos_label"])
+        y_true = check_labels(y_true, name="y_true")
+        check_known_labels(y_true, estimator)
         scores = positive_scores(estimator, X, pos_label)
         params = {**self.params, "pos_label": pos_label}
         return self.metric(y_true, scores, sample_weight=sample_weight, **params)

@@ -91,6 +91,16 @@ def test_long_labels_get_small_codes(n_classes, dtype):
     assert_array_equal(codes, labels)
 
 
+@pytest.mark.parametrize("container", [pd.Series, pd.Categorical, pl.Series, pa.array])
+def test_long_text_columns_share_their_strings(container):
+    values = ["ok", "fraud", "ok"] * 90_000
+    labels = check_labels(container(values))
+    assert labels.tolist() == values
+    assert labels[0] is labels[-1]
+    with pytest.raises(ValueError, match="row 270000"):
+        check_labels(container([*values, None]))
+
+
 def test_weights_are_a_copy():
     weights = np.array([1.0, 0.0])
     assert not np.shares_memory(check_weights(weights, 2), weights)

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -136,9 +137,9 @@ def test_weighted_search(routing):
             with pytest.raises(RuntimeError, match="enable_metadata_routing"):
                 scoring["a"].set_score_request(sample_weight=True)
         search.fit(X, y, sample_weight=weights)
-    assert search.best_score_ == tpr_at_fpr(
-        y[test], X[test, 0], fpr=0.1, sample_weight=weights[test]
-    )
+    # Without routing, scikit-learn 1.6 passes no weights to any scorer.
+    passed = weights[test] if routing or not sklearn.__version__.startswith("1.6.") else None
+    assert search.best_score_ == tpr_at_fpr(y[test], X[test, 0], fpr=0.1, sample_weight=passed)
 
 
 def test_topk_scorers_on_a_fold_that_lacks_a_class():
@@ -165,6 +166,11 @@ def test_pairwise_decision_values_are_refused():
     model = SVC(decision_function_shape="ovo").fit(X4[three], y4[three])
     with pytest.raises(TypeError, match="no score for each class"):
         predict_topk(model, X4)
+
+
+def test_misspelt_labels_do_not_pass_for_negatives():
+    with pytest.raises(ValueError, match="'Fraud'"):
+        tpr_at_fpr_scorer(0.1, "fraud")(GaussianNB().fit(X, words), X, ["Fraud", *words[1:]])
 
 
 def test_bad_rate_fails_at_once():
