@@ -1,0 +1,62 @@
+"""Members that are the user's own module."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+Inputs = Tensor | Mapping[str, Tensor]
+
+
+def call(module: nn.Module, inputs: Inputs) -> Tensor:
+    """Return a module's output. A dict's entries are its keyword arguments."""
+    return module(inputs) if isinstance(inputs, Tensor) else module(**inputs)
+
+
+def as_scores(output: object, n_rows: int, n_outputs: int) -> Tensor:
+    """Return a module's output with shape (rows, outputs), or raise if it cannot have it."""
+    if isinstance(output, Tensor) and output.is_floating_point():
+        if output.shape == (n_rows, n_outputs):
+            return output
+        if n_outputs == 1 and (output.shape == (n_rows,) or (n_rows == 1 and output.ndim == 0)):
+            return output.reshape(n_rows, 1)
+    found = type(output).__name__
+    if isinstance(output, Tensor):
+        found = f"shape {tuple(output.shape)} and dtype {output.dtype}"
+    wanted = (
+        f"({n_rows}, 1) or ({n_rows},): one score for each row, for the positive class"
+        if n_outputs == 1
+        else f"({n_rows}, {n_outputs}): for each row, one score for each class"
+    )
+    raise ValueError(
+        f"The module returned {found}, but a float tensor is expected, of shape {wanted}. Change "
+        "its last layer; a module class that takes n_outputs is told the width."
+    )
+
+
+class Ensemble(nn.Module):
+    """The mean of several modules' scores."""
+
+    def __init__(self, members: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, *args: Tensor, **kwargs: Tensor) -> Tensor:
+        return torch.stack([member(*args, **kwargs) for member in self.members]).mean(dim=0)
+
+
+def members_of(module: nn.Module) -> list[nn.Module]:
+    """Return an ensemble's members. Any other module is its own only member."""
+    return list(module.members) if isinstance(module, Ensemble) else [module]
+
+
+def joined(members: Sequence[nn.Module]) -> nn.Module:
+    """Return the one module that stands for these members."""
+    return members[0] if len(members) == 1 else Ensemble(members)
+
+
+def input_dtype(module: nn.Module, *, integers: bool) -> torch.dtype:
+    """Return the dtype in which a module takes numbers. Embedding layers take integers whole."""
+    if integers and any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules()):
+        return torch.int64
+    return next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
