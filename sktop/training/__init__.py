@@ -1,0 +1,1 @@
+"""The training loop behind the three neural estimators. Internal."""

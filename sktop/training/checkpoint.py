@@ -1,0 +1,71 @@
+"""The file from which a killed fit resumes."""
+
+import os
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sktop import __version__
+from sktop.training.ranks import Ranks
+
+
+class Checkpoint:
+    """One file with the state after the last finished epoch. Only the first rank touches it.
+
+    Parameters
+    ----------
+    path : path-like
+    identity : dict
+        Digests of the data and of each setting, which a file must match to be resumed.
+    ranks : Ranks
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], identity: dict[str, str], ranks: Ranks
+    ) -> None:
+        self.path, self.ranks = Path(path), ranks
+        self.identity = {**identity, "sktop release": __version__}
+
+    def read(self) -> dict[str, Any] | None:
+        """Return the saved seed and state, or None if there is no file yet."""
+        saved = self.ranks.first(self._load() if self.ranks.rank == 0 else None)
+        if saved is None:
+            return None
+        if not isinstance(saved, dict) or "identity" not in saved:
+            raise ValueError(
+                f"{self.path} is damaged, or not a checkpoint of sktop. Name another file, or "
+                "delete this one to start afresh."
+            )
+        differing = [key for key, x in self.identity.items() if saved["identity"].get(key) != x]
+        if differing:
+            raise ValueError(
+                f"The checkpoint {self.path} is from a fit with different {', '.join(differing)}. "
+                "Give each fit a file of its own, or delete this one to start afresh."
+            )
+        return saved
+
+    def _load(self) -> Any:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if not self.path.exists():
+            return None
+        with self.path.open("rb") as file:
+            try:
+                return torch.load(file, map_location="cpu", weights_only=True)
+            except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError):
+                return "unreadable"
+
+    def write(self, seed: int, state: dict[str, Any]) -> None:
+        """Replace the file in one step, so that a kill leaves the old one or the new one."""
+        if self.ranks.rank != 0:
+            return
+        partial = self.path.with_name(f"{self.path.name}.{os.getpid()}.partial")
+        try:
+            with partial.open("wb") as file:
+                torch.save({"identity": self.identity, "seed": seed, "state": state}, file)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self.path)
+        finally:
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,109 @@
+"""One calling convention for every kind of loss."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sktop.data.rows import Indices
+from sktop.losses import ALMLoss, MultiClassRankRegLoss, RankRegLoss
+from sktop.losses._class_counts import log_priors
+from sktop.losses.base import Loss
+from sktop.training.objectives import Objective
+from sktop.training.problem import Problem
+
+
+class Criterion(nn.Module):
+    """The sum of the members' losses, for scores of shape (members, rows, outputs)."""
+
+    shift: Tensor | None
+
+    def __init__(self, objective: Objective, problem: Problem, n_members: int) -> None:
+        super().__init__()
+        self.is_binary, self.n_members = problem.is_binary, n_members
+        self.mixed_in = objective.params.get("cross_entropy", 0.0)
+        adjustment = objective.params.get("logit_adjustment", 0.0)
+        if objective.cosine and (self.mixed_in or adjustment):
+            raise ValueError(
+                f"The objective {objective.name!r} works on cosines, which are not logits. Leave "
+                "its settings cross_entropy and logit_adjustment at 0."
+            )
+        shift = adjustment * log_priors(problem.class_counts)
+        self.register_buffer("shift", torch.tensor(shift).float() if adjustment else None)
+
+        loss = objective.loss
+        self.needs_auc = isinstance(loss, ALMLoss)
+        self.takes_buffer = isinstance(loss, RankRegLoss | MultiClassRankRegLoss)
+        self.takes_members = loss is None or (isinstance(loss, Loss) and not self.needs_auc)
+        copies = 1 if self.takes_members else n_members
+        self._losses: list[Any] = [copy.deepcopy(loss) for _ in range(copies)]
+        self.parts = nn.ModuleList(x for x in self._losses if isinstance(x, nn.Module))
+        self._ours = [part for part in self.parts.modules() if isinstance(part, Loss)]
+
+    def forward(self, scores: Tensor, labels: Tensor, rows: Indices, n_carried: int) -> Tensor:
+        if self.is_binary:
+            scores = scores.squeeze(-1)
+        if self.shift is not None:
+            scores = scores + self.shift
+        loss = self._losses[0]
+        if loss is None:
+            total = self._cross_entropy(scores, labels)
+        elif self.takes_members:
+            total = loss(scores, labels, n_carried) if self.takes_buffer else loss(scores, labels)
+        else:
+            total = self._member_by_member(scores, labels, rows)
+        if self.mixed_in:
+            n_batch = labels.shape[1] - n_carried
+            baseline = self._cross_entropy(scores[:, :n_batch], labels[:, :n_batch])
+            total = total.add(baseline, alpha=self.mixed_in)
+        return total if self.n_members == 1 else total * self.n_members
+
+    def _cross_entropy(self, scores: Tensor, labels: Tensor) -> Tensor:
+        if self.is_binary:
+            return F.binary_cross_entropy_with_logits(scores, labels.to(scores.dtype))
+        return F.cross_entropy(scores.flatten(0, 1), labels.flatten())
+
+    def _member_by_member(self, scores: Tensor, labels: Tensor, rows: Indices) -> Tensor:
+        if self.is_binary:
+            labels = labels.to(scores.dtype)
+        values = []
+        for member, loss in enumerate(self._losses):
+            extra = [torch.from_numpy(rows[member])] if self.needs_auc else []
+            values.append(loss(scores[member], labels[member], *extra))
+        if not isinstance(values[0], Tensor) or values[0].ndim:
+            raise ValueError(
+                "The objective must give a tensor with a single number, such as the mean over the "
+                'rows. For a torch loss, use reduction="mean".'
+            )
+        return torch.stack(values).mean()
+
+    def check_values(self, on: bool) -> None:
+        """Switch the checks that make the host wait for an accelerator."""
+        for loss in self._ours:
+            loss.check_values = on
+
+    def reseed(self, seed: int, device: torch.device) -> None:
+        """Give the losses that draw noise a generator of their own."""
+        for loss in self._ours:
+            if hasattr(loss, "generator"):
+                loss.generator = torch.Generator(device).manual_seed(seed)  # type: ignore[assignment]
+
+    def threshold(self, scores: Tensor, labels: Tensor) -> Tensor | None:
+        """Return the mean of the members' thresholds in a batch, if the loss has any."""
+        loss = self._losses[0]
+        if isinstance(loss, Loss) and hasattr(loss, "threshold"):
+            return loss.threshold(scores, labels).mean()  # type: ignore[operator]
+        return None
+
+    def after_step(self, scores: Tensor, labels: Tensor, rows: Indices) -> None:
+        """Update ALM's multipliers."""
+        for member, loss in enumerate(self._losses if self.needs_auc else ()):
+            loss.update(scores[member], labels[member], torch.from_numpy(rows[member]))
+
+    def after_epoch(self, aucs: np.ndarray) -> None:
+        """Tell ALM each member's AUC on its validation rows."""
+        for loss, auc in zip(self._losses, aucs, strict=True):
+            loss.end_epoch(auc)

@@ -1,0 +1,189 @@
+"""The table from each objective's name to its loss, batches, carried rows and head."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from sktop import losses
+from sktop.losses._settings import check_choice, check_integer, check_number
+from sktop.sampling import CarriedThresholdRow, PositiveBuffer
+from sktop.sampling.carried import CarriedRows
+from sktop.thresholds import Target
+from sktop.training.problem import Problem, TopK
+from sktop.training.settings import check_dict, check_flag, check_keys
+
+_BASE_LOSSES = ("bce", "s_ml", "a_ml", "s_fl", "a_fl", "w_bce", "cb_bce", "ldam")
+# Arguments of the losses that come from the data or the fit, never from objective_params.
+_SUPPLIED = ("class_counts", "n_rows", "critical_class", "pos_fraction", "generator", "kind")
+
+
+@dataclass(frozen=True)
+class Carry:
+    """How rows are carried: a memory, which starts with random rows of one class."""
+
+    memory: Callable[..., CarriedRows]
+    positives: bool
+    size: int
+
+
+@dataclass(frozen=True)
+class Objective:
+    """All that a training step needs to know of a method.
+
+    Attributes
+    ----------
+    name : str
+    params : dict
+        Its settings, defaults included.
+    loss : callable or None
+        None is cross-entropy.
+    carry : Carry or None
+    """
+
+    name: str
+    params: dict[str, Any]
+    loss: Any
+    carry: Carry | None = None
+
+    @property
+    def positive_share(self) -> float | None:
+        """The positives' share of a batch, or None for plain shuffled batches."""
+        return self.params.get("positive_share")
+
+    @property
+    def cosine(self) -> bool:
+        return bool(getattr(self.loss, "expects_cosine", False))
+
+
+@dataclass(frozen=True)
+class _Method:
+    """A row of the table: a loss, and settings beyond the loss's own, with their defaults."""
+
+    loss: Callable[..., nn.Module] | None
+    extras: dict[str, Any] = field(default_factory=dict)
+
+
+def _at_top(loss: Callable[..., nn.Module], **extras: Any) -> _Method:
+    return _Method(loss, {"positive_share": 0.5, **extras})
+
+
+_BASE = {"base": "bce", "base_params": None}
+_BUFFER = {"buffer_size": 32, "buffer_policy": "max"}
+
+FAMILIES: dict[str, dict[str, _Method]] = {
+    "accuracy_at_top": {
+        "deep_top_push": _at_top(losses.DeepTopPushLoss, carry=True),
+        "pat_mat_np": _at_top(losses.PatMatNPLoss),
+        "rec_at_k": _at_top(losses.RecAtKLoss),
+        "prec_at_rec": _at_top(losses.PrecAtRecLoss),
+        "top_push_k": _at_top(losses.TopPushKLoss),
+        "tau_fpl": _at_top(losses.TauFPLLoss),
+    },
+    "rank_reg": {
+        "rank_reg": _Method(losses.RankRegLoss, {**_BASE, **_BUFFER}),
+        "alm": _Method(losses.ALMLoss, _BASE),
+        **{kind: _Method(partial(losses.BinaryLoss, kind)) for kind in _BASE_LOSSES[1:]},
+    },
+    "multi-class rank_reg": {"rank_reg": _Method(losses.MultiClassRankRegLoss, _BUFFER)},
+    "top_k": {
+        "smooth": _Method(losses.SmoothTopKLoss),
+        "noised_balanced": _Method(losses.NoisedTopKLoss),
+        "noised_imbalanced": _Method(losses.ImbalancedNoisedTopKLoss),
+        "hinge": _Method(losses.TopKHingeLoss),
+        "convex_hinge": _Method(losses.ConvexTopKHingeLoss),
+        "calibrated_hinge": _Method(losses.CalibratedTopKHingeLoss),
+        "focal": _Method(losses.FocalLoss),
+        "ldam": _Method(losses.LDAMLoss),
+        "logit_adjusted": _Method(losses.LogitAdjustedLoss),
+    },
+}
+
+
+def named_objective(family: str, name: str, given: dict[str, Any], problem: Problem) -> Objective:
+    """Build a method of the table, with the settings given."""
+    methods = {**FAMILIES[family], "cross_entropy": _Method(None)}
+    if name not in methods:
+        raise ValueError(
+            f"objective={name!r} is not one of the {family} family. Choose from 'auto', "
+            f"{', '.join(map(repr, methods))}, or pass a loss object."
+        )
+    method = methods[name]
+    arguments = {} if method.loss is None else inspect.signature(method.loss).parameters
+    own = {key: p.default for key, p in arguments.items() if key not in _SUPPLIED}
+    own.update({key: value for key, value in _from_goal(problem).items() if key in own})
+    params = {**own, **_common_settings(problem, method), **method.extras}
+    check_keys("objective_params", given, params, f"the objective {name!r}")
+    params.update(given)
+    _check_common(params)
+    if method.loss is None:
+        return Objective(name, params, None)
+
+    counts = problem.class_counts
+    supplied = {
+        "class_counts": counts,
+        "n_rows": len(problem.data.codes),
+        "critical_class": problem.positive,
+        "pos_fraction": counts[-1] / counts.sum(),
+    }
+    settings = {key: params[key] for key in own}
+    settings.update({key: value for key, value in supplied.items() if key in arguments})
+    if "base_params" in params:
+        settings["base"] = _base_loss(params["base"], params["base_params"], counts)
+    objective = Objective(name, params, method.loss(**settings))
+    return replace(objective, carry=_carry(params))
+
+
+def own_objective(loss: Any, given: dict[str, Any]) -> Objective:
+    """Wrap a copy of the user's loss object."""
+    if isinstance(loss, type) or not callable(loss):
+        raise TypeError(
+            f"objective must be a name, or a loss that is called as loss(scores, labels); got "
+            f"{loss!r}. If this is a class, pass an instance of it."
+        )
+    check_keys("objective_params", given, (), "a loss object")
+    return Objective(getattr(loss, "__name__", type(loss).__name__), {}, copy.deepcopy(loss))
+
+
+def _from_goal(problem: Problem) -> dict[str, Any]:
+    """Return the loss settings that follow the estimator's operating point or k."""
+    goal: Target | TopK = problem.goal
+    return {"k": goal.k} if isinstance(goal, TopK) else {goal.kind: goal.rate}
+
+
+def _common_settings(problem: Problem, method: _Method) -> dict[str, Any]:
+    common: dict[str, Any] = {} if method.loss is None else {"cross_entropy": 0.0}
+    if isinstance(problem.goal, TopK):
+        return {**common, "logit_adjustment": 0.0}
+    return {**common, "positive_share": None}
+
+
+def _check_common(params: dict[str, Any]) -> None:
+    for name in ("cross_entropy", "logit_adjustment"):
+        check_number(name, params.get(name, 0.0), at_least=0)
+    if params.get("positive_share") is not None:
+        check_number("positive_share", params["positive_share"], above=0, below=1)
+
+
+def _base_loss(kind: Any, given: Any, counts: np.ndarray) -> nn.Module:
+    settings = check_dict("base_params", given)
+    known = set(inspect.signature(losses.BinaryLoss).parameters) - set(_SUPPLIED)
+    check_keys("base_params", settings, known, "a base loss")
+    return losses.BinaryLoss(check_choice("base", kind, _BASE_LOSSES), counts, **settings)
+
+
+def _carry(params: dict[str, Any]) -> Carry | None:
+    if check_flag("carry", params.get("carry", False)):
+        return Carry(CarriedThresholdRow, positives=False, size=1)
+    size = check_integer("buffer_size", params.get("buffer_size", 0), 0)
+    policy = check_choice(
+        "buffer_policy", params.get("buffer_policy", "max"), ("max", "fifo", "min")
+    )
+    if size == 0:
+        return None
+    return Carry(lambda rows: PositiveBuffer(len(rows), policy, rows=rows), True, size)

@@ -1,0 +1,145 @@
+"""The defaults: one rule for all data, which looks only at its size and kind."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sktop.losses._settings import check_choice, check_integer, check_number
+from sktop.modules.table import ACTIVATIONS
+from sktop.thresholds import Target
+from sktop.training.problem import Problem
+from sktop.training.settings import Settings, check_flag, check_keys
+
+# The built-in network is validated this often, unless validation would then dominate the time.
+_CHECK_STEPS = 25
+_PATIENCE_CHECKS = 8
+_MOST_MEMBERS = 6
+# Members are dropped to keep within these: rows in an epoch, and weights in the first layer.
+_MEMBER_ROWS = 1_000_000
+_MEMBER_WEIGHTS = 4_000_000
+_OWN_MODULE_PATIENCE = 10
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The numbers of a fit, with every default filled in.
+
+    Attributes
+    ----------
+    steps : int
+        Steps in an epoch.
+    check_every : int
+        Steps between validations. The end of an epoch always has one.
+    patience : int
+        Steps without progress that end a stage.
+    network : dict
+        The built-in network's settings, or nothing for the user's module.
+    """
+
+    n_members: int
+    batch_size: int
+    steps: int
+    max_epochs: int
+    check_every: int
+    patience: int
+    lr: float
+    weight_decay: float | None
+    network: dict[str, Any]
+
+
+def choose_recipe(settings: Settings, problem: Problem, n_training: int, n_valid: int) -> Recipe:
+    """Fill in the defaults for a member that trains and validates on so many rows."""
+    built_in = settings.module is None
+    batch_size = settings.batch_size
+    if batch_size is None:
+        batch_size = (
+            int(np.clip(2 ** round(math.log2(n_training / 8)), 64, 256)) if built_in else 128
+        )
+    batch_size = min(batch_size, n_training)
+    steps = math.ceil(n_training / batch_size)
+    stops = bool(settings.early_stopping) and n_valid > 0
+
+    if built_in:
+        network, lr, weight_decay = _network(settings, problem)
+        n_members = _n_members(problem, network)
+        n_checks = max(1, round(steps / max(_CHECK_STEPS, 2 * n_valid / batch_size)))
+        check_every = math.ceil(steps / n_checks)
+        patience = _PATIENCE_CHECKS * max(check_every, min(_CHECK_STEPS, 8 * steps))
+        max_epochs = max(math.ceil(10_000 / steps), 40) if stops else max(math.ceil(500 / steps), 3)
+    else:
+        network, lr, weight_decay, n_members = {}, 1e-3, None, 1
+        check_every, patience = steps, max(_OWN_MODULE_PATIENCE * steps, 100)
+        max_epochs = max(math.ceil(10_000 / steps), 200) if stops else 20
+    if settings.optimizer is not None:
+        lr, weight_decay = 1e-3, None
+    if not isinstance(settings.early_stopping, bool):
+        patience = settings.early_stopping * steps
+    return Recipe(
+        n_members=settings.n_members or n_members,
+        batch_size=batch_size,
+        steps=steps,
+        max_epochs=settings.max_epochs or max_epochs,
+        check_every=check_every,
+        patience=patience,
+        lr=settings.lr or lr,
+        weight_decay=weight_decay if settings.weight_decay is None else settings.weight_decay,
+        network=network,
+    )
+
+
+def _network(settings: Settings, problem: Problem) -> tuple[dict[str, Any], float, float]:
+    """Return the built-in network's settings, its learning rate and its weight decay."""
+    network: dict[str, Any] = {
+        "hidden_sizes": (64, 64),
+        "activation": "relu",
+        "dropout": 0.1,
+        "column_dropout": 0.1,
+        "n_bins": 16,
+        "supervised_bins": True,
+        "gates": True,
+        # This step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
+        "l1": 0.03 if settings.optimizer is None else 0.0,
+        "averaging": 0.98,
+    }
+    lr, weight_decay = 0.01, 0.2
+    if is_wide(problem):
+        network.update(hidden_sizes=(128,), activation="tanh", dropout=0.75, averaging=0.95)
+        lr = 0.03
+    elif not (isinstance(problem.goal, Target) and problem.is_binary):
+        network.update(hidden_sizes=(128,), dropout=0.3, averaging=0.95)
+    check_keys("module_params", settings.module_params, network, "the built-in network")
+    network.update(settings.module_params)
+    _check_network(network)
+    return network, lr, weight_decay
+
+
+def is_wide(problem: Problem) -> bool:
+    """Whether the data is like bags of words: sparse, with very many rarely filled columns."""
+    rows = problem.data.rows
+    return rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape)
+
+
+def _n_members(problem: Problem, network: dict[str, Any]) -> int:
+    rows = problem.data.rows
+    n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else rows.shape[1]
+    weights = n_inputs * (network["hidden_sizes"] or [problem.n_outputs])[0]
+    by_rows = max(_MEMBER_ROWS // len(problem.usable), 2)
+    return int(np.clip(min(by_rows, _MEMBER_WEIGHTS // weights), 1, _MOST_MEMBERS))
+
+
+def _check_network(network: dict[str, Any]) -> None:
+    sizes = network["hidden_sizes"]
+    if not isinstance(sizes, list | tuple):
+        raise ValueError(
+            f"hidden_sizes must be a tuple of widths, such as (64, 64); got {sizes!r}."
+        )
+    network["hidden_sizes"] = [check_integer("each of hidden_sizes", size) for size in sizes]
+    network["n_bins"] = check_integer("n_bins", network["n_bins"])
+    network["l1"] = check_number("l1", network["l1"], at_least=0)
+    check_choice("activation", network["activation"], ACTIVATIONS)
+    for name in ("dropout", "column_dropout", "averaging"):
+        network[name] = check_number(name, network[name], at_least=0, below=1)
+    for name in ("supervised_bins", "gates"):
+        network[name] = check_flag(name, network[name])
