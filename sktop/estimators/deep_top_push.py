@@ -1,0 +1,137 @@
+"""The classifier for few false alarms."""
+
+from collections.abc import Callable
+from os import PathLike
+from typing import Any
+
+from numpy.random import RandomState
+from sklearn.utils import Tags
+
+from sktop.data.labels import name_labels
+from sktop.estimators.inputs import Labels
+from sktop.estimators.thresholded import ThresholdedClassifier
+from sktop.thresholds import Target
+
+
+class DeepTopPushClassifier(ThresholdedClassifier):
+    """Catch as many positives as possible while false alarms stay under a limit.
+
+    A neural network is trained for the top of the ranking, and its threshold is set on rows that
+    had no part in training.
+
+    Parameters
+    ----------
+    fpr, tpr, top_fraction : float, optional
+        The operating point: the highest false positive rate, the lowest true positive rate, or
+        the highest share of rows flagged. Give at most one; with none, ``fpr=0.01``.
+    confidence : float, optional
+        The probability with which the rate holds on new rows. With None it holds on average.
+    pos_label : label, optional
+        The class to catch. By default 1 or True among the usual labels, else the rarer class.
+    objective : str or loss, default="auto"
+        "auto", "cross_entropy", a loss object, or a method of :doc:`/methods/accuracy_at_top`:
+        "deep_top_push", "pat_mat_np", "rec_at_k", "prec_at_rec", "top_push_k" or "tau_fpl".
+    objective_params : dict, optional
+        The objective's settings, also reached as ``objective__x``.
+    module : class, factory or torch.nn.Module, optional
+        Your own network, in place of the built-in one for tables. It gives one score a row.
+    module_params : dict, optional
+        Arguments of `module`, or settings of the built-in network, also reached as ``module__x``.
+    optimizer, optimizer_params, lr, weight_decay, batch_size, max_epochs, n_members : optional
+        How to train. None suits the data and the module: see :doc:`/parameters`.
+    early_stopping : bool or int, default=True
+        Whether to stop when validation stalls, and keep the best weights. An integer is the
+        patience in epochs.
+    validation_fraction : float, default=0.125
+        The share of the rows that each member is validated on.
+    callbacks, warm_start, device, random_state, verbose : optional
+        skorch callbacks; continuing a fit; where to train; the seed; a progress bar.
+    train_transform, eval_transform, num_workers : optional
+        How rows become your module's input: see :doc:`/own_module`.
+    mixed_precision, checkpoint, distributed : optional
+        For long fits: see :doc:`/scale`.
+
+    Attributes
+    ----------
+    threshold_ : float
+        Rows whose ``score_samples`` is above it are flagged.
+    operating_point_ : OperatingPointReport
+        The rates on the rows that set the threshold.
+    pos_label_ : label
+        The positive class.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    objective_, objective_params_ : str, dict
+        The objective that gave the weights, and its settings.
+    module_ : torch.nn.Module
+        The trained module, which alone serves prediction.
+    encoder_ : TableEncoder or None
+        The map from a raw table to the numeric batch that `module_` reads.
+    history_ : list of dict
+        One entry for each epoch.
+    net_ : skorch.NeuralNet or None
+        The net that trained it, for inspection. It is not saved.
+    n_features_in_, feature_names_in_ : int, ndarray
+        The columns seen in ``fit``, where X has any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sktop import DeepTopPushClassifier
+    >>> X, y = make_classification(2000, weights=[0.9], random_state=0)
+    >>> model = DeepTopPushClassifier(fpr=0.01, random_state=0).fit(X, y)
+    >>> model.operating_point_.fpr <= 0.01
+    True
+    """
+
+    __module__ = "sktop"  # the name in saved models, wherever this file moves
+    _default_target = Target("fpr", 0.01)
+
+    def __init__(
+        self,
+        *,
+        fpr: float | None = None,
+        tpr: float | None = None,
+        top_fraction: float | None = None,
+        confidence: float | None = None,
+        pos_label: Any = None,
+        objective: Any = "auto",
+        objective_params: dict[str, Any] | None = None,
+        module: Any = None,
+        module_params: dict[str, Any] | None = None,
+        optimizer: Any = None,
+        optimizer_params: dict[str, Any] | None = None,
+        lr: float | None = None,
+        weight_decay: float | None = None,
+        batch_size: int | None = None,
+        max_epochs: int | None = None,
+        early_stopping: bool | int = True,
+        validation_fraction: float = 0.125,
+        n_members: int | None = None,
+        callbacks: list[Any] | None = None,
+        warm_start: bool = False,
+        device: str = "cpu",
+        random_state: int | RandomState | None = None,
+        verbose: int = 0,
+        train_transform: Callable[[Any], Any] | None = None,
+        eval_transform: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        mixed_precision: bool = False,
+        checkpoint: str | PathLike[str] | None = None,
+        distributed: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _frame(self, goal: Target, labels: Labels) -> tuple[str, Target, int]:
+        if len(labels.classes) > 2:
+            raise ValueError(
+                f"Only binary classification is supported. y has {len(labels.classes)} classes, "
+                f"{name_labels(labels.classes)}. Pass y == the class to catch, or use "
+                "OneVsRestClassifier or TopKClassifier."
+            )
+        return "accuracy_at_top", goal, self._positive(labels)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

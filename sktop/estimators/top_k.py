@@ -1,0 +1,215 @@
+"""The classifier with several guesses."""
+
+import warnings
+from collections.abc import Callable
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.random import RandomState
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, from_numpy
+
+from sktop.estimators.inputs import Labels
+from sktop.estimators.neural import NeuralClassifier
+from sktop.losses import topk_marginals
+from sktop.losses._settings import check_choice, check_integer
+from sktop.metrics import macro_topk_scorer, topk_scorer
+from sktop.metrics.responses import best_columns
+from sktop.training.problem import TopK
+
+
+class TopKClassifier(NeuralClassifier):
+    """Have the right class among k guesses.
+
+    Parameters
+    ----------
+    k : int, default=5
+        The number of guesses.
+    average : {"micro", "macro"}, default="micro"
+        Whether every row counts the same, or every class.
+    objective : str or loss, default="auto"
+        "auto", "cross_entropy", a loss object, or a method of :doc:`/methods/top_k`: "smooth",
+        "noised_balanced", "noised_imbalanced", "hinge", "convex_hinge", "calibrated_hinge",
+        "focal", "ldam" or "logit_adjusted".
+    objective_params : dict, optional
+        The objective's settings, also reached as ``objective__x``.
+    module : class, factory or torch.nn.Module, optional
+        Your own network, in place of the built-in one for tables. Its output j is the
+        score of ``classes_[j]``.
+    module_params : dict, optional
+        Arguments of `module`, or settings of the built-in network, also reached as ``module__x``.
+    optimizer, optimizer_params, lr, weight_decay, batch_size, max_epochs, n_members : optional
+        How to train. None suits the data and the module: see :doc:`/parameters`.
+    early_stopping : bool or int, default=True
+        Whether to stop when validation stalls, and keep the best weights. An integer is the
+        patience in epochs.
+    validation_fraction : float, default=0.125
+        The share of the rows that each member is validated on.
+    callbacks, warm_start, device, random_state, verbose : optional
+        skorch callbacks; continuing a fit; where to train; the seed; a progress bar.
+    train_transform, eval_transform, num_workers : optional
+        How rows become your module's input: see :doc:`/own_module`.
+    mixed_precision, checkpoint, distributed : optional
+        For long fits: see :doc:`/scale`.
+
+    Attributes
+    ----------
+    k_ : int
+        The k that it was trained for: `k`, or 1 if there are no more classes than guesses.
+    temperature_ : float
+        What ``predict_proba`` divides the scores by; 1 without validation rows.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    objective_, objective_params_ : str, dict
+        The objective that gave the weights, and its settings.
+    module_ : torch.nn.Module
+        The trained module, which alone serves prediction.
+    encoder_ : TableEncoder or None
+        The map from a raw table to the numeric batch that `module_` reads.
+    history_ : list of dict
+        One entry for each epoch.
+    net_ : skorch.NeuralNet or None
+        The net that trained it, for inspection. It is not saved.
+    n_features_in_, feature_names_in_ : int, ndarray
+        The columns seen in ``fit``, where X has any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sktop import TopKClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> TopKClassifier(k=3, random_state=0).fit(X[:300], y[:300]).predict_topk(X[:2]).shape
+    (2, 3)
+    """
+
+    __module__ = "sktop"  # the name in saved models, wherever this file moves
+    k: int
+    average: str
+    k_: int
+    temperature_: float
+
+    def __init__(
+        self,
+        *,
+        k: int = 5,
+        average: str = "micro",
+        objective: Any = "auto",
+        objective_params: dict[str, Any] | None = None,
+        module: Any = None,
+        module_params: dict[str, Any] | None = None,
+        optimizer: Any = None,
+        optimizer_params: dict[str, Any] | None = None,
+        lr: float | None = None,
+        weight_decay: float | None = None,
+        batch_size: int | None = None,
+        max_epochs: int | None = None,
+        early_stopping: bool | int = True,
+        validation_fraction: float = 0.125,
+        n_members: int | None = None,
+        callbacks: list[Any] | None = None,
+        warm_start: bool = False,
+        device: str = "cpu",
+        random_state: int | RandomState | None = None,
+        verbose: int = 0,
+        train_transform: Callable[[Any], Any] | None = None,
+        eval_transform: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        mixed_precision: bool = False,
+        checkpoint: str | PathLike[str] | None = None,
+        distributed: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _check_goal(self) -> TopK:
+        average = check_choice("average", self.average, ("micro", "macro"))
+        return TopK(check_integer("k", self.k), average == "macro")
+
+    def _frame(self, goal: TopK, labels: Labels) -> tuple[str, TopK, int]:
+        if goal.k < len(labels.classes):
+            return "top_k", goal, 0
+        warnings.warn(
+            f"k={goal.k} guesses among {len(labels.classes)} classes are always right, so the "
+            "model is trained and scored with k=1. Pass a smaller k.",
+            UserWarning,
+            stacklevel=2,
+        )
+        return "top_k", TopK(1, goal.macro), 0
+
+    def predict_topk(self, X: Any, k: int | None = None) -> NDArray[Any]:
+        """Return each row's best labels, best first.
+
+        For a Pipeline, use the function :func:`sktop.predict_topk`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            As in ``fit``.
+        k : int, optional
+            The number of guesses; the estimator's `k` by default.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, min(k, n_classes))
+        """
+        guesses = check_integer("k", self.k if k is None else k)
+        columns = self._apply(X, lambda scores: from_numpy(best_columns(scores.numpy(), guesses)))
+        return self.classes_[columns.astype(np.intp)]
+
+    def _calibrated(self, scores: Tensor) -> Tensor:
+        return scores / self.temperature_
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return the softmax of the scores, at a temperature fitted on the validation rows.
+
+        With ``average="macro"``, the probabilities are those of equally common classes.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            As in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._apply(X, lambda scores: self._calibrated(scores).softmax(dim=1))
+
+    def topk_marginals(self, X: Any) -> NDArray[np.float64]:
+        """Return each class's probability of being among the ``k_`` guesses.
+
+        A set of guesses is as likely as the product of its ``predict_proba`` values. To combine
+        several crops of an image, average their marginals.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            As in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Each row sums to ``k_``.
+        """
+        return self._apply(X, lambda scores: topk_marginals(self._calibrated(scores), self.k_))
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the top-k accuracy, averaged as `average` says.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            As in ``fit``.
+        y : array-like of shape (n_samples,)
+            True labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            Row weights.
+
+        Returns
+        -------
+        float
+        """
+        check_is_fitted(self)
+        scorer = (macro_topk_scorer if self._fitted.macro else topk_scorer)(self.k_)
+        return scorer(self, X, y, sample_weight=sample_weight)
