@@ -6,6 +6,8 @@ lists, dicts and numpy arrays). ``docs/saving.md`` describes every key.
 
 from typing import Any
 
+from sktop.data.labels import to_numpy
+
 FORMAT_VERSION = 1
 _VERSION_KEY = "sktop_format"
 
@@ -32,3 +34,23 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
             f"up to {FORMAT_VERSION}. Upgrade sktop to load it."
         )
     return {key: value for key, value in state.items() if key != _VERSION_KEY}
+
+
+class StoredTensor:
+    """A tensor of the user's module, as saved: on no device, and in a form that skops can write.
+
+    Its name and attributes are part of the format. A deep copy of it is the tensor again, so one
+    deep copy of a saved module restores every reference to it, tied weights included.
+    """
+
+    def __init__(self, tensor: Any) -> None:
+        self.dtype = str(tensor.dtype).removeprefix("torch.")
+        self.array = to_numpy(tensor)
+        self.is_parameter = type(tensor).__name__ == "Parameter"
+        self.requires_grad = tensor.requires_grad
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        import torch  # only here: OperatingPointClassifier uses this file without torch
+
+        tensor = torch.from_numpy(self.array.copy(order="K")).to(getattr(torch, self.dtype))
+        return torch.nn.Parameter(tensor, self.requires_grad) if self.is_parameter else tensor

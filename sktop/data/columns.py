@@ -57,7 +57,7 @@ class TableEncoder:
         check_table_shape(rows.shape)
         categories: list[list[str] | None] = [None] * rows.shape[1]
         if not _is_numeric(rows):
-            for j, (name, column) in enumerate(_read_columns(rows)):
+            for j, (name, column, is_category) in enumerate(_read_columns(rows)):
                 if column.dtype != object:
                     continue
                 if numbers_only:
@@ -66,7 +66,7 @@ class TableEncoder:
                         "numbers. Encode it in a Pipeline, pass train_transform and "
                         "eval_transform, or use the built-in network (module=None)."
                     )
-                categories[j] = _frequent_categories(name, column[used])
+                categories[j] = _frequent_categories(name, column[used], is_category)
         return cls(column_names(rows), categories, allow_nan=not numbers_only)
 
     def transform(self, X: Any) -> NDArray[np.float64]:
@@ -90,7 +90,7 @@ class TableEncoder:
         check_columns(rows, self.names, len(self.categories), "the estimator")
         if not _is_numeric(rows) or any(known is not None for known in self.categories):
             matrix = np.empty(rows.shape)
-            for j, (name, column) in enumerate(_read_columns(rows)):
+            for j, (name, column, _) in enumerate(_read_columns(rows)):
                 matrix[:, j] = _encode_column(name, column, self.categories[j])
             rows = Rows(matrix)
         check_numbers(rows, self.names, allow_nan=self.allow_nan)
@@ -143,22 +143,24 @@ def _is_numeric(rows: Rows) -> bool:
     return not rows.is_frame and rows.data.dtype.kind in "biufc"
 
 
-def _read_columns(rows: Rows) -> Iterator[tuple[Any, Column]]:
+def _read_columns(rows: Rows) -> Iterator[tuple[Any, Column, bool]]:
+    """Yield each column's name, its values, and whether its dtype is categorical."""
     if rows.is_sparse:
         raise TypeError("X is sparse, but the model was fitted on text columns. Pass such a table.")
     if not rows.is_frame:
         for j in range(rows.shape[1]):
-            yield j, _read_values(j, rows.data[:, j], is_category=False)
+            yield j, _read_values(j, rows.data[:, j], is_category=False), False
         return
     for series in nw.from_native(rows.data, eager_only=True).iter_columns():
         name, dtype = series.name, series.dtype
         if dtype.is_temporal():
             raise _date_error(name)
         if (dtype.is_numeric() and not dtype.is_decimal()) or dtype == nw.Boolean:
-            yield name, np.asarray(series.cast(nw.Float64).to_numpy(), dtype=np.float64)
+            yield name, np.asarray(series.cast(nw.Float64).to_numpy(), dtype=np.float64), False
         else:
             values = np.fromiter(series.to_list(), dtype=object, count=len(series))
-            yield name, _read_values(name, values, is_category=dtype in (nw.Categorical, nw.Enum))
+            is_category = dtype in (nw.Categorical, nw.Enum)
+            yield name, _read_values(name, values, is_category=is_category), is_category
 
 
 def _read_values(name: Any, values: NDArray[Any], *, is_category: bool) -> Column:
@@ -205,17 +207,17 @@ def _date_error(name: Any) -> ValueError:
     )
 
 
-def _frequent_categories(name: Any, column: Column) -> list[str]:
+def _frequent_categories(name: Any, column: Column, is_category: bool) -> list[str]:
     counts = Counter(column.tolist())
     counts.pop(None, None)
     n_present = counts.total()
     commonest = counts.most_common(1000)
     numbers = [text for text, _ in commonest if _NUMBER_AS_TEXT.fullmatch(text)]
-    if numbers and len(numbers) >= 0.75 * len(commonest):
+    if numbers and not is_category and len(numbers) >= 0.75 * len(commonest):
         warnings.warn(
             f"Column {name!r} holds numbers written as text, such as {numbers[0]!r}. They are "
-            "treated as categories, without their order. Convert the column to numbers, unless "
-            "they are codes.",
+            "treated as categories, without their order. Convert the column to numbers, or to "
+            "a categorical dtype if they are codes.",
             UserWarning,
             stacklevel=2,
         )

@@ -74,8 +74,8 @@ def _parts(value: Any) -> Any:
     if inspect.iscode(value):
         return value.co_code, value.co_consts, value.co_names
     if hasattr(value, "state_dict") and hasattr(value, "named_parameters"):
-        trained = [parameter.requires_grad for parameter in value.parameters()]
-        return repr(value), value.state_dict(), trained
+        # Not the weights: a script that restarts draws new ones, which its checkpoint replaces.
+        return repr(value), [(list(x.shape), x.requires_grad) for x in value.parameters()]
     if hasattr(value, "__fspath__"):
         return (value.__fspath__(),)
     if hasattr(value, "__dict__"):

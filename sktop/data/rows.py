@@ -73,7 +73,7 @@ def as_rows(X: Any) -> Rows:
     elif isinstance(X, list | tuple):
         data = _from_list(X)
     elif np.ma.isMaskedArray(X):
-        data = X.astype(np.float64).filled(np.nan)
+        data = np.ma.filled(X.astype(np.float64), np.nan)
     elif getattr(X, "is_sparse", False) or getattr(X, "is_sparse_csr", False):
         raise TypeError("X is a sparse torch tensor. Pass a scipy sparse matrix, or X.to_dense().")
     else:

@@ -27,6 +27,8 @@ class Fitted:
         Rows that the user's module scores at once.
     seed, split : int, str
         The seed and a digest of the rows, with which a warm start holds the same rows out.
+    blueprint : str
+        A digest of `module` and `module_params`, which a warm start must not change.
     k, temperature, macro
         Those of a top-k model, or None.
     threshold, operating_point
@@ -43,6 +45,7 @@ class Fitted:
     batch_size: int
     seed: int
     split: str
+    blueprint: str
     history: list[dict[str, Any]]
     objective: str
     objective_params: dict[str, Any]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from sktop.data.fingerprint import fingerprint
 from sktop.data.numbers import warn_if_float32_merges
 from sktop.data.rows import Indices, Rows
 from sktop.estimators.continuation import data_identity, settings_identity, split_identity
@@ -16,7 +17,6 @@ from sktop.estimators.inputs import Labels, Layout, read_labels, read_rows, read
 from sktop.metrics.report import build_report
 from sktop.modules.decision import positive_score
 from sktop.modules.ensemble import input_dtype
-from sktop.modules.table import TableModel
 from sktop.thresholds import Target, draw_holdout, find_threshold
 from sktop.training.build import cannot_continue
 from sktop.training.checkpoint import Checkpoint
@@ -42,6 +42,7 @@ class Fit:
         self.owner, self.params, self.settings, self.earlier = owner, params, settings, earlier
         self.ranks = Ranks(settings.distributed, settings.device)
         self.built_in = settings.module is None
+        self.blueprint = fingerprint(settings.module, settings.module_params)
         self.transformed = settings.eval_transform is not None
 
     def run(
@@ -68,7 +69,9 @@ class Fit:
         if settings.warm_start or settings.checkpoint is not None or self.ranks.size > 1:
             data = data_identity(raw, labels, raw_val, codes_val)
             identity = {"estimator": self.owner, **data, **settings_identity(self.params)}
-            self.ranks.require_same(data, "data")
+            # Ranks may log differently, and the first one's seed serves all.
+            shared = {k: x for k, x in identity.items() if k not in ("callbacks", "random_state")}
+            self.ranks.require_same({**shared, "max_epochs": settings.max_epochs})
         checkpoint = saved = None
         if settings.checkpoint is not None:
             checkpoint = Checkpoint(settings.checkpoint, identity, self.ranks)
@@ -120,6 +123,7 @@ class Fit:
             batch_size=trained.batch_size,
             seed=seed,
             split=split,
+            blueprint=self.blueprint,
             history=trained.history,
             objective=trained.objective.name,
             objective_params=trained.objective.params,
@@ -141,8 +145,8 @@ class Fit:
             )
 
     def _check_continuation(self, earlier: Fitted, labels: Labels, positive: int) -> None:
-        if isinstance(earlier.module, TableModel) != self.built_in:
-            raise cannot_continue("module")
+        if earlier.blueprint != self.blueprint:
+            raise cannot_continue("module or module_params")
         if earlier.classes.tolist() != labels.classes.tolist():
             raise cannot_continue("the set of classes")
         if earlier.positive != positive:

@@ -32,7 +32,7 @@ def read_labels(y: Any, sample_weight: Any, n_rows: int) -> Labels:
     classes, codes = encode_labels(y)
     _check_length(n_rows, len(codes), "X", "y")
     weights = check_weights(sample_weight, n_rows)
-    active = np.arange(n_rows, dtype=np.int32 if n_rows < 2**31 else np.int64)
+    active: Indices = np.arange(n_rows, dtype="int32" if n_rows < 2**31 else "int64")
     if weights is not None:
         active = active[weights > 0]
         present = np.bincount(codes[active], minlength=len(classes)) > 0

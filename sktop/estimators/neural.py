@@ -17,7 +17,7 @@ from sktop.data.rows import Indices
 from sktop.estimators.fitted import Fitted
 from sktop.estimators.fitting import Fit
 from sktop.estimators.inputs import Labels, read_rows
-from sktop.estimators.saving import dump_fitted, load_fitted, on_cpu
+from sktop.estimators.saving import dump_fitted, load_fitted, pack, unpack
 from sktop.modules.decision import DecisionModule, decide
 from sktop.persistence import stamp, upgrade
 from sktop.thresholds import Target
@@ -40,7 +40,7 @@ class NeuralClassifier(ClassifierMixin, BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the constructor's arguments as they are."""
-        vars(self).update({name: x for name, x in arguments.items() if name != "self"})
+        self.__dict__.update({name: x for name, x in arguments.items() if name != "self"})
 
     def _check_goal(self) -> Target | TopK:
         """Check the subclass's own parameters, and return what they ask for."""
@@ -205,9 +205,8 @@ class NeuralClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        params = {name: on_cpu(value) for name, value in self._unfitted_state().items()}
-        fitted = dump_fitted(self._fitted, vars(self)) if hasattr(self, "_fitted") else None
-        return stamp({"params": params, "fitted": fitted})
+        fitted = dump_fitted(self._fitted, self.__dict__) if hasattr(self, "_fitted") else None
+        return stamp({"params": pack(self._unfitted_state()), "fitted": fitted})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = upgrade(state)
@@ -215,6 +214,6 @@ class NeuralClassifier(ClassifierMixin, BaseEstimator):
         for name, parameter in inspect.signature(type(self)).parameters.items():
             if parameter.default is not parameter.empty:
                 setattr(self, name, parameter.default)
-        vars(self).update(state["params"])
+        self.__dict__.update(unpack(state["params"]))
         if state["fitted"] is not None:
             self._adopt(load_fitted(state["fitted"]))

@@ -19,6 +19,7 @@ from sktop.metrics import OperatingPointReport
 from sktop.modules.encoding import Encoding
 from sktop.modules.ensemble import joined, members_of
 from sktop.modules.table import TableModel, TableNetwork
+from sktop.persistence import StoredTensor
 
 _PLAIN = (
     "n_outputs",
@@ -26,6 +27,7 @@ _PLAIN = (
     "batch_size",
     "seed",
     "split",
+    "blueprint",
     "history",
     "objective",
     "objective_params",
@@ -46,12 +48,31 @@ _ENCODING = (
 )
 
 
-def on_cpu(value: Any) -> Any:
-    """Return a module that is on an accelerator as a copy on the CPU, and all else as it is."""
+def pack(value: Any) -> Any:
+    """Return a value with the tensors of any module in it as arrays, and all else as it is."""
+    if type(value) is dict:
+        return {key: pack(part) for key, part in value.items()}
     if not isinstance(value, nn.Module):
         return value
-    tensors = chain(value.parameters(), value.buffers())
-    return copy.deepcopy(value).cpu() if any(not x.is_cpu for x in tensors) else value
+    attributes = (x for part in value.modules() for x in vars(part).values())
+    tensors = [x for x in chain(value.parameters(), value.buffers(), attributes) if _is_plain(x)]
+    try:
+        return copy.deepcopy(value, {id(tensor): StoredTensor(tensor) for tensor in tensors})
+    except (AttributeError, TypeError):  # the module computes with its tensors when it is copied
+        return copy.deepcopy(value).cpu()
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) not in (torch.Tensor, nn.Parameter):
+        return False
+    return value.layout == torch.strided and not (value.is_quantized or value.is_meta)
+
+
+def unpack(value: Any) -> Any:
+    """Undo `pack`. Modules come back on the CPU."""
+    if type(value) is dict:
+        return {key: unpack(part) for key, part in value.items()}
+    return copy.deepcopy(value) if isinstance(value, nn.Module) else value
 
 
 def dump_fitted(fitted: Fitted, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -68,7 +89,7 @@ def dump_fitted(fitted: Fitted, attributes: dict[str, Any]) -> dict[str, Any]:
         "threshold": attributes.get("threshold_"),
         "operating_point": None if report is None else report.to_dict(),
         "network": _dump_network(module) if is_built_in else None,
-        "members": None if is_built_in else [on_cpu(member) for member in members_of(module)],
+        "members": None if is_built_in else [pack(member) for member in members_of(module)],
     }
 
 
@@ -81,11 +102,15 @@ def load_fitted(state: dict[str, Any]) -> Fitted:
         state["operating_point"],
     )
     encoder = None if categories is None else TableEncoder(names, categories, is_built_in)
+    if is_built_in:
+        module: nn.Module = _load_network(state["network"])
+    else:
+        module = joined([unpack(member) for member in state["members"]]).eval()
     return Fitted(
         **{key: state[key] for key in _PLAIN},
         classes=np.array(state["classes"], dtype=state["classes_dtype"]),
         layout=Layout(state["n_features"], names, encoder),
-        module=_load_network(state["network"]) if is_built_in else joined(state["members"]),
+        module=module,
         threshold=state["threshold"],
         operating_point=None if report is None else OperatingPointReport.from_dict(report),
     )

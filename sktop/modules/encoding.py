@@ -54,9 +54,10 @@ class Encoding(nn.Module):
             dtype = torch.int64 if name.endswith("columns") else torch.float64
             self.register_buffer(name, torch.tensor(np.asarray(array), dtype=dtype))
         # A sparse batch is made dense in these columns alone.
-        self._narrow = np.unique(np.concatenate([self.ramp_columns, self.flag_columns]))
-        self._narrow_ramps = torch.from_numpy(np.searchsorted(self._narrow, self.ramp_columns))
-        self._narrow_flags = torch.from_numpy(np.searchsorted(self._narrow, self.flag_columns))
+        ramps, flags = self.ramp_columns.numpy(), self.flag_columns.numpy()
+        self._narrow = np.union1d(ramps, flags)
+        self._narrow_ramps = torch.from_numpy(np.searchsorted(self._narrow, ramps))
+        self._narrow_flags = torch.from_numpy(np.searchsorted(self._narrow, flags))
         wide = self.wide_columns.numpy()
         self._wide_position = np.full(wide.max(initial=-1) + 2, -1, dtype=np.int32)
         self._wide_position[wide] = np.arange(len(wide))

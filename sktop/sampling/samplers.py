@@ -22,7 +22,9 @@ def _draw(
     ends = np.cumsum(weights[rows])
     ends *= size / ends[-1]
     ends[-1] = size
-    counts = np.diff(np.minimum(ends + rng.random(), size).astype(np.int64), prepend=0)
+    counts: NDArray[Any] = np.diff(
+        np.minimum(ends + rng.random(), size).astype(np.int64), prepend=0
+    )
     return rng.permutation(np.repeat(rows, counts))
 
 

@@ -31,10 +31,8 @@ def build_table_network(
         raise ValueError("An objective on cosines needs a hidden layer. Add one to hidden_sizes.")
     if isinstance(earlier, TableModel):
         encoding, plain = earlier.encoding, earlier.network
-        wanted = {key: options[key] for key in ("hidden_sizes", "activation")} | {"cosine": cosine}
-        for key, value in wanted.items():
-            if plain.architecture[key] != value:
-                raise cannot_continue(f"the network's {key}")
+        if plain.cosine != cosine:
+            raise cannot_continue("whether the objective works on cosines")
     else:
         encoding = learn_encoding(
             problem.data.rows,

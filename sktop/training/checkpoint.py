@@ -60,7 +60,7 @@ class Checkpoint:
         """Replace the file in one step, so that a kill leaves the old one or the new one."""
         if self.ranks.rank != 0:
             return
-        partial = self.path.with_name(f"{self.path.name}.{os.getpid()}.partial")
+        partial = self.path.with_name(f"{self.path.name}.partial")
         try:
             with partial.open("wb") as file:
                 torch.save({"identity": self.identity, "seed": seed, "state": state}, file)

@@ -39,7 +39,7 @@ class Net(ClassifierMixin, NeuralNet):
         """Whether any callback may want to hear of single batches, which costs time."""
         return bool(self.callbacks)
 
-    def train_step(  # type: ignore[override]
+    def train_step(
         self, batch: Batch, *, forward: Forward, criterion: Criterion, batches: Batches
     ) -> tuple[Tensor, Tensor]:
         """Take one step of the optimizer, and return the detached loss and scores."""

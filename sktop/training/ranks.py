@@ -76,10 +76,12 @@ class Ranks:
             for buffer in module.buffers():
                 dist.broadcast(buffer, src=0)
 
-    def require_same(self, value: Any, what: str) -> None:
-        """Raise on every rank unless all hold the same value."""
-        if any(other != value for other in self.everyone(value)):
+    def require_same(self, values: dict[str, Any]) -> None:
+        """Raise on every rank unless all hold the same values."""
+        everyones = self.everyone(values)
+        differing = [key for key, x in values.items() if any(own[key] != x for own in everyones)]
+        if differing:
             raise ValueError(
-                f"The ranks of this distributed fit have different {what}. Give every rank the "
-                "whole data and the same parameters: the fit divides each batch itself."
+                f"The ranks of this distributed fit have different {', '.join(differing)}. Give "
+                "every rank the whole data and the same parameters: the fit divides each batch."
             )

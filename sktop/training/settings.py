@@ -160,7 +160,10 @@ def _check_callbacks(callbacks: object) -> list[Any]:
 
 
 def _check_device(name: object, distributed: bool) -> torch.device:
-    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    available: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+    }
     if name == "auto":
         name = next((kind for kind, is_there in available.items() if is_there()), "cpu")
     try:

@@ -18,7 +18,8 @@ def fit_temperature(validator: Validator, scorer: MemberScores) -> float:
     positions = np.unique(np.linspace(0, n_rows - 1, min(wanted, n_rows)).astype(int))
     rows = validator.indices[:, positions]
     real = positions < np.array(validator.sizes)[:, None]
-    scores = torch.cat([part for part, _ in validator.batches(scorer, rows)], dim=1)[real].double()
+    scores = torch.cat([part for part, _ in validator.batches(scorer, rows)], dim=1)
+    scores = scores[torch.from_numpy(real)].double()
     codes = validator.data.codes[rows[real]].astype(np.int64)
     weights = validator.measure.weights(codes, validator.data.weights_of(rows[real]))
     # One imagined mistake keeps a perfect validation from driving the temperature to zero.

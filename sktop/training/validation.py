@@ -66,8 +66,8 @@ class Validator:
         parts, finite = [], True
         for scores, rows in self.batches(scorer, share):
             finite &= bool(scores.isfinite().all())
-            codes = torch.from_numpy(self.data.codes[rows].astype(np.int64))
-            parts.append(self.measure.summarize(scores, codes).numpy())
+            labels = torch.from_numpy(self.data.codes[rows].astype(np.int64))
+            parts.append(self.measure.summarize(scores, labels).numpy())
         gathered = self.ranks.everyone((parts, finite))
         if not all(finite for _, finite in gathered):
             raise divergence("the validation scores are not finite")

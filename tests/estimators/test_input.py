@@ -1,0 +1,230 @@
+"""Data as users have it."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.metrics import roc_auc_score
+from skorch.callbacks import EarlyStopping, LRScheduler
+
+from sktop import TopKClassifier
+from sktop.losses import ALMLoss
+from tests.support import ESTIMATORS, MLP, binary, linear, multiclass, quick, table
+
+
+def scores_of(X, y, **params):
+    return quick(**params).fit(X, y).score_samples(X)
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_a_raw_table_is_learned(cls):
+    model = quick(cls, max_epochs=15).fit(*table())
+    X, y = table(seed=1)
+    assert roc_auc_score(y == "ok", model.decision_function(X)) > 0.97
+    assert model.feature_names_in_.tolist() == ["amount", "channel", "new"]
+    assert np.isfinite(model.decision_function(X.assign(channel="pigeon", new=None))).all()
+
+
+def test_frames_and_lists_give_one_model():
+    X, y = table()
+    expected = scores_of(X, y)
+    for other in (
+        pl.from_pandas(X),
+        X.convert_dtypes(dtype_backend="pyarrow"),
+        X.to_numpy().tolist(),
+    ):
+        np.testing.assert_array_equal(scores_of(other, pd.Categorical(y)), expected)
+
+
+DTYPES = ["float16", "float32", ">f8", "int8", "uint64", "bool", "object"]
+CONTAINERS = [np.ndarray.tolist, torch.tensor, np.asfortranarray, pd.DataFrame]
+
+
+@pytest.mark.parametrize("module", [{}, {"module": MLP}], ids=["built-in", "own"])
+def test_dtypes_and_containers_give_one_model(module):
+    X, y = binary()
+    X = (X > 1).astype(np.float64)
+    expected = scores_of(X, y, **module)
+    for other in [*map(X.astype, DTYPES), *(make(X) for make in CONTAINERS)]:
+        np.testing.assert_allclose(scores_of(other, y, **module), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("module", [{}, {"module": MLP}], ids=["built-in", "own"])
+def test_sparse_formats_give_one_model(module):
+    X, y = binary(100, shift=3)
+    X[X < 1] = 0
+    model = quick(**module).fit(sparse.csr_matrix(X), y)
+    expected = model.score_samples(X)
+    for form in ("csr", "csc", "coo", "lil", "dok", "bsr", "dia"):
+        np.testing.assert_allclose(
+            scores_of(sparse.csr_array(X).asformat(form), y, **module), expected
+        )
+
+
+def test_a_sparse_matrix_too_large_to_be_dense_is_learned():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=3000)
+    columns = np.column_stack(
+        [y * 1000 + rng.integers(20, size=3000), rng.integers(2**24, size=3000)]
+    )
+    X = sparse.csr_array(
+        (np.ones(6000), columns.ravel(), np.arange(0, 6001, 2)), shape=(3000, 2**24)
+    )
+    assert quick(TopKClassifier, max_epochs=3).fit(X, y).score(X, y) > 0.95
+
+
+def test_scale_offset_outliers_and_constant_columns_do_no_harm():
+    X, y = binary(1000)
+    X_new, y_new = binary(1000, seed=1)
+
+    def spoil(rows):
+        rows = np.column_stack([np.exp(6 * rows[:, 0]), rows[:, 1:] * [1e-12, 1e12, 1], 0 * rows])
+        rows[::100, 3] = 1e30
+        return rows
+
+    clean = roc_auc_score(y_new, quick().fit(X, y).score_samples(X_new))
+    assert roc_auc_score(y_new, quick().fit(spoil(X), y).score_samples(spoil(X_new))) > clean - 0.02
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_large_values_with_small_differences_keep_their_order(dtype):
+    offsets = np.random.default_rng(0).integers(30, size=600)
+    X, y = (1_700_000_000 + offsets).astype(dtype)[:, None], offsets > 20
+    assert roc_auc_score(y, scores_of(X, y)) > 0.99
+    with pytest.warns(UserWarning, match="Column 0 has large values with small differences"):
+        quick(module=MLP).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda X: X.rename(columns={"new": "fresh"}), "unseen at fit time:\n- fresh"),
+        (lambda X: X.drop(columns="channel"), "now missing:\n- channel"),
+        (lambda X: X[["amount", "new", "channel"]], "'new' stands where 'channel' stood"),
+        (lambda X: X.assign(amount=np.inf), "'amount' of X contains infinity"),
+        (lambda X: X.assign(amount=-1e39), r"'amount' of X contains -1e\+39"),
+        (lambda X: X.assign(amount=pd.Timestamp("2024-01-01")), "'amount' holds dates"),
+    ],
+)
+def test_bad_columns_are_named(change, message):
+    X, y = table()
+    with pytest.raises(ValueError, match=message):
+        quick(max_epochs=1).fit(X, y).predict(change(X))
+
+
+def test_the_users_module_is_spared_text_and_missing_values():
+    X, y = table()
+    with pytest.raises(ValueError, match="'channel' holds text"):
+        quick(module=MLP).fit(X, y)
+    with pytest.raises(ValueError, match="'amount' of X contains NaN"):
+        quick(module=MLP).fit(X[["new", "amount"]], y)
+    with pytest.raises(ValueError, match="Column 2 of X contains infinity"):
+        quick().fit(sparse.csr_array([[0, 0, np.inf], [1, 0, 0]]), [0, 1])
+
+
+def test_bad_labels_are_named():
+    X, y = table()
+    with pytest.raises(ValueError, match="pos_label='Fraud' is not among"):
+        quick(pos_label="Fraud").fit(X, y)
+    with pytest.raises(ValueError, match="the first in row 3"):
+        quick().fit(X, [*y[:3], None, *y[4:]])
+    with pytest.raises(ValueError, match=r"y_val has labels that y lacks: \['odd'\]"):
+        quick().fit(X, y, X_val=X[:3], y_val=["ok", "fraud", "odd"])
+    with pytest.raises(ValueError, match="both positive and negative"):
+        quick().fit(X, y, X_val=X[:2], y_val=["ok", "ok"])
+    with pytest.raises(ValueError, match="go together"):
+        quick().fit(X, y, X_val=X)
+    with pytest.warns(UserWarning, match="differ only in case or spaces"):
+        quick(TopKClassifier).fit(X, ["OK ", *y[1:]])
+
+
+def test_a_class_with_one_row_is_trained_on():
+    X, y = multiclass(200, 3)
+    X[0], y[0] = -9, 3
+    model = quick(TopKClassifier, average="macro", max_epochs=40).fit(X, y)
+    assert 3 in model.predict_topk(X[:1], k=2)
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_zero_weight_is_the_same_as_removing_the_row(cls, weighted):
+    X, y = table()
+    weights = np.random.default_rng(0).uniform(1, 2, len(y)) if weighted else np.full(len(y), 3.0)
+    kept = np.arange(len(y)) % 4 > 0
+    X.loc[~kept, "channel"], y[0] = "junk", "junk"
+    zeroed = quick(cls).fit(X, y, sample_weight=weights * kept)
+    removed = quick(cls).fit(X[kept], y[kept], sample_weight=weights[kept] if weighted else None)
+    np.testing.assert_allclose(zeroed.decision_function(X), removed.decision_function(X), atol=1e-9)
+
+
+def test_weights_move_the_threshold_and_the_validation_measure():
+    X, y = binary(6000)
+    weights = np.where((y == 0) & (X[:, 0] > 0.5), 10.0, 1.0)
+    params = {"module": linear(), "lr": 1e-9, "max_epochs": 1}
+    params["module"].weight.data = torch.tensor([[1.0, 0, 0, 0]])
+    plain, weighted = quick(**params).fit(X, y), quick(**params).fit(X, y, weights)
+    assert np.average(weighted.predict(X)[y == 0], weights=weights[y == 0]) == pytest.approx(
+        0.1, abs=0.04
+    )
+    assert weighted.threshold_ > plain.threshold_ + 0.3
+    assert weighted.history_[0]["valid_score"] < plain.history_[0]["valid_score"] - 0.05
+    with pytest.raises(ValueError, match="confidence needs equal sample weights"):
+        quick(confidence=0.9).fit(X, y, weights)
+
+
+def test_the_callers_objects_are_left_alone():
+    X, y = binary()
+    X, weights = X.astype(np.float32), np.linspace(1, 2, len(y))
+    for array in (X, y, weights):
+        array.setflags(write=False)
+    module, loss = MLP(4, 1), ALMLoss(len(y))
+    callbacks = [LRScheduler("StepLR", step_size=1), ("stop", EarlyStopping())]
+    options = {"param_groups": [("head.*", {"lr": 0.1})]}
+    before = copy.deepcopy(
+        (module.state_dict(), [vars(callbacks[0]), vars(callbacks[1][1])], options)
+    )
+    quick(
+        module=module,
+        objective=loss,
+        callbacks=callbacks,
+        optimizer_params=options,
+        eval_transform=lambda rows: torch.from_numpy(rows).mul_(2),
+    ).fit(X, y, weights)
+    torch.testing.assert_close(module.state_dict(), before[0], rtol=0, atol=0)
+    assert module.training
+    assert not loss.multipliers.any()
+    assert ([vars(callbacks[0]), vars(callbacks[1][1])], options) == before[1:]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=120)
+@given(
+    cls=st.sampled_from(ESTIMATORS),
+    sizes=st.tuples(st.integers(1, 30), st.integers(1, 30)),
+    n_columns=st.integers(1, 5),
+    dtype=st.sampled_from(DTYPES),
+    labels=st.sampled_from([(0, 1), (1, -1), (5, 7), (True, False), ("b", "a"), (2.0, 0.0)]),
+    weights=st.sampled_from([None, (1, 1), (1e-8, 1e8), (1, 0, 3)]),
+    n_members=st.integers(1, 3),
+    own=st.booleans(),
+)
+def test_any_small_input_gives_consistent_outputs(
+    cls, sizes, n_columns, dtype, labels, weights, n_members, own
+):
+    y = np.repeat(labels, sizes)
+    X = np.random.default_rng(sizes).integers(4, size=(len(y), n_columns)).astype(dtype)
+    if weights is not None:
+        weights = np.concatenate([np.resize(weights, size) for size in sizes])
+    model = quick(cls, max_epochs=2, n_members=n_members, **({"module": MLP} if own else {}))
+    values = model.fit(X, y, weights).decision_function(X)
+    assert values.shape == y.shape
+    assert np.isfinite(values).all()
+    assert model.classes_.tolist() == sorted(labels)
+    assert (model.predict(X) == model.classes_[(values > 0).astype(int)]).all()
+    np.testing.assert_allclose(model.decision_function(X[-1:]), values[-1:], atol=1e-5)

@@ -1,0 +1,94 @@
+"""Early stopping, the history, the progress bar and skorch's callbacks."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+from skorch.callbacks import (
+    Callback,
+    Checkpoint,
+    EarlyStopping,
+    EpochScoring,
+    GradientNormClipping,
+    LRScheduler,
+)
+
+from sktop import TopKClassifier
+from tests.support import MLP, binary, linear, multiclass, quick
+
+
+def test_early_stopping_restores_the_best_weights():
+    (X, y), (X_val, y_val) = binary(200, 30), binary(400, 30, seed=1)
+    params = {"module": MLP, "lr": 0.05, "objective": "cross_entropy"}
+    model = quick(max_epochs=200, early_stopping=4, **params).fit(X, y, X_val=X_val, y_val=y_val)
+    best = max(model.history_, key=lambda row: row["valid_score"])["epoch"]
+    assert best < len(model.history_) <= best + 4
+    shorter = quick(max_epochs=best, early_stopping=False, **params).fit(
+        X, y, X_val=X_val, y_val=y_val
+    )
+    np.testing.assert_array_equal(model.score_samples(X), shorter.score_samples(X))
+
+
+def test_the_history_tracks_the_thresholds():
+    model = quick(module=MLP, objective="deep_top_push", max_epochs=3).fit(*binary())
+    assert [row["epoch"] for row in model.history_] == [1, 2, 3]
+    keys = {"train_loss", "valid_score", "threshold", "batch_threshold", "best"}
+    assert all(keys <= set(row) for row in model.history_)
+    assert "batches" not in model.history_[0]
+
+
+def test_only_verbose_prints_and_then_one_bar(capsys):
+    quick(early_stopping=False).fit(*binary())
+    assert capsys.readouterr() == ("", "")
+    quick(verbose=1).fit(*binary())
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert "6/6" in err
+    assert "valid_score=" in err
+
+
+class Sizes(Callback):
+    def initialize(self):
+        self.sizes_ = set()
+        return self
+
+    def on_batch_end(self, net, batch, training, y_pred, **kwargs):
+        if training:
+            self.sizes_.add((len(batch[0]), len(batch[1]), len(y_pred)))
+
+
+def test_callbacks_do_not_see_carried_rows():
+    model = quick(objective="deep_top_push", batch_size=20, callbacks=[("sizes", Sizes())])
+    assert dict(model.fit(*binary()).net_.callbacks_)["sizes"].sizes_ == {(20, 20, 20)}
+
+
+def test_epoch_scoring_sees_the_validation_rows():
+    (X, y), (X_val, y_val) = binary(), binary(300, seed=1)
+    callbacks = [
+        EpochScoring("roc_auc", name="auc"),
+        EpochScoring("accuracy", name="fit", on_train=True),
+    ]
+    model = quick(module=MLP, lr=0.05, early_stopping=False, callbacks=callbacks)
+    last = model.fit(X, y, X_val=X_val, y_val=y_val).history_[-1]
+    assert last["auc"] == pytest.approx(roc_auc_score(y_val, model.score_samples(X_val)))
+    assert last["fit"] > 0.7
+    model = quick(TopKClassifier, callbacks=[EpochScoring("accuracy", name="accuracy")])
+    assert model.fit(*multiclass()).history_[-1]["accuracy"] > 0.7
+
+
+def test_skorchs_early_stopping_ends_the_fit_quietly():
+    stop = EarlyStopping(monitor="train_loss", patience=2, threshold=0.99)
+    assert len(quick(max_epochs=50, callbacks=[stop]).fit(*binary()).history_) == 3
+
+
+def test_schedules_clipping_and_saving(tmp_path):
+    callbacks = [
+        LRScheduler("StepLR", step_size=1, gamma=0.5),
+        GradientNormClipping(1e-6),
+        Checkpoint(dirname=tmp_path),
+    ]
+    model = quick(
+        module=linear(), optimizer=torch.optim.SGD, lr=0.8, max_epochs=3, callbacks=callbacks
+    )
+    assert [row["event_lr"] for row in model.fit(*binary()).history_] == [0.8, 0.4, 0.2]
+    torch.testing.assert_close(torch.load(tmp_path / "params.pt"), linear().state_dict())

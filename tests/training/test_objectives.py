@@ -1,0 +1,139 @@
+"""Every method by name, and what a step really does."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from sklearn.metrics import roc_auc_score
+from torch import nn
+
+from sktop import DeepTopPushClassifier, RankRegClassifier, TopKClassifier
+from sktop.losses import DeepTopPushLoss, RankRegLoss, SmoothTopKLoss
+from sktop.training.objectives import FAMILIES
+from tests.support import MLP, binary, linear, multiclass, quick
+
+BINARY = [
+    *(
+        (DeepTopPushClassifier, name, {})
+        for name in [*FAMILIES["accuracy_at_top"], "cross_entropy"]
+    ),
+    *((RankRegClassifier, name, {}) for name in FAMILIES["rank_reg"]),
+    (DeepTopPushClassifier, "deep_top_push", {"carry": False, "surrogate": "hinge"}),
+    (DeepTopPushClassifier, "pat_mat_np", {"quantile": "surrogate"}),
+    (DeepTopPushClassifier, nn.BCEWithLogitsLoss(), {}),
+    (DeepTopPushClassifier, DeepTopPushLoss(), {}),
+    (RankRegClassifier, "rank_reg", {"buffer_policy": "fifo", "buffer_in_base": False}),
+    (RankRegClassifier, "rank_reg", {"base": "ldam", "penalty": "cubed", "buffer_size": 500}),
+    (RankRegClassifier, "alm", {"base": "a_ml", "base_params": {"margin": 2}}),
+]
+
+
+@pytest.mark.parametrize(("cls", "objective", "params"), BINARY, ids=str)
+def test_every_binary_method_learns(cls, objective, params):
+    model = quick(cls, objective=objective, objective_params=params).fit(*binary(600, shift=4))
+    X, y = binary(seed=1, shift=4)
+    assert roc_auc_score(y, model.score_samples(X)) > 0.97
+    assert params.items() <= model.objective_params_.items()
+
+
+@pytest.mark.parametrize(
+    "objective", [*FAMILIES["top_k"], "cross_entropy", SmoothTopKLoss(2), F.cross_entropy], ids=str
+)
+def test_every_top_k_method_learns(objective):
+    model = quick(TopKClassifier, k=2, objective=objective).fit(*multiclass(900))
+    assert model.score(*multiclass(seed=1)) > 0.9
+
+
+def test_losses_follow_the_operating_point():
+    X, y = binary()
+    assert quick(fpr=0.2, objective="tau_fpl").fit(X, y).objective_params_["fpr"] == 0.2
+    for point, name in [({"tpr": 0.7}, "prec_at_rec"), ({"top_fraction": 0.2}, "rec_at_k")]:
+        model = quick(early_stopping=False, **point).fit(X, y)
+        assert model.objective_ == name
+        assert point.items() <= model.objective_params_.items()
+
+
+def test_a_cosine_loss_refuses_a_module_without_a_cosine_head():
+    with pytest.raises(ValueError, match="CosineHead"):
+        quick(TopKClassifier, objective="ldam", module=linear(6, 6)).fit(*multiclass())
+
+
+def recorded_fit(cls, **params):
+    """Fit a linear module by SGD, and return it, its start, the data and each step's rows."""
+    X, y = binary(200)
+    X, steps, start = torch.tensor(X, dtype=torch.float32), [], linear()
+
+    def note(rows):
+        steps.append(rows)
+        return X[rows]
+
+    model = quick(cls, module=start, optimizer=torch.optim.SGD, lr=0.1, batch_size=16, max_epochs=2)
+    model.set_params(early_stopping=False, train_transform=note, eval_transform=X.__getitem__)
+    model.set_params(**params).fit(np.arange(200), y)
+    return model, copy.deepcopy(start), X, torch.tensor(y), steps
+
+
+def sgd_step(module, loss):
+    for parameter, gradient in zip(
+        module.parameters(), torch.autograd.grad(loss, module.parameters()), strict=True
+    ):
+        parameter.data -= 0.1 * gradient
+
+
+def test_deep_top_push_is_algorithm_3_2():
+    model, module, X, y, steps = recorded_fit(DeepTopPushClassifier, objective="deep_top_push")
+    carried = steps[0][-1]
+    for rows in steps:
+        assert (rows[-1], int(y[rows].sum()), len(rows)) == (carried, 8, 17)
+        scores = module(X[rows])[:, 0]
+        threshold, top = scores.masked_fill(y[rows] == 1, -torch.inf).max(dim=0)
+        carried = rows[top]
+        sgd_step(module, F.relu(1 + threshold - scores[y[rows] == 1]).square().mean())
+    torch.testing.assert_close(model.module_.state_dict(), module.state_dict())
+    assert len(steps) == 2 * model.history_[0]["train_batch_count"] == 2 * -(-(200 - 19) // 16)
+
+
+def test_rank_reg_scores_its_buffer_again_and_drops_the_easiest():
+    settings = {"buffer_size": 10, "buffer_in_base": False}
+    model, module, X, y, steps = recorded_fit(
+        RankRegClassifier, objective="rank_reg", objective_params=settings
+    )
+    for rows, following in zip(steps, [*steps[1:], None], strict=True):
+        scores = module(X[rows])[:, 0]
+        new = {row for row in rows[:16] if y[row]} - set(rows[16:])
+        hardest = rows[16:][scores[16:].argsort().numpy()][: 10 - len(new)]
+        assert following is None or set(following[16:]) == new | set(hardest)
+        sgd_step(module, RankRegLoss(buffer_in_base=False)(scores, y[rows], 10))
+    torch.testing.assert_close(model.module_.state_dict(), module.state_dict())
+
+
+def test_alm_raises_the_multipliers_of_positives_only():
+    X, y = binary(shift=0.5)
+    model = quick(RankRegClassifier, objective="alm", max_epochs=20).fit(X, y)
+    losses = list(model.net_.criterion_[0].parts)
+    assert len(losses) == 2
+    for loss in losses:
+        assert set(y[loss.multipliers.numpy() > 0]) == {1}
+        assert loss.mu > 1e-4
+
+
+def test_auto_keeps_cross_entropy_where_the_family_objective_does_harm(monkeypatch):
+    X, y = binary(2000)
+    params = {"module": MLP, "lr": 0.02, "max_epochs": 40, "early_stopping": 2}
+    baseline = quick(RankRegClassifier, objective="cross_entropy", **params)
+    monkeypatch.setattr(
+        RankRegLoss, "forward", lambda self, s, y, n: 9 * (s * (y - 0.5)).tanh().mean()
+    )
+    model = quick(RankRegClassifier, **params).fit(X, y)
+    assert model.objective_ == "cross_entropy"
+    assert model.history_[-1]["objective"] == "rank_reg"
+    baseline.set_params(objective_params=model.objective_params_).fit(X, y)
+    np.testing.assert_array_equal(model.score_samples(X), baseline.score_samples(X))
+
+
+def test_auto_takes_the_family_objective_where_it_improves():
+    model = quick(RankRegClassifier, module=MLP, lr=0.003, max_epochs=4).fit(*binary(2000))
+    assert [row["objective"] for row in model.history_] == ["cross_entropy"] * 2 + ["rank_reg"] * 2
+    assert model.objective_ == "rank_reg"
