@@ -10,7 +10,6 @@ held-out rows, the share on new rows is at most a Beta(j + 1, n - j) variable. B
 """
 
 import math
-import warnings
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from numbers import Real
@@ -19,6 +18,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import bdtr
+
+from sktop.data.warn import warn
 
 # Keeps a product such as 0.29 * 100 from falling on the wrong side of a whole number.
 _SLACK = 1 + 1e-10
@@ -225,11 +226,9 @@ def draw_holdout(
             f"there are {len(rows):,} in all. Add data, loosen the target, or lower confidence."
         )
     if size > 0.75 * len(rows):
-        warnings.warn(
+        warn(
             f"{target} holds out {size:,} of the {len(rows):,} {noun}, which leaves only "
-            f"{len(rows) - size:,} for training. Add data, loosen the target, or lower confidence.",
-            UserWarning,
-            stacklevel=2,
+            f"{len(rows) - size:,} for training. Add data, loosen the target, or lower confidence."
         )
 
     drawn = rng.choice(len(rows), size, replace=False)
@@ -322,20 +321,16 @@ def find_threshold(
     if n_errors < 0 and target.error > 0:
         risk = 1 / (len(rows) + 1) if weights is None else 1 / (weights.sum() / weights.max() + 1)
         reached = f"as low as {1 - risk:.3g}" if sign < 0 else f"as high as {risk:.3g}"
-        warnings.warn(
+        warn(
             f"{_shortage(target, len(rows), weights)} The threshold lies beyond all of them, yet "
-            f"on new data expect {target.kind} {reached}. Add data, or loosen the target.",
-            UserWarning,
-            stacklevel=2,
+            f"on new data expect {target.kind} {reached}. Add data, or loosen the target."
         )
     n_errors = max(n_errors, 0)
     if ceiling is not None and worst_first[n_errors] == ceiling:
-        warnings.warn(
+        warn(
             f"To meet {target}, the threshold lies beyond a score of exactly {abs(ceiling):g}. If "
             f"the scores are probabilities, {'every' if sign < 0 else 'no'} row will be flagged. "
-            "Use a model with finer scores, or loosen the target.",
-            UserWarning,
-            stacklevel=2,
+            "Use a model with finer scores, or loosen the target."
         )
     return sign * _just_above(worst_first, n_errors, ceiling)
 

@@ -1,1 +1,5 @@
-"""Labels, columns, splits and row sources. Internal, and free of torch."""
+"""Labels, columns, splits and row sources, free of torch. Only `TableEncoder` is public."""
+
+from sktop.data.columns import TableEncoder
+
+__all__ = ["TableEncoder"]

@@ -1,7 +1,6 @@
 """From a raw table to a matrix of numbers."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date, time, timedelta
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from sktop.data.numbers import check_numbers, check_table_shape
 from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.warn import warn
 
 MAX_CATEGORIES = 255
 _NUMBER_AS_TEXT = re.compile(
@@ -43,6 +43,8 @@ class TableEncoder:
     allow_nan : bool
         Whether values may be missing.
     """
+
+    __module__ = "sktop.data"  # the name in pickles, wherever this file moves
 
     def __init__(
         self, names: list[str] | None, categories: list[list[str] | None], allow_nan: bool
@@ -214,20 +216,16 @@ def _frequent_categories(name: Any, column: Column, is_category: bool) -> list[s
     commonest = counts.most_common(1000)
     numbers = [text for text, _ in commonest if _NUMBER_AS_TEXT.fullmatch(text)]
     if numbers and not is_category and len(numbers) >= 0.75 * len(commonest):
-        warnings.warn(
+        warn(
             f"Column {name!r} holds numbers written as text, such as {numbers[0]!r}. They are "
             "treated as categories, without their order. Convert the column to numbers, or to "
-            "a categorical dtype if they are codes.",
-            UserWarning,
-            stacklevel=2,
+            "a categorical dtype if they are codes."
         )
     elif len(counts) > max(20, n_present / 2):
-        warnings.warn(
+        warn(
             f"Column {name!r} has {len(counts):,} different values in {n_present:,} rows, like an "
             "identifier, a date or free text. Only its frequent values are used. Drop it, or turn "
-            "it into features.",
-            UserWarning,
-            stacklevel=2,
+            "it into features."
         )
     enough = int(np.clip(len(column) // 200, 2, 10))
     return sorted(text for text, count in commonest[:MAX_CATEGORIES] if count >= enough)
@@ -250,11 +248,9 @@ def _encode_column(name: Any, column: Column, categories: list[str] | None) -> C
     code_of[None] = np.nan
     codes = np.fromiter((code_of.get(x, -1) for x in values), np.float64, count=len(values))
     if was_numeric and categories and (codes == -1).any():
-        warnings.warn(
+        warn(
             f"Column {name!r} held categories such as {categories[0]!r} in fit, but now holds "
             f"numbers such as {column[codes == -1][0]:g} that match none. They count as unseen. "
-            "Read the column with the dtype that it had in fit.",
-            UserWarning,
-            stacklevel=2,
+            "Read the column with the dtype that it had in fit."
         )
     return codes

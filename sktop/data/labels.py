@@ -1,7 +1,6 @@
 """Labels, row weights and the choice of the positive class."""
 
 import sys
-import warnings
 from collections import defaultdict
 from numbers import Real
 from typing import Any
@@ -10,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
+
+from sktop.data.warn import warn
 
 # Long label arrays are read this many rows at a time, which bounds the temporary memory.
 _CHUNK = 1 << 18
@@ -62,11 +63,10 @@ def check_labels(y: Any, *, name: str = "y") -> NDArray[Any]:
             labels = originals
 
     if labels.ndim == 2 and labels.shape[1] == 1:
-        warnings.warn(
+        warn(
             "A column-vector y was passed when a 1d array was expected. Change the shape of "
             f"{name} to (n_samples,), for example with ravel().",
             DataConversionWarning,
-            stacklevel=2,
         )
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -197,11 +197,9 @@ def _warn_of_lookalikes(classes: list[str]) -> None:
         spellings["".join(label.split()).casefold()].append(label)
     groups = [name_labels(group) for group in spellings.values() if len(group) > 1]
     if groups:
-        warnings.warn(
+        warn(
             f"Some labels differ only in case or spaces: {', '.join(groups[:5])}. They count as "
-            "different classes; if they mean the same, give them one spelling.",
-            UserWarning,
-            stacklevel=3,
+            "different classes; if they mean the same, give them one spelling."
         )
 
 

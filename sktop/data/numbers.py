@@ -1,12 +1,12 @@
 """Checks on input that is all numbers."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from sktop.data.rows import Rows
+from sktop.data.warn import warn
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -81,10 +81,8 @@ def warn_if_float32_merges(rows: Rows, names: Sequence[Any] | None) -> None:
     )
     large = np.abs(sample[len(sample) // 2].astype(np.float64)) > 2**24
     for column in np.flatnonzero(large & (kept < 0.9 * steps))[:1].tolist():
-        warnings.warn(
+        warn(
             f"Column {column if names is None else names[column]!r} has large values with small "
             "differences, which your module's float32 rounds away. Subtract their offset first, "
-            "as StandardScaler does.",
-            UserWarning,
-            stacklevel=2,
+            "as StandardScaler does."
         )

@@ -1,6 +1,5 @@
 """The steps of ``fit``: check the data, hold rows out, train, and set the threshold."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ import torch
 from sktop.data.fingerprint import fingerprint
 from sktop.data.numbers import warn_if_float32_merges
 from sktop.data.rows import Indices, Rows
+from sktop.data.warn import warn
 from sktop.estimators.continuation import data_identity, settings_identity, split_identity
 from sktop.estimators.fitted import Fitted
 from sktop.estimators.inputs import Labels, Layout, read_labels, read_rows, read_validation_labels
@@ -171,13 +171,11 @@ class Fit:
         )
         spread = self._score(fitted, rows, probed, lambda scores: scores).std(axis=0).max()
         if spread < _COLLAPSED_SPREAD / (30 if cosine else 1):
-            warnings.warn(
+            warn(
                 f"The objective {fitted.objective!r} left the scores nearly constant (standard "
                 f"deviation {spread:.1g}). Objectives that push above the top negatives collapse "
                 'in this way on noisy data. Use objective="auto", or mix in cross-entropy with '
-                "objective__cross_entropy=1. If the fit was short, train for longer.",
-                UserWarning,
-                stacklevel=2,
+                "objective__cross_entropy=1. If the fit was short, train for longer."
             )
 
     def _with_threshold(
@@ -188,11 +186,9 @@ class Fit:
             data, indices = problem.validation, np.arange(len(problem.validation.rows))
         elif len(held_out) == 0:
             indices = problem.usable
-            warnings.warn(
+            warn(
                 f"There are too few rows to hold any out, so the threshold for {target} comes from "
-                f"training rows and will not hold. It needs {target.min_rows:,} more. Add data.",
-                UserWarning,
-                stacklevel=2,
+                f"training rows and will not hold. It needs {target.min_rows:,} more. Add data."
             )
         positive = problem.positive
         scores = self._score(fitted, data.rows, indices, lambda x: positive_score(x, positive))
@@ -232,11 +228,7 @@ def _flag_unsafe_holdout(goal: Any) -> None:
             f"{message}That would void the guarantee. Set warm_start=False, or set the threshold "
             "afterwards on fresh rows, with OperatingPointClassifier(FrozenEstimator(model))."
         )
-    warnings.warn(
-        f"{message}Unless all rows are new, pass fresh ones as X_val and y_val.",
-        UserWarning,
-        stacklevel=2,
-    )
+    warn(f"{message}Unless all rows are new, pass fresh ones as X_val and y_val.")
 
 
 def _as_earlier(fitted: Fitted, identity: dict[str, str]) -> Earlier:

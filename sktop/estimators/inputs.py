@@ -1,6 +1,5 @@
 """From the arguments of ``fit`` and ``predict`` to checked rows and labels."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +10,7 @@ from sktop.data.columns import TableEncoder, check_columns, column_names
 from sktop.data.labels import check_labels, check_weights, encode_labels, name_labels
 from sktop.data.numbers import check_not_empty, check_numbers, check_table_shape
 from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.warn import warn
 
 
 class Labels(NamedTuple):
@@ -112,12 +112,10 @@ class Layout:
         if self.n_features is not None and (self.encoder or (self.names and names)):
             check_columns(rows, self.names, self.n_features, owner)
         if (self.names is None) != (names is None):
-            warnings.warn(
+            warn(
                 f"X does not have valid feature names, but {owner} was fitted with feature names"
                 if names is None
-                else f"X has feature names, but {owner} was fitted without feature names",
-                UserWarning,
-                stacklevel=2,
+                else f"X has feature names, but {owner} was fitted without feature names"
             )
         if self.encoder is not None:
             return self.encoder._encode(rows)

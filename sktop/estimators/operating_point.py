@@ -1,6 +1,5 @@
 """A threshold that holds on new data, for any classifier."""
 
-import warnings
 from collections import deque
 from copy import deepcopy
 from numbers import Integral
@@ -25,6 +24,7 @@ from sktop.data.labels import (
     name_labels,
     positive_index,
 )
+from sktop.data.warn import warn
 from sktop.estimators.binary import scorer_for, signed_decision
 from sktop.metrics.report import OperatingPointReport, build_report
 from sktop.metrics.responses import (
@@ -186,11 +186,9 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
 
         rows = held
         if len(held) == 0:
-            warnings.warn(
+            warn(
                 f"No row could be held out, so the threshold is set on training rows and {target} "
-                f"may be missed by far. It needs at least {target.min_rows:,} held-out rows.",
-                UserWarning,
-                stacklevel=2,
+                f"may be missed by far. It needs at least {target.min_rows:,} held-out rows."
             )
             rows = train
         X_rows = X if len(rows) == len(labels) else _take(X, rows)
@@ -285,12 +283,10 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
             return params, split_params
         name = _weight_parameter(self.estimator)
         if name is None:
-            warnings.warn(
+            warn(
                 f"{type(final_estimator(self.estimator)).__name__} takes no sample_weight, so the "
                 "weights act only on the threshold, and zeros drop their rows. To weight the "
-                "training too, use a classifier that takes weights.",
-                UserWarning,
-                stacklevel=3,
+                "training too, use a classifier that takes weights."
             )
             return params, split_params
         return {name: weights, **params}, split_params

@@ -1,6 +1,5 @@
 """The classifier with several guesses."""
 
-import warnings
 from collections.abc import Callable
 from os import PathLike
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, from_numpy
 
+from sktop.data.warn import warn
 from sktop.estimators.inputs import Labels
 from sktop.estimators.neural import NeuralClassifier
 from sktop.losses import topk_marginals
@@ -129,11 +129,9 @@ class TopKClassifier(NeuralClassifier):
     def _frame(self, goal: TopK, labels: Labels) -> tuple[str, TopK, int]:
         if goal.k < len(labels.classes):
             return "top_k", goal, 0
-        warnings.warn(
+        warn(
             f"k={goal.k} guesses among {len(labels.classes)} classes are always right, so the "
-            "model is trained and scored with k=1. Pass a smaller k.",
-            UserWarning,
-            stacklevel=2,
+            "model is trained and scored with k=1. Pass a smaller k."
         )
         return "top_k", TopK(1, goal.macro), 0
 

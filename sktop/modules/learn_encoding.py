@@ -14,7 +14,7 @@ _SAMPLE_VALUES = 10_000_000
 # Wide tables get fewer bins a column, so that all ramps together stay near this number.
 _RAMP_BUDGET = 1024
 # Columns of sparse input that are filled this often are encoded like those of a dense table.
-_DENSE_SHARE = 0.5
+_DENSE_SHARE = 0.9
 _MOST_DENSE_COLUMNS = 256
 # A sparse column keeps the matrix's common scale, unless its own is further off than this.
 _SCALE_SLACK = 4.0

@@ -4,6 +4,7 @@ from typing import Any
 
 from sktop.training.objectives import Objective, named_objective, own_objective
 from sktop.training.problem import Problem, TopK
+from sktop.training.recipe import BUILT_IN_OBJECTIVES
 from sktop.training.settings import Settings
 
 _POSITIVE_SHARE = 0.25
@@ -21,6 +22,8 @@ def choose_stages(family: str, settings: Settings, problem: Problem) -> list[Obj
     if settings.objective != "auto":
         return [named_objective(family, settings.objective, given, problem)]
     name, params = _family_objective(family, problem)
+    if settings.module is None:
+        params = {**params, **BUILT_IN_OBJECTIVES.get(name, {})}
     main = named_objective(family, name, {**params, **given}, problem)
     shared = {k: v for k, v in main.params.items() if k in ("positive_share", "logit_adjustment")}
     return [named_objective(family, "cross_entropy", shared, problem), main]

@@ -106,21 +106,14 @@ def build_net(
     if not list(module.parameters()):
         raise ValueError("The module has no parameters to train. Give it a layer with weights.")
     optimizer = settings.optimizer or torch.optim.AdamW
-    options: dict[str, Any] = copy.deepcopy(settings.optimizer_params)
-    if recipe.weight_decay is not None:
-        options["weight_decay"] = recipe.weight_decay
+    options = copy.deepcopy(recipe.optimizer)
     check_arguments("optimizer_params", set(options) - {"param_groups"}, optimizer)
     _check_groups(options.get("param_groups", []), module)
-    if settings.optimizer is None:
-        if not {"foreach", "differentiable"} & set(options):
-            options.setdefault("fused", True)
-        if settings.module is None:
-            options.setdefault("betas", (0.9, 0.99))
     net = Net(
         module,
         nn.ModuleList(Criterion(stage, problem, recipe.n_members) for stage in stages),
         optimizer=optimizer,
-        lr=recipe.lr,
+        lr=options.pop("lr"),
         max_epochs=max_epochs,
         batch_size=recipe.batch_size,
         train_split=None,

@@ -1,7 +1,6 @@
 """One whole fit: from a checked problem to a trained module."""
 
 import copy
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch import nn
 
 from sktop.data.rows import Indices
 from sktop.data.splits import Folds
+from sktop.data.warn import warn
 from sktop.modules.table import TableModel, TrainableTableNetwork
 from sktop.training.auto import choose_stages
 from sktop.training.build import (
@@ -195,11 +195,9 @@ def _make_folds(settings: Settings, problem: Problem, seed: int) -> tuple[Folds,
         if possible:
             fraction = settings.validation_fraction
         else:
-            warnings.warn(
+            warn(
                 "There are too few rows of a class to set any aside for validation, so training "
-                "runs without early stopping. Add data, or pass X_val and y_val.",
-                UserWarning,
-                stacklevel=2,
+                "runs without early stopping. Add data, or pass X_val and y_val."
             )
     # Unless some class is big enough to be in every fold by its share, each gives a row.
     every_class = has_target or fraction * problem.row_counts.max() < 1
@@ -240,9 +238,8 @@ def _warn_if_cut_short(trainer: Trainer) -> None:
         row["best"] for row in trainer.net.history[-(lately // recipe.steps) :] if "best" in row
     )
     if improved and trainer.stopping.idle_steps(position.step) <= lately:
-        warnings.warn(
+        warn(
             f"Training reached max_epochs={recipe.max_epochs} while the validation measure was "
             "still improving. Raise max_epochs for a better model.",
             ConvergenceWarning,
-            stacklevel=2,
         )

@@ -8,7 +8,6 @@ import numpy as np
 
 from sktop.losses._settings import check_choice, check_integer, check_number
 from sktop.modules.table import ACTIVATIONS
-from sktop.thresholds import Target
 from sktop.training.problem import Problem
 from sktop.training.settings import Settings, check_flag, check_keys
 
@@ -20,6 +19,12 @@ _MOST_MEMBERS = 6
 _MEMBER_ROWS = 1_000_000
 _MEMBER_WEIGHTS = 4_000_000
 _OWN_MODULE_PATIENCE = 10
+_STRONGEST_L1 = 0.3
+_L1_ROWS = 150
+# The settings with which "auto" trains the built-in network, where these differ from a deep one's.
+BUILT_IN_OBJECTIVES: dict[str, dict[str, Any]] = {
+    "pat_mat_np": {"theta": 0.3, "cross_entropy": 0.0},
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Recipe:
         Steps between validations. The end of an epoch always has one.
     patience : int
         Steps without progress that end a stage.
+    optimizer : dict
+        The optimizer's arguments.
     network : dict
         The built-in network's settings, or nothing for the user's module.
     """
@@ -44,8 +51,7 @@ class Recipe:
     max_epochs: int
     check_every: int
     patience: int
-    lr: float
-    weight_decay: float | None
+    optimizer: dict[str, Any]
     network: dict[str, Any]
 
 
@@ -62,18 +68,22 @@ def choose_recipe(settings: Settings, problem: Problem, n_training: int, n_valid
     stops = bool(settings.early_stopping) and n_valid > 0
 
     if built_in:
-        network, lr, weight_decay = _network(settings, problem)
+        network, optimizer = _network(settings, problem)
         n_members = _n_members(problem, network)
         n_checks = max(1, round(steps / max(_CHECK_STEPS, 2 * n_valid / batch_size)))
         check_every = math.ceil(steps / n_checks)
         patience = _PATIENCE_CHECKS * max(check_every, min(_CHECK_STEPS, 8 * steps))
         max_epochs = max(math.ceil(10_000 / steps), 40) if stops else max(math.ceil(500 / steps), 3)
     else:
-        network, lr, weight_decay, n_members = {}, 1e-3, None, 1
+        network, optimizer, n_members = {}, {"lr": 1e-3}, 1
         check_every, patience = steps, max(_OWN_MODULE_PATIENCE * steps, 100)
         max_epochs = max(math.ceil(10_000 / steps), 200) if stops else 20
     if settings.optimizer is not None:
-        lr, weight_decay = 1e-3, None
+        optimizer = {"lr": 1e-3}
+    elif not {"foreach", "differentiable"} & set(settings.optimizer_params):
+        optimizer["fused"] = True
+    given = {"lr": settings.lr, "weight_decay": settings.weight_decay}
+    optimizer |= {name: value for name, value in given.items() if value is not None}
     if not isinstance(settings.early_stopping, bool):
         patience = settings.early_stopping * steps
     return Recipe(
@@ -83,14 +93,15 @@ def choose_recipe(settings: Settings, problem: Problem, n_training: int, n_valid
         max_epochs=settings.max_epochs or max_epochs,
         check_every=check_every,
         patience=patience,
-        lr=settings.lr or lr,
-        weight_decay=weight_decay if settings.weight_decay is None else settings.weight_decay,
+        optimizer=optimizer | settings.optimizer_params,
         network=network,
     )
 
 
-def _network(settings: Settings, problem: Problem) -> tuple[dict[str, Any], float, float]:
-    """Return the built-in network's settings, its learning rate and its weight decay."""
+def _network(settings: Settings, problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the built-in network's settings, and those of AdamW that suit it."""
+    # As with any prior, the more rows there are outside the largest class, the less it weighs.
+    l1 = min(_STRONGEST_L1, _L1_ROWS / (problem.row_counts.sum() - problem.row_counts.max()))
     network: dict[str, Any] = {
         "hidden_sizes": (64, 64),
         "activation": "relu",
@@ -100,22 +111,24 @@ def _network(settings: Settings, problem: Problem) -> tuple[dict[str, Any], floa
         "supervised_bins": True,
         "gates": True,
         # This step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
-        "l1": 0.03 if settings.optimizer is None else 0.0,
+        "l1": l1 if settings.optimizer is None else 0.0,
         "averaging": 0.98,
     }
-    lr, weight_decay = 0.01, 0.2
-    if is_wide(problem):
-        network.update(hidden_sizes=(128,), activation="tanh", dropout=0.75, averaging=0.95)
-        lr = 0.03
-    elif not (isinstance(problem.goal, Target) and problem.is_binary):
+    adam: dict[str, Any] = {"lr": 0.01, "weight_decay": 0.05, "betas": (0.9, 0.99)}
+    if _is_wide(problem):
+        network.update(hidden_sizes=(128,), activation="tanh", dropout=0.8, averaging=0.95)
+        # Adam's usual eps would move a word seen once as fast as one seen in every batch.
+        adam.update(lr=0.06, weight_decay=0.05, eps=3e-4)
+    elif not problem.is_binary:
         network.update(hidden_sizes=(128,), dropout=0.3, averaging=0.95)
+        adam.update(weight_decay=0.3)
     check_keys("module_params", settings.module_params, network, "the built-in network")
     network.update(settings.module_params)
     _check_network(network)
-    return network, lr, weight_decay
+    return network, adam
 
 
-def is_wide(problem: Problem) -> bool:
+def _is_wide(problem: Problem) -> bool:
     """Whether the data is like bags of words: sparse, with very many rarely filled columns."""
     rows = problem.data.rows
     return rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape)
