@@ -13,8 +13,6 @@ from sktop.training.settings import Settings, check_flag, check_keys
 
 # The built-in network is validated this often, unless validation would then dominate the time.
 _CHECK_STEPS = 25
-_PATIENCE_CHECKS = 8
-_MOST_MEMBERS = 6
 # Members are dropped to keep within these: rows in an epoch, and weights in the first layer.
 _MEMBER_ROWS = 1_000_000
 _MEMBER_WEIGHTS = 4_000_000
@@ -24,6 +22,7 @@ _L1_ROWS = 150
 # The settings with which "auto" trains the built-in network, where these differ from a deep one's.
 BUILT_IN_OBJECTIVES: dict[str, dict[str, Any]] = {
     "pat_mat_np": {"theta": 0.3, "cross_entropy": 0.0},
+    "rank_reg": {"positive_share": 0.5, "weight": 4.0, "gamma": 0.3},
 }
 
 
@@ -72,7 +71,8 @@ def choose_recipe(settings: Settings, problem: Problem, n_training: int, n_valid
         n_members = _n_members(problem, network)
         n_checks = max(1, round(steps / max(_CHECK_STEPS, 2 * n_valid / batch_size)))
         check_every = math.ceil(steps / n_checks)
-        patience = _PATIENCE_CHECKS * max(check_every, min(_CHECK_STEPS, 8 * steps))
+        # With one output, validation rests on the few positives, and needs longer to show a trend.
+        patience = (8 if problem.is_binary else 5) * max(check_every, min(_CHECK_STEPS, 8 * steps))
         max_epochs = max(math.ceil(10_000 / steps), 40) if stops else max(math.ceil(500 / steps), 3)
     else:
         network, optimizer, n_members = {}, {"lr": 1e-3}, 1
@@ -120,8 +120,9 @@ def _network(settings: Settings, problem: Problem) -> tuple[dict[str, Any], dict
         # Adam's usual eps would move a word seen once as fast as one seen in every batch.
         adam.update(lr=0.06, weight_decay=0.05, eps=3e-4)
     elif not problem.is_binary:
-        network.update(hidden_sizes=(128,), dropout=0.3, averaging=0.95)
-        adam.update(weight_decay=0.3)
+        network.update(hidden_sizes=(256,), dropout=0.3, averaging=0.95)
+        network.update(n_bins=6, supervised_bins=False)
+        adam.update(lr=0.02, weight_decay=0.2)
     check_keys("module_params", settings.module_params, network, "the built-in network")
     network.update(settings.module_params)
     _check_network(network)
@@ -139,7 +140,7 @@ def _n_members(problem: Problem, network: dict[str, Any]) -> int:
     n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else rows.shape[1]
     weights = n_inputs * (network["hidden_sizes"] or [problem.n_outputs])[0]
     by_rows = max(_MEMBER_ROWS // len(problem.usable), 2)
-    return int(np.clip(min(by_rows, _MEMBER_WEIGHTS // weights), 1, _MOST_MEMBERS))
+    return int(np.clip(min(by_rows, _MEMBER_WEIGHTS // weights), 1, 6 if problem.is_binary else 4))
 
 
 def _check_network(network: dict[str, Any]) -> None:
