@@ -1,0 +1,1 @@
+"""The four papers' experiments, run through the estimators."""

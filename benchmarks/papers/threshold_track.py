@@ -1,0 +1,120 @@
+"""DeepTopPush (Mácha, Adam, Šmídl), figure 5: the tracked threshold against the true one.
+
+The true threshold is the highest score of all training negatives. Finding it takes a pass over
+them at every step, so the default run trains on a subset.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from skorch.callbacks import Callback
+from torch import Tensor, nn
+
+from benchmarks.papers.command import choose_schedule, make_parser
+from benchmarks.papers.fashion import load_fashion, to_pixels
+from benchmarks.papers.networks import deep_top_push_cnn
+from benchmarks.papers.splits import Rows, draw_share
+from benchmarks.papers.study import Config, Figures, Study, spread, table
+from sktop import DeepTopPushClassifier
+
+BUDGET: Config = {"epochs": 20, "share": 1 / 60, "watched": 100}
+PAPER: Config = {"epochs": 200, "share": 0.9, "watched": 1000}
+TITLES = {True: "with the carried row (DeepTopPush)", False: "without it"}
+
+
+class ThresholdWatch(Callback):
+    """Records the batch's and the true threshold, in each step from `first_step` on."""
+
+    def __init__(self, negatives: Tensor, first_step: int) -> None:
+        self.negatives, self.first_step = negatives, first_step
+
+    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+        self.step_, self.track_ = 0, {"batch": [], "true": []}
+
+    def on_batch_begin(self, net: Any, training: bool = False, **kwargs: Any) -> None:
+        # Callbacks are not shown the carried row's score, but a hook on the module is.
+        if training and self.step_ >= self.first_step:
+            with torch.no_grad():
+                true = max(float(net.module_(part).max()) for part in self.negatives.split(128))
+            self.track_["true"].append(true)
+            self.hook_ = net.module_.register_forward_hook(self._keep_scores)
+
+    def _keep_scores(self, module: nn.Module, inputs: Any, scores: Tensor) -> None:
+        self.scores_ = scores.detach().ravel()
+        self.hook_.remove()
+
+    def on_batch_end(
+        self, net: Any, batch: Any = None, training: bool = False, **kwargs: Any
+    ) -> None:
+        if training and self.step_ >= self.first_step:
+            labels = batch[1]
+            sampled, carried = self.scores_[: len(labels)], self.scores_[len(labels) :]
+            self.track_["batch"].append(float(torch.cat([sampled[labels == 0], carried]).max()))
+        self.step_ += training
+
+
+def track(images: Rows, config: Config, seed: int) -> dict[str, list[float]]:
+    """Train with the paper's batches and optimizer, and return the last steps' thresholds."""
+    rng = np.random.default_rng(seed)
+    train, rest = draw_share(Rows(images.X, (images.y == 0).astype(int)), config["share"], rng)
+    valid, _ = draw_share(rest, config["share"], rng)
+    steps = config["epochs"] * -(-len(train.y) // 32)
+    watch = ThresholdWatch(to_pixels(train.X[train.y == 0]), steps - config["watched"])
+    model = DeepTopPushClassifier(
+        fpr=0,
+        objective="deep_top_push",
+        objective_params={"carry": config["carry"]},
+        module=deep_top_push_cnn,
+        eval_transform=to_pixels,
+        optimizer=torch.optim.SGD,
+        lr=config["lr"],
+        weight_decay=2e-3,
+        batch_size=32,
+        max_epochs=config["epochs"],
+        early_stopping=False,
+        callbacks=[("watch", watch)],
+        random_state=seed,
+    ).fit(*train, X_val=valid.X, y_val=valid.y)
+    return dict(model.net_.callbacks_)["watch"].track_
+
+
+def summarize(thresholds: dict[str, list[float]]) -> Figures:
+    gaps = np.subtract(thresholds["true"], thresholds["batch"])
+    return {"equal": float(np.mean(gaps < 1e-4)), "gap": float(gaps.mean())}
+
+
+def plot(tracks: dict[bool, dict[str, list[float]]], path: Path) -> None:
+    figure = Figure(figsize=(7.2, 2.6), layout="constrained")
+    for axes, (carry, own) in zip(figure.subplots(1, 2, sharey=True), tracks.items(), strict=True):
+        axes.plot(own["batch"], color="tab:blue", linewidth=1, label="the batch's threshold")
+        axes.plot(own["true"], "k--", linewidth=1, label="the true threshold")
+        axes.set(title=TITLES[carry], xlabel="step")
+    figure.axes[0].set_ylabel("score")
+    figure.axes[0].legend(loc="lower left", frameon=False)
+    figure.savefig(path, dpi=100)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = make_parser(__doc__).parse_args(arguments)
+    schedule = choose_schedule(options, BUDGET, PAPER) | {"lr": 1e-4}
+    images, _ = load_fashion(options.fashion)
+    study = Study(options.results / "threshold_track.jsonl", partial(track, images))
+    tracks = {carry: study.repeat(schedule | {"carry": carry}) for carry in TITLES}
+    rows = []
+    for carry, runs in tracks.items():
+        figures = [summarize(run) for run in runs]
+        gap = np.mean([own["gap"] for own in figures])
+        rows.append([TITLES[carry], spread(figures, "equal"), f"{gap:.3f}"])
+    print(table(["", "steps with the true threshold, %", "mean shortfall"], rows))
+    plot(
+        {carry: runs[0] for carry, runs in tracks.items()}, options.results / "threshold_track.png"
+    )
+
+
+if __name__ == "__main__":
+    main()
