@@ -13,6 +13,10 @@ from torch import nn
 from sktop import DeepTopPushClassifier, RankRegClassifier, TopKClassifier
 
 ROOT = Path(__file__).parent.parent
+ENVIRONMENT = {
+    **os.environ,
+    "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
+}
 # Operating points that a few hundred rows can meet, so that no warning of too few rows is due.
 GOALS = {
     DeepTopPushClassifier: {"fpr": 0.1},
@@ -75,7 +79,7 @@ def linear(n_features=4, n_outputs=1, seed=0):
 
 def python(*arguments, **options):
     """Run Python in a new process that can import the tests, and return its output."""
-    env = {**os.environ, "PYTHONPATH": str(ROOT), **options.pop("env", {})}
+    env = {**ENVIRONMENT, **options.pop("env", {})}
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(command, env=env, text=True, capture_output=True, timeout=300, **options)
     assert done.returncode == 0, done.stdout + done.stderr

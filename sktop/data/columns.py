@@ -100,14 +100,16 @@ class TableEncoder:
 
 
 def column_names(rows: Rows) -> list[str] | None:
-    """Return a data frame's column names if all are strings, as scikit-learn does."""
+    """Return a data frame's column names as strings, unless they merely count from 0."""
     names = list(nw.from_native(rows.data, eager_only=True).columns) if rows.is_frame else []
-    return [str(name) for name in names] if names and all(map(_is_text, names)) else None
+    return None if names == list(range(len(names))) else [str(name) for name in names]
 
 
 def check_columns(rows: Rows, names: list[str] | None, n_columns: int, owner: str) -> None:
     """Raise if the rows' columns are not the ones that were seen in fit."""
     given = column_names(rows)
+    if names is None and given is not None and all(map(str.isdigit, given)):
+        names = [str(j) for j in range(n_columns)]  # numbered columns may have been reordered
     if names is not None and given is not None and given != names:
         parts = {
             "Feature names unseen at fit time": sorted(set(given) - set(names)),
@@ -135,10 +137,6 @@ def check_columns(rows: Rows, names: list[str] | None, n_columns: int, owner: st
             f"X has {rows.shape[1] if len(rows.shape) > 1 else 'no'} features, but {owner} is "
             f"expecting {n_columns} features as input. Pass the columns that were seen in fit."
         )
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str)
 
 
 def _is_numeric(rows: Rows) -> bool:

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Iterator, Mapping
+from types import CellType
 from typing import Any
 
 import narwhals as nw
@@ -68,14 +69,14 @@ def _parts(value: Any) -> Any:
         return value.__func__, value.__self__
     if inspect.isfunction(value):
         # Of a closure only plain settings count: its other cells may hold caches or logs.
-        cells = inspect.getclosurevars(value).nonlocals.values()
+        cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
         settings = [cell for cell in cells if isinstance(cell, str | int | float)]
         return value.__qualname__, value.__code__, value.__defaults__, settings
     if inspect.iscode(value):
         return value.co_code, value.co_consts, value.co_names
     if hasattr(value, "state_dict") and hasattr(value, "named_parameters"):
         # Not the weights: a script that restarts draws new ones, which its checkpoint replaces.
-        return repr(value), [(list(x.shape), x.requires_grad) for x in value.parameters()]
+        return repr(value), [parameter.requires_grad for parameter in value.parameters()]
     if hasattr(value, "__fspath__"):
         return (value.__fspath__(),)
     if hasattr(value, "__dict__"):

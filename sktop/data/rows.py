@@ -76,6 +76,8 @@ def as_rows(X: Any) -> Rows:
         data = np.ma.filled(X.astype(np.float64), np.nan)
     elif getattr(X, "is_sparse", False) or getattr(X, "is_sparse_csr", False):
         raise TypeError("X is a sparse torch tensor. Pass a scipy sparse matrix, or X.to_dense().")
+    elif any(kind.__name__ == "Dataset" for kind in type(X).__mro__):
+        data = np.empty(())  # numpy would load every item
     else:
         data = to_numpy(X)
     if data.ndim == 0:

@@ -20,6 +20,7 @@ from sktop.modules.ensemble import input_dtype
 from sktop.thresholds import Target, draw_holdout, find_threshold
 from sktop.training.build import cannot_continue
 from sktop.training.checkpoint import Checkpoint
+from sktop.training.collapse import probe_rows, warn_if_collapsed
 from sktop.training.fit import Earlier, train
 from sktop.training.problem import Labelled, Problem, TopK
 from sktop.training.randomness import Use, draw_seed, stream
@@ -27,10 +28,6 @@ from sktop.training.ranks import Ranks
 from sktop.training.settings import Settings
 
 Frame = Callable[[Labels], tuple[str, Target | TopK, int]]
-
-_PROBED_ROWS = 256
-# The objectives ask for margins of about 1, and cosine ones for a thirtieth of that.
-_COLLAPSED_SPREAD = 0.05
 
 
 class Fit:
@@ -130,7 +127,12 @@ class Fit:
             net=trained.net,
             resume=None if trained.state is None else (identity, trained.state),
         )
-        self._warn_of_weak_scores(fitted, problem, cosine=trained.objective.cosine)
+        takes_float32 = input_dtype(fitted.module, integers=True) == torch.float32
+        if takes_float32 and layout.encoder is not None:
+            warn_if_float32_merges(rows, layout.names)
+        if settings.objective not in ("auto", "cross_entropy"):
+            probed = self._score(fitted, rows, probe_rows(problem, seed), lambda scores: scores)
+            warn_if_collapsed(probed, trained.objective)
         if isinstance(goal, TopK):
             return replace(fitted, k=goal.k, macro=goal.macro, temperature=trained.temperature)
         return self._with_threshold(fitted, problem, goal, held_out)
@@ -158,25 +160,6 @@ class Fit:
     def _score(self, fitted: Fitted, rows: Rows, indices: Indices, finish: Any) -> np.ndarray:
         transform, workers = self.settings.eval_transform, self.settings.num_workers
         return fitted.score(fitted.module, rows, indices, finish, transform, workers)
-
-    def _warn_of_weak_scores(self, fitted: Fitted, problem: Problem, *, cosine: bool) -> None:
-        rows, usable = problem.data.rows, problem.usable
-        takes_float32 = input_dtype(fitted.module, integers=True) == torch.float32
-        if takes_float32 and fitted.layout.encoder is not None:
-            warn_if_float32_merges(rows, fitted.layout.names)
-        if self.settings.objective == "auto":
-            return
-        probed = stream(fitted.seed, Use.SAMPLE).choice(
-            usable, min(len(usable), _PROBED_ROWS), False
-        )
-        spread = self._score(fitted, rows, probed, lambda scores: scores).std(axis=0).max()
-        if spread < _COLLAPSED_SPREAD / (30 if cosine else 1):
-            warn(
-                f"The objective {fitted.objective!r} left the scores nearly constant (standard "
-                f"deviation {spread:.1g}). Objectives that push above the top negatives collapse "
-                'in this way on noisy data. Use objective="auto", or mix in cross-entropy with '
-                "objective__cross_entropy=1. If the fit was short, train for longer."
-            )
 
     def _with_threshold(
         self, fitted: Fitted, problem: Problem, target: Target, held_out: Indices

@@ -103,8 +103,10 @@ def build_net(
     verbose: bool,
 ) -> Net:
     """Return the initialized skorch net."""
-    if not list(module.parameters()):
-        raise ValueError("The module has no parameters to train. Give it a layer with weights.")
+    if not any(parameter.requires_grad for parameter in module.parameters()):
+        raise ValueError(
+            "The module has no parameters to train. Give it a layer that is not frozen."
+        )
     optimizer = settings.optimizer or torch.optim.AdamW
     options = copy.deepcopy(recipe.optimizer)
     check_arguments("optimizer_params", set(options) - {"param_groups"}, optimizer)

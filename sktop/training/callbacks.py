@@ -2,13 +2,13 @@
 
 import copy
 import re
+import warnings
 from collections.abc import Callable
 from fnmatch import fnmatch
 from typing import Any
 
 import numpy as np
 from skorch.callbacks import Callback, LRScheduler, ParamMapper
-from tqdm.auto import tqdm
 
 _MEMBER_PREFIX = re.compile(r"^members\.\d+\.")
 
@@ -20,6 +20,9 @@ class Progress(Callback):
 
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
         if self.bar_ is None:
+            # In a notebook without widgets the import warns, though a text bar serves there.
+            with warnings.catch_warnings(action="ignore"):
+                from tqdm.auto import tqdm
             self.bar_ = tqdm(total=net.max_epochs, initial=len(net.history) - 1, unit="epoch")
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:

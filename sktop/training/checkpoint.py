@@ -5,10 +5,19 @@ import pickle
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from sktop import __version__
 from sktop.training.ranks import Ranks
+
+# What a safe load may build beside tensors: the numpy values that schedules keep and hand on.
+_NUMPY: list[Any] = [
+    np.ndarray,
+    np.dtype,
+    *(value.__reduce__()[0] for value in (np.zeros(1), np.float64(0))),
+    *(type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64", "bool")),
+]
 
 
 class Checkpoint:
@@ -50,7 +59,7 @@ class Checkpoint:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         if not self.path.exists():
             return None
-        with self.path.open("rb") as file:
+        with self.path.open("rb") as file, torch.serialization.safe_globals(_NUMPY):
             try:
                 return torch.load(file, map_location="cpu", weights_only=True)
             except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError):

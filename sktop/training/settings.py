@@ -181,6 +181,8 @@ def _check_device(name: object, distributed: bool) -> torch.device:
                 f'device={name!r} is not available to torch here. Use "cpu", or "auto" to take an '
                 "accelerator wherever there is one."
             )
+    if device.type == "cuda":
+        torch.cuda.init()  # so that its generator exists, and is put back after the fit
     return device
 
 

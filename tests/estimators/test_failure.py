@@ -114,8 +114,9 @@ def test_a_refit_drops_attributes_that_no_longer_hold():
 
 
 def test_only_a_fit_that_was_cut_short_warns():
-    with pytest.warns(ConvergenceWarning, match="max_epochs=2"):
+    with pytest.warns(ConvergenceWarning, match="max_epochs=2") as caught:
         quick(module=MLP, max_epochs=2, lr=0.01, objective="cross_entropy").fit(*binary(2000))
+    assert caught[0].filename == __file__
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert len(quick(max_epochs=None).fit(*binary(2000)).history_) < 100

@@ -118,6 +118,14 @@ def test_bad_columns_are_named(change, message):
         quick(max_epochs=1).fit(X, y).predict(change(X))
 
 
+@pytest.mark.parametrize("names", [[0, 1, 2, 3], [5, 6, 7, 8], ["a", "b", 0, 1]])
+def test_reordered_columns_are_noticed_whatever_their_names(names):
+    X, y = binary()
+    frame = pd.DataFrame(X, columns=names)
+    with pytest.raises(ValueError, match="same order"):
+        quick(max_epochs=1).fit(frame, y).predict(frame[names[::-1]])
+
+
 def test_the_users_module_is_spared_text_and_missing_values():
     X, y = table()
     with pytest.raises(ValueError, match="'channel' holds text"):
@@ -126,6 +134,12 @@ def test_the_users_module_is_spared_text_and_missing_values():
         quick(module=MLP).fit(X[["new", "amount"]], y)
     with pytest.raises(ValueError, match="Column 2 of X contains infinity"):
         quick().fit(sparse.csr_array([[0, 0, np.inf], [1, 0, 0]]), [0, 1])
+
+
+def test_a_torch_dataset_is_refused_with_the_remedy():
+    X, y = binary()
+    with pytest.raises(TypeError, match=r"got TensorDataset.*array of paths"):
+        quick(module=MLP).fit(torch.utils.data.TensorDataset(torch.tensor(X)), y)
 
 
 def test_bad_labels_are_named():

@@ -20,6 +20,7 @@ CASES = {
     "buffer": {**OWN, "cls": RankRegClassifier, "objective": "rank_reg"},
     "alm": {**OWN, "cls": RankRegClassifier, "objective": "alm"},
     "noise": {"cls": TopKClassifier, "objective": "noised_balanced"},
+    "restarts": {**OWN, "callbacks": [LRScheduler("WarmRestartLR", base_period=2)]},
     "schedule": {**OWN, "callbacks": [LRScheduler("StepLR", step_every="batch", step_size=4)]},
 }
 

@@ -1,6 +1,5 @@
 """Fits and searches over several processes, all on the loopback interface."""
 
-import os
 import pickle
 import socket
 import subprocess
@@ -13,7 +12,7 @@ from dask.distributed import Client, LocalCluster
 from sklearn.model_selection import GridSearchCV
 
 from sktop.metrics import tpr_at_fpr_scorer
-from tests.support import ROOT, binary, python, quick
+from tests.support import ENVIRONMENT, binary, python, quick
 from tests.training import distributed_job as job
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
@@ -48,7 +47,7 @@ def test_two_ranks_under_torchrun_match_one_process(tmp_path):
 
 def test_when_a_rank_dies_the_other_fails():
     # Without torchrun, which would kill the survivor itself.
-    env = {**os.environ, **LOOPBACK, "PYTHONPATH": str(ROOT), "WORLD_SIZE": "2"}
+    env = {**ENVIRONMENT, **LOOPBACK, "WORLD_SIZE": "2"}
     env.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=free_port())
     command = [sys.executable, job.__file__, "die"]
     ranks = [subprocess.Popen(command, env={**env, "RANK": rank}) for rank in "01"]

@@ -30,16 +30,21 @@ BINARY = [
 ]
 
 
-@pytest.mark.parametrize(("cls", "objective", "params"), BINARY, ids=str)
+@pytest.mark.filterwarnings("error:.*nearly constant")
+@pytest.mark.parametrize(("cls", "objective", "params"), BINARY)
 def test_every_binary_method_learns(cls, objective, params):
-    model = quick(cls, objective=objective, objective_params=params).fit(*binary(600, shift=4))
+    # With fewer alerts than positives, constant scores would be Rec@K's optimum.
+    point = {"top_fraction": 0.4} if objective == "rec_at_k" else {}
+    model = quick(cls, objective=objective, objective_params=params, **point).fit(
+        *binary(600, shift=4)
+    )
     X, y = binary(seed=1, shift=4)
     assert roc_auc_score(y, model.score_samples(X)) > 0.97
     assert params.items() <= model.objective_params_.items()
 
 
 @pytest.mark.parametrize(
-    "objective", [*FAMILIES["top_k"], "cross_entropy", SmoothTopKLoss(2), F.cross_entropy], ids=str
+    "objective", [*FAMILIES["top_k"], "cross_entropy", SmoothTopKLoss(2), F.cross_entropy]
 )
 def test_every_top_k_method_learns(objective):
     model = quick(TopKClassifier, k=2, objective=objective).fit(*multiclass(900))

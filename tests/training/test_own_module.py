@@ -41,6 +41,11 @@ def test_an_instance_keeps_its_weights_and_a_factory_gets_the_sizes_it_names():
     assert model.fit(*multiclass()).module_.out_features == 6
 
 
+def test_a_lazy_module_finds_its_own_width():
+    model = quick(module=nn.LazyLinear(1)).fit(*binary())
+    assert pickle.loads(pickle.dumps(model)).module_.in_features == 4
+
+
 def test_images_and_token_ids_need_no_transform():
     X, y = binary(shift=4)
     images = np.clip(X + 3, 0, 9).astype(np.uint8).reshape(-1, 1, 2, 2)
