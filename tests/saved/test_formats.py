@@ -1,0 +1,38 @@
+"""Files of every format still open, and give the outputs that they gave when they were saved."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+from sktop.persistence import FORMAT_VERSION
+from tests.saved.write import FOLDER, cases, input_of, outputs_of
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(FOLDER.glob("format_*/*.pkl")),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_a_saved_model_gives_its_outputs(path):
+    saved = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+    found = outputs_of(pickle.loads(path.read_bytes()), input_of(saved["X"]))
+    for name, expected in saved["outputs"].items():
+        if np.asarray(expected).dtype.kind == "f":
+            np.testing.assert_allclose(found[name], expected, atol=1e-6, err_msg=name)
+        else:
+            assert found[name] == expected, name
+
+
+def test_every_format_has_its_files():
+    for version in range(1, FORMAT_VERSION + 1):
+        assert list(FOLDER.glob(f"format_{version}/*.pkl"))
+    assert {path.stem for path in FOLDER.glob(f"format_{FORMAT_VERSION}/*.pkl")} == set(cases())
+
+
+@pytest.mark.filterwarnings("error:warm_start")
+def test_a_warm_start_recognises_the_rows_of_a_saved_model():
+    model = pickle.loads((FOLDER / "format_1/table.pkl").read_bytes())
+    _, X, y = cases()["table"]
+    assert len(model.set_params(warm_start=True, max_epochs=1).fit(X, y).history_) == 4
