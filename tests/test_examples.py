@@ -1,0 +1,66 @@
+"""The examples, at a small size."""
+
+import importlib
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from tests.support import ROOT
+
+
+def run(name):
+    return importlib.import_module(f"examples.{name}").main(small=True)
+
+
+def test_quickstart(capsys):
+    results = run("quickstart")
+    assert results["DeepTopPushClassifier tpr"] > 0.7
+    assert results["DeepTopPushClassifier fpr"] < 0.03
+    assert results["RankRegClassifier tpr"] > 0.85
+    assert results["TopKClassifier"] > 0.9
+    assert capsys.readouterr().out.count("boosted trees") == 3
+
+
+def test_screening():
+    results = run("screening")
+    assert results["tpr"] > 0.4
+    assert results["fpr"] < 0.05
+
+
+def test_guaranteed_rate():
+    results = run("guaranteed_rate")
+    assert results["guaranteed"] < min(results["on average"], 0.03)
+
+
+def test_long_tail():
+    results = run("long_tail")
+    assert results["macro"] > max(results["micro"], 0.75)
+
+
+def test_notebook():
+    notebook = nbformat.read(ROOT / "examples/fraud.ipynb", as_version=4)
+    checks = "assert report.tpr > 0.15 and report.fpr < 0.02 and importance.index[0] == 'region'"
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("%matplotlib inline"))
+    notebook.cells.append(nbformat.v4.new_code_cell(checks))
+    NotebookClient(notebook, timeout=300).execute()
+    shown = [
+        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
+    ]
+    assert "Warning" not in str([cell.get("outputs") for cell in notebook.cells])
+    assert sum("image/png" in data for data in shown) == 3
+    assert any("FPR" in data.get("text/html", "") for data in shown)
+
+
+def test_cnn():
+    results = run("cnn")
+    assert results["tpr_at_fpr"] > 0.5
+    assert results["fpr"] < 0.05
+
+
+def test_fine_tune():
+    try:
+        results = run("fine_tune")
+    except OSError as error:
+        pytest.skip(f"the backbone cannot be downloaded: {error}")
+    assert results["top_3"] > results["chance_top_3"] + 0.1
