@@ -1,0 +1,1 @@
+"""sktop's defaults against their peers, on a folder of tables."""
