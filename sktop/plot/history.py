@@ -1,5 +1,6 @@
 """The course of a neural estimator's training."""
 
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,8 @@ class HistoryDisplay:
     """The training loss, the validation score and the threshold, epoch by epoch.
 
     Build it with `from_estimator`. A panel appears for each quantity that the history holds, and a
-    dotted line marks the last epoch that gave best weights.
+    dotted line marks the last epoch that gave best weights. If the objective changes on the way,
+    the later one's epochs are shaded, and each loss is drawn relative to its own first value.
 
     Parameters
     ----------
@@ -62,11 +64,21 @@ class HistoryDisplay:
         self.lines_ = {}
         epochs = [epoch["epoch"] for epoch in self.history]
         best = [epoch["epoch"] for epoch in self.history if epoch.get("best")]
+        names = [epoch.get("objective") for epoch in self.history]
+        starts = [i for i, name in enumerate(names) if i == 0 or name != names[i - 1]]
+        stages = list(pairwise([*starts, len(names)]))
         for panel, (title, curves) in zip(self.ax_, panels.items(), strict=True):
-            get_axes(panel).set_ylabel(title)
+            is_relative = "train_loss" in curves and len(stages) > 1
+            get_axes(panel).set_ylabel(f"{title}\n(1 at each start)" if is_relative else title)
+            for start, stop in stages[1::2]:
+                label = f"objective {names[start]!r}" if panel is self.ax_[0] else None
+                span = epochs[start] - 0.5, epochs[stop - 1] + 0.5
+                panel.axvspan(*span, color="0.92", zorder=0, label=label)
             for key, label in curves.items():
                 if key in keys:
                     values = np.array([epoch.get(key) for epoch in self.history], dtype=float)
+                    for start, stop in stages if is_relative else ():
+                        values[start:stop] /= abs(values[start]) or 1
                     known = ~np.isnan(values)
                     style = {"marker": "." if len(epochs) <= 60 else "", "label": label, **kwargs}
                     (self.lines_[key],) = panel.plot(

@@ -137,6 +137,17 @@ def test_history_through_wrappers():
         HistoryDisplay.from_estimator(LogisticRegression().fit(X, y))
 
 
+def test_history_with_two_objectives():
+    stages = [("a", 0.5), ("a", 0.25), ("b", 20), ("b", 15)]
+    history = [
+        {"epoch": i + 1, "objective": name, "train_loss": loss}
+        for i, (name, loss) in enumerate(stages)
+    ]
+    display = HistoryDisplay(history=history).plot()
+    assert_array_equal(display.lines_["train_loss"].get_ydata(), [1, 0.5, 1, 0.75])
+    assert display.ax_[0].get_legend().get_texts()[0].get_text() == "objective 'b'"
+
+
 def test_history_in_given_axes():
     figure, axes = plt.subplots(1, 2)
     assert HistoryDisplay(history=HISTORY).plot(axes[0]).figure_ is figure
