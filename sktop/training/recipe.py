@@ -19,6 +19,7 @@ _MEMBER_WEIGHTS = 4_000_000
 _OWN_MODULE_PATIENCE = 10
 _STRONGEST_L1 = 0.3
 _L1_ROWS = 150
+_L1_COLUMNS = 75
 # The settings with which "auto" trains the built-in network, where these differ from a deep one's.
 BUILT_IN_OBJECTIVES: dict[str, dict[str, Any]] = {
     "pat_mat_np": {"theta": 0.3, "cross_entropy": 0.0},
@@ -100,10 +101,12 @@ def choose_recipe(settings: Settings, problem: Problem, n_training: int, n_valid
 
 def _network(settings: Settings, problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the built-in network's settings, and those of AdamW that suit it."""
-    # As with any prior, the more rows there are outside the largest class, the less it weighs.
-    l1 = min(_STRONGEST_L1, _L1_ROWS / (problem.row_counts.sum() - problem.row_counts.max()))
+    # Pruning pays with many columns to choose from, and few rows outside the largest class.
+    n_rare = problem.row_counts.sum() - problem.row_counts.max()
+    n_columns = problem.data.rows.shape[1]
+    l1 = min(_STRONGEST_L1, _L1_ROWS / n_rare, n_columns / _L1_COLUMNS)
     network: dict[str, Any] = {
-        "hidden_sizes": (64, 64),
+        "hidden_sizes": (64, 32),
         "activation": "relu",
         "dropout": 0.1,
         "column_dropout": 0.1,
