@@ -25,14 +25,16 @@ FIGURES = {"top": "above the 2nd negative", "0.1%": "at 0.1% FPR", "1%": "at 1% 
 
 
 def methods(full: bool) -> dict[str, tuple[Config, list[Config]]]:
-    """Return each method's fixed settings, and the two candidates that are tuned."""
+    """Return each method's fixed settings, and the candidates that are tuned."""
     low, high = (1e-4, 1e-3) if full else (2e-3, 4e-3)
     rates: list[Config] = [{"lr": low}, {"lr": high}]
     batches: list[Config] = [{"lr": low}, {"lr": high, "objective__positive_share": 0.25}]
+    # DeepTopPush collapses at the higher rate, so it and the baseline also try a lower one.
+    wider = [*batches, {"lr": low / 4}]
     balanced = {"objective": "cross_entropy", "fpr": 0.01, "objective__positive_share": 0.5}
     chosen: dict[str, tuple[Config, list[Config]]] = {
-        "cross-entropy": (balanced, batches),
-        "DeepTopPush": ({"objective": "deep_top_push", "fpr": 0}, batches),
+        "cross-entropy": (balanced, wider),
+        "DeepTopPush": ({"objective": "deep_top_push", "fpr": 0}, wider),
         "Pat&Mat-NP": ({"objective": "pat_mat_np", "fpr": 0.01}, batches),
         '"auto", fpr=0.01': ({"objective": "auto", "fpr": 0.01}, rates),
         '"auto", fpr=0': ({"objective": "auto", "fpr": 0}, rates),

@@ -22,24 +22,25 @@ BUDGET: Config = {"epochs": 10, "jitter": True}
 # The paper averages ten networks, and does not state its number of epochs.
 PAPER: Config = {"epochs": 100, "jitter": True, "n_members": 10}
 
-_RATES: list[Config] = [{"lr": 1e-3}, {"lr": 3e-3}, {"lr": 1e-2}]
+_STEP_SIZES: list[Config] = [{"lr": 1e-3}, {"lr": 3e-3}, {"lr": 1e-2}]
 # Each method's fixed settings, and the candidates that are tuned.
 METHODS: dict[str, tuple[Config, list[Config]]] = {
-    "BCE": ({"objective": "cross_entropy"}, _RATES),
-    "with the buffer": ({"objective": "rank_reg", "objective__weight": 0}, _RATES),
+    "BCE": ({"objective": "cross_entropy"}, [*_STEP_SIZES, {"lr": 3e-2}]),
+    "with the buffer": ({"objective": "rank_reg", "objective__weight": 0}, _STEP_SIZES),
     "with RankReg": (
         {"objective": "rank_reg"},
         [
             {"lr": 3e-3},
             {"lr": 3e-3, "objective__gamma": 100},
             {"lr": 1e-3, "objective__weight": 0.1},
+            {"lr": 1e-2, "objective__weight": 0.1},
         ],
     ),
     "with ALM": (
         {"objective": "alm"},
         [{"lr": 3e-3, "objective__mu": mu} for mu in (1e-5, 1e-3, 1e-1)],
     ),
-    '"auto"': ({"objective": "auto"}, _RATES),
+    '"auto"': ({"objective": "auto"}, _STEP_SIZES),
 }
 
 

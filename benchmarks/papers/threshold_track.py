@@ -95,7 +95,7 @@ def plot(tracks: dict[bool, dict[str, list[float]]], path: Path) -> None:
         axes.plot(own["true"], "k--", linewidth=1, label="the true threshold")
         axes.set(title=TITLES[carry], xlabel="step")
     figure.axes[0].set_ylabel("score")
-    figure.axes[0].legend(loc="lower left", frameon=False)
+    figure.axes[0].legend(loc="upper left", frameon=False)
     figure.savefig(path, dpi=100)
 
 
