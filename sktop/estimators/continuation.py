@@ -26,11 +26,6 @@ def settings_identity(params: dict[str, Any]) -> dict[str, str]:
     return {name: fingerprint(value) for name, value in params.items() if name not in _FREE}
 
 
-def data_identity(rows: Rows, labels: Labels, X_val: Rows | None, y_val: Any) -> dict[str, str]:
-    """Return digests of all the data, which takes one pass over it."""
-    return {"data": fingerprint(rows, labels), "validation data": fingerprint(X_val, y_val)}
-
-
 def split_identity(rows: Rows, labels: Labels, held_out: Indices) -> str:
     """Return a quick digest of the labels, some rows, and which rows set the threshold."""
     sample = rows.take(np.arange(0, len(rows), len(rows) // _SAMPLED_ROWS + 1))

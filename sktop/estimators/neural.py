@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from sktop.data.checks import check_dict
 from sktop.data.rows import Indices
 from sktop.estimators.fitted import Fitted
 from sktop.estimators.fitting import Fit
@@ -23,7 +24,7 @@ from sktop.persistence import stamp, upgrade
 from sktop.thresholds import Target
 from sktop.training.problem import TopK
 from sktop.training.randomness import global_generators_kept, one_thread
-from sktop.training.settings import Settings, check_dict
+from sktop.training.settings import Settings
 
 _DICT_PREFIXES = ("module", "optimizer", "objective")
 

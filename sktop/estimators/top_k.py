@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, from_numpy
 
+from sktop.data.checks import check_choice, check_integer
 from sktop.data.warn import warn
 from sktop.estimators.inputs import Labels
 from sktop.estimators.neural import NeuralClassifier
 from sktop.losses import topk_marginals
-from sktop.losses._settings import check_choice, check_integer
 from sktop.metrics import macro_topk_scorer, topk_scorer
 from sktop.metrics.responses import best_columns
 from sktop.training.problem import TopK

@@ -1,46 +1,9 @@
-"""Checks of the settings that losses are built with."""
-
-import math
-from collections.abc import Collection
-from numbers import Integral, Real
+"""Checks of the class counts, generators and base losses that losses are built with."""
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
-
-
-def check_integer(name: str, value: object, minimum: int = 1) -> int:
-    """Return ``value`` as an int, or raise unless it is an integer of at least ``minimum``."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise ValueError(f"{name} must be an integer of at least {minimum}; got {value!r}.")
-    return int(value)
-
-
-def check_number(
-    name: str,
-    value: object,
-    *,
-    above: float = -math.inf,
-    at_least: float = -math.inf,
-    below: float = math.inf,
-    at_most: float = math.inf,
-) -> float:
-    """Return ``value`` as a float, or raise unless it is finite and within the bounds."""
-    if isinstance(value, Real) and not isinstance(value, bool):
-        number = float(value)
-        if above < number < below and at_least <= number <= at_most:
-            return number
-    bounds = {"above": above, "at least": at_least, "below": below, "at most": at_most}
-    wanted = " and ".join(f"{word} {x:g}" for word, x in bounds.items() if math.isfinite(x))
-    raise ValueError(f"{name} must be a finite number, {wanted}; got {value!r}.")
-
-
-def check_choice(name: str, value: object, choices: Collection[str]) -> str:
-    """Return ``value``, or raise unless it is one of ``choices``."""
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
-    return str(value)
 
 
 def check_class_counts(class_counts: ArrayLike | Tensor) -> NDArray[np.float64]:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from torch import Tensor
 
+from sktop.data.checks import check_choice, check_integer, check_number
 from sktop.losses import _threshold_rules as rules
 from sktop.losses._arrays import Array, at_least, by_member, inner, namespace, to_tensor, total
 from sktop.losses._autograd import with_gradient
 from sktop.losses._inputs import binary_inputs, like_scores
-from sktop.losses._settings import check_choice, check_integer, check_number
 from sktop.losses._surrogates import SURROGATES, Surrogate
 from sktop.losses.base import Loss
 

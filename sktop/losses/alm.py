@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from sktop.data.checks import check_integer, check_number
 from sktop.losses._arrays import widest_dtype
 from sktop.losses._inputs import binary_inputs, like_scores
-from sktop.losses._settings import check_base, check_integer, check_number
+from sktop.losses._settings import check_base
 from sktop.losses.base import Loss
 from sktop.losses.binary import BinaryLoss
 

@@ -6,9 +6,10 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from sktop.data.checks import check_choice, check_number
 from sktop.losses._class_counts import class_margins
 from sktop.losses._inputs import binary_inputs, check_cosine, like_scores
-from sktop.losses._settings import check_choice, check_class_counts, check_number
+from sktop.losses._settings import check_class_counts
 from sktop.losses.base import Loss
 
 Pair = tuple[float, float]

@@ -5,9 +5,10 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from sktop.data.checks import check_number
 from sktop.losses._class_counts import class_margins, log_priors
 from sktop.losses._inputs import check_cosine, like_scores, multiclass_inputs
-from sktop.losses._settings import check_class_counts, check_number
+from sktop.losses._settings import check_class_counts
 from sktop.losses.base import Loss
 
 

@@ -8,10 +8,11 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from sktop.data.checks import check_integer, check_number
 from sktop.losses._class_counts import class_margins
 from sktop.losses._inputs import check_cosine, full_precision, like_scores, multiclass_inputs
 from sktop.losses._selection import kth_column, shortlist
-from sktop.losses._settings import check_class_counts, check_generator, check_integer, check_number
+from sktop.losses._settings import check_class_counts, check_generator
 from sktop.losses.base import Loss
 
 # The most that leaving low scores without noise may change the probability of any event in a draw.

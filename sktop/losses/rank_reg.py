@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sktop.data.checks import check_choice, check_flag, check_integer, check_number
 from sktop.losses._arrays import (
     Array,
     at_least,
@@ -19,7 +20,7 @@ from sktop.losses._arrays import (
 )
 from sktop.losses._autograd import with_gradient
 from sktop.losses._inputs import binary_inputs, like_scores, multiclass_inputs
-from sktop.losses._settings import check_base, check_choice, check_integer, check_number
+from sktop.losses._settings import check_base
 from sktop.losses.base import Loss
 from sktop.losses.binary import BinaryLoss
 from sktop.losses.ranking import blackbox_gradient, relative_ranks
@@ -107,9 +108,7 @@ class _RankRegularised(Loss):
         self.penalty = check_choice("penalty", penalty, _PENALTIES)
         self.gamma = check_number("gamma", gamma, above=0)
         self.rank_on = check_choice("rank_on", rank_on, ("probability", "logit"))
-        if not isinstance(buffer_in_base, bool | np.bool_):
-            raise ValueError(f"buffer_in_base must be True or False; got {buffer_in_base!r}.")
-        self.buffer_in_base = bool(buffer_in_base)
+        self.buffer_in_base = check_flag("buffer_in_base", buffer_in_base)
 
     def _base_rows(self, rows: int, n_buffered: int) -> int:
         if n_buffered != 0 and check_integer("n_buffered", n_buffered, 0) >= rows:

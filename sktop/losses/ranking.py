@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sktop.data.checks import check_number
 from sktop.losses._arrays import Array, to_array, to_tensor
 from sktop.losses._autograd import refuse_second_derivatives
 from sktop.losses._inputs import full_precision, like_scores
-from sktop.losses._settings import check_number
 
 
 @functools.lru_cache(maxsize=4)

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sktop.data.checks import check_integer, check_number
 from sktop.losses._autograd import with_gradient
 from sktop.losses._inputs import full_precision, like_scores, multiclass_inputs
-from sktop.losses._settings import check_integer, check_number
 from sktop.losses._symmetric_polynomials import expand
 from sktop.losses.base import Loss
 

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from sktop.data.checks import check_integer
 from sktop.losses._inputs import like_scores, multiclass_inputs
 from sktop.losses._selection import kth_column, top_columns
-from sktop.losses._settings import check_integer
 from sktop.losses.base import Loss
 
 

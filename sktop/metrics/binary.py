@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sktop.metrics.inputs import Sample, check_binary, check_k
+from sktop.data.checks import check_integer
+from sktop.metrics.inputs import Sample, check_binary
 from sktop.thresholds import check_rate
 
 # Keeps a product such as 0.29 * 100 from falling on the wrong side of a whole number.
@@ -68,7 +69,7 @@ def check_top(k: int | None, top_fraction: float | None) -> None:
     if k is None:
         check_rate(top_fraction, "top_fraction", "(0, 1]")
     else:
-        check_k(k)
+        check_integer("k", k)
 
 
 def tpr_at_fpr(

@@ -1,6 +1,5 @@
 """Checks of what the metric functions are given. Internal."""
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,13 +51,6 @@ class ClassScores(NamedTuple):
         weights = np.ones(len(values)) if self.weights is None else self.weights
         totals = np.bincount(self.codes, weights)
         return np.bincount(self.codes, weights * values) / np.where(totals > 0, totals, np.nan)
-
-
-def check_k(k: Any, name: str = "k") -> int:
-    """Return a count of at least 1 as an int."""
-    if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
-        raise ValueError(f"{name} must be an integer of at least 1, got {k!r}.")
-    return int(k)
 
 
 def check_scores(y_score: ArrayLike, n_rows: int | None = None) -> NDArray[Any]:

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sktop.data.checks import check_integer
 from sktop.data.labels import check_labels, encode_labels, positive_index, to_numpy
 from sktop.metrics.binary import cut_reaching, fpr_at_tpr
-from sktop.metrics.inputs import ClassScores, check_binary, check_k, check_multiclass
+from sktop.metrics.inputs import ClassScores, check_binary, check_multiclass
 from sktop.thresholds import check_rate
 
 
@@ -65,7 +66,7 @@ def topk_accuracy(
     float
         Higher is better.
     """
-    k = check_k(k)
+    k = check_integer("k", k)
     data = check_multiclass(y_true, y_score, labels, sample_weight)
     return float(np.average(true_ranks(data) <= k, weights=data.weights))
 
@@ -106,7 +107,7 @@ def macro_topk(
     >>> macro_topk(["a", "a", "a", "b"], [[2, 1], [2, 1], [2, 1], [2, 1]], k=1)
     0.5
     """
-    k = check_k(k)
+    k = check_integer("k", k)
     data = check_multiclass(y_true, y_score, labels, sample_weight)
     return float(np.nanmean(data.class_means(true_ranks(data) <= k)))
 
@@ -145,7 +146,7 @@ def topk_by_frequency(
     dict
         With the keys "few", "medium" and "many". A group with no class in `y_true` has NaN.
     """
-    k = check_k(k)
+    k = check_integer("k", k)
     if np.shape(bounds) != (2,) or not 0 <= bounds[0] <= bounds[1]:
         raise ValueError(f"bounds must be two row counts (low, high) in order, got {bounds!r}.")
     if labels is None:

@@ -8,8 +8,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from sktop.data.checks import check_integer
 from sktop.data.labels import find_classes, name_labels, positive_index
-from sktop.metrics.inputs import check_k, check_scores
+from sktop.metrics.inputs import check_scores
 from sktop.metrics.multiclass import margin
 
 
@@ -152,7 +153,7 @@ def predict_topk(estimator: Any, X: Any, k: int | None = None) -> NDArray[Any]:
     ndarray of shape (n_samples, min(k, n_classes))
         Labels. Tied classes come in the order of ``classes_``.
     """
-    k = check_k(getattr(final_estimator(estimator), "k", 5) if k is None else k)
+    k = check_integer("k", getattr(final_estimator(estimator), "k", 5) if k is None else k)
     return fitted_classes(estimator)[best_columns(class_scores(estimator, X), k)]
 
 

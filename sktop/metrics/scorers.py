@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from sktop.data.checks import check_integer
 from sktop.data.labels import check_labels, positive_index
 from sktop.metrics import binary, multiclass
-from sktop.metrics.inputs import check_k, check_multiclass
+from sktop.metrics.inputs import check_multiclass
 from sktop.metrics.responses import (
     check_known_labels,
     class_scores,
@@ -275,7 +276,7 @@ def topk_scorer(k: int = 5) -> Scorer:
     callable
         ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
     """
-    return _TopKScorer("topk", multiclass.topk_accuracy, k=check_k(k))
+    return _TopKScorer("topk", multiclass.topk_accuracy, k=check_integer("k", k))
 
 
 def macro_topk_scorer(k: int = 5) -> Scorer:
@@ -291,4 +292,4 @@ def macro_topk_scorer(k: int = 5) -> Scorer:
     callable
         ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
     """
-    return _TopKScorer("macro_topk", multiclass.macro_topk, k=check_k(k))
+    return _TopKScorer("macro_topk", multiclass.macro_topk, k=check_integer("k", k))

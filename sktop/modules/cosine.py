@@ -1,14 +1,15 @@
 """An output layer whose scores are cosines."""
 
 import math
-from numbers import Integral
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sktop.data.checks import check_integer
 
-def _unit_length(x: Tensor) -> Tensor:
+
+def unit_length(x: Tensor) -> Tensor:
     """Scale vectors to length 1. A zero vector stays 0, with a gradient of ordinary size."""
     # The norm of a half-precision vector overflows easily.
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
@@ -37,11 +38,8 @@ class CosineHead(nn.Module):
 
     def __init__(self, n_features: int, n_outputs: int) -> None:
         super().__init__()
-        for name, size in (("n_features", n_features), ("n_outputs", n_outputs)):
-            if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
-                raise ValueError(f"{name} must be an integer of at least 1; got {size!r}.")
-        self.n_features = int(n_features)
-        self.n_outputs = int(n_outputs)
+        self.n_features = check_integer("n_features", n_features)
+        self.n_outputs = check_integer("n_outputs", n_outputs)
         self.weight = nn.Parameter(torch.empty(self.n_outputs, self.n_features))
         self.reset_parameters()
 
@@ -51,7 +49,7 @@ class CosineHead(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map features (..., n_features) to cosines (..., n_outputs). A zero vector scores 0."""
-        return F.linear(_unit_length(x), _unit_length(self.weight))
+        return F.linear(unit_length(x), unit_length(self.weight))
 
     def extra_repr(self) -> str:
         return f"n_features={self.n_features}, n_outputs={self.n_outputs}"

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sktop.modules.cosine import _unit_length
+from sktop.modules.cosine import unit_length
 from sktop.modules.encoding import Bag, Encoding, Features
 
 ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh}
@@ -69,7 +69,7 @@ class TableNetwork(nn.Module):
         for layer in range(1, len(weights)):
             hidden = self._between_layers(ACTIVATIONS[self.activation](hidden))
             if self.cosine and layer == len(weights) - 1:
-                return _unit_length(hidden) @ _unit_length(weights[layer].mT).mT
+                return unit_length(hidden) @ unit_length(weights[layer].mT).mT
             hidden = torch.baddbmm(biases[layer], hidden, weights[layer])
         return hidden
 

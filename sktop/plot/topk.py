@@ -5,8 +5,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sktop.data.checks import check_integer
 from sktop.data.labels import encode_labels
-from sktop.metrics.inputs import check_k, check_multiclass
+from sktop.metrics.inputs import check_multiclass
 from sktop.metrics.multiclass import training_counts, true_ranks
 from sktop.metrics.responses import class_scores, final_estimator, fitted_classes
 from sktop.plot.axes import get_axes, model_name, percent, show_legend
@@ -170,7 +171,7 @@ class TopKCurveDisplay:
             raise ValueError(f"average must be 'micro' or 'macro', got {average!r}.")
         data = check_multiclass(y_true, y_score, labels, sample_weight)
         ranks = true_ranks(data)
-        hits = (ranks <= k + 1 for k in range(min(check_k(max_k, "max_k"), len(data.labels))))
+        hits = (ranks <= k + 1 for k in range(min(check_integer("max_k", max_k), len(data.labels))))
         if average == "macro":
             accuracy = [np.nanmean(data.class_means(hit)) for hit in hits]
         else:
@@ -339,7 +340,7 @@ class TopKFrequencyDisplay:
         """
         labels = encode_labels(y_train)[0] if labels is None else labels
         data = check_multiclass(y_true, y_score, labels, sample_weight)
-        accuracy = data.class_means(true_ranks(data) <= check_k(k))
+        accuracy = data.class_means(true_ranks(data) <= check_integer("k", k))
         counts, measured = training_counts(data.classes, y_train), ~np.isnan(accuracy)
         display = cls(counts=counts[measured], accuracy=accuracy[measured], k=k, name=name)
         return display.plot(ax, **kwargs)

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sktop.data.checks import check_choice, check_integer
 from sktop.data.labels import to_numpy
-from sktop.losses._settings import check_choice, check_integer
 from sktop.sampling.samplers import check_binary_labels
 
 

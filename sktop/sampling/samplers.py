@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sktop.data.checks import check_integer, check_number
 from sktop.data.labels import check_weights, to_numpy
 from sktop.data.rows import Indices
-from sktop.losses._settings import check_integer, check_number
 
 
 def _draw(

@@ -34,11 +34,6 @@ class Net(ClassifierMixin, NeuralNet):
         for name, parameter in super().get_all_learnable_params():
             yield own_name(name), parameter
 
-    @property
-    def is_watched(self) -> bool:
-        """Whether any callback may want to hear of single batches, which costs time."""
-        return bool(self.callbacks)
-
     def train_step(
         self, batch: Batch, *, forward: Forward, criterion: Criterion, batches: Batches
     ) -> tuple[Tensor, Tensor]:

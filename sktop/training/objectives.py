@@ -11,12 +11,18 @@ import numpy as np
 from torch import nn
 
 from sktop import losses
-from sktop.losses._settings import check_choice, check_integer, check_number
+from sktop.data.checks import (
+    check_choice,
+    check_dict,
+    check_flag,
+    check_integer,
+    check_keys,
+    check_number,
+)
 from sktop.sampling import CarriedThresholdRow, PositiveBuffer
 from sktop.sampling.carried import CarriedRows
 from sktop.thresholds import Target
 from sktop.training.problem import Problem, TopK
-from sktop.training.settings import check_dict, check_flag, check_keys
 
 _BASE_LOSSES = ("bce", "s_ml", "a_ml", "s_fl", "a_fl", "w_bce", "cb_bce", "ldam")
 # Arguments of the losses that come from the data or the fit, never from objective_params.

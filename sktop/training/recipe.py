@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sktop.losses._settings import check_choice, check_integer, check_number
+from sktop.data.checks import check_choice, check_flag, check_integer, check_keys, check_number
 from sktop.modules.table import ACTIVATIONS
 from sktop.training.problem import Problem
-from sktop.training.settings import Settings, check_flag, check_keys
+from sktop.training.settings import Settings
 
 # The built-in network is validated this often, unless validation would then dominate the time.
 _CHECK_STEPS = 25

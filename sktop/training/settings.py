@@ -4,7 +4,6 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields
-from difflib import get_close_matches
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ import torch
 from skorch.callbacks import Callback, LoadInitState
 from torch import nn
 
-from sktop.losses._settings import check_integer, check_number
+from sktop.data.checks import check_dict, check_flag, check_integer, check_keys, check_number
 
 
 @dataclass(frozen=True)
@@ -101,33 +100,6 @@ class Settings:
         is_cuda = self.device.type == "cuda"
         if self.mixed_precision and is_cuda and not torch.cuda.is_bf16_supported():
             raise ValueError("mixed_precision needs bfloat16, which this GPU lacks. Unset it.")
-
-
-def check_flag(name: str, value: object) -> bool:
-    """Return True or False, and refuse what is merely truthy."""
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
-    return bool(value)
-
-
-def check_dict(name: str, value: object) -> dict[str, Any]:
-    """Return a copy of a dict of settings, or an empty one for None."""
-    if value is None:
-        return {}
-    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
-        raise TypeError(f"{name} must be a dict with string keys, or None; got {value!r}.")
-    return dict(value)
-
-
-def check_keys(name: str, given: Collection[str], known: Collection[str], owner: str) -> None:
-    """Raise at the first key that is not known, with the nearest one that is."""
-    for key in given:
-        if key not in known:
-            hint = "".join(f" Did you mean {x!r}?" for x in get_close_matches(key, known, n=1))
-            raise ValueError(
-                f"{name} has the key {key!r}, which {owner} does not take.{hint} It takes: "
-                f"{', '.join(sorted(known)) or 'nothing'}."
-            )
 
 
 def check_arguments(name: str, given: Collection[str], function: Callable[..., Any]) -> list[str]:

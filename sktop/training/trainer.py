@@ -99,7 +99,7 @@ class Trainer:
             datasets["dataset_valid"] = self.validator.indices[0, : self.validator.sizes[0]]
         net.notify("on_epoch_begin", **datasets)
         record = self._steps(len(net.history))
-        if self.validator is not None and net.is_watched:
+        if self.validator is not None and net.callbacks:
             self._show_validation(self.validator)
         for name in {"train_loss", "valid_loss"} & set(record):
             earlier = [row[name] for row in net.history if name in row]
