@@ -16,17 +16,18 @@ BUDGETS: dict[str, Config] = {
 }
 PAPER: Config = {"epochs": 100, "batch_size": 128}
 
-_RATES: list[Config] = [{"lr": lr} for lr in (3e-3, 1e-2, 3e-2)]
+_RATES: list[Config] = [{"lr": lr} for lr in (3e-3, 1e-2, 2e-2, 3e-2)]
 _MARGINS: list[Config] = [
     {"lr": lr, "objective__max_margin": x} for lr, x in ((1e-2, 0.2), (1e-2, 0.4), (3e-2, 0.4))
 ]
+_MORE_NOISE: Config = {"lr": 1e-2, "objective__max_margin": 0.2, "objective__epsilon": 0.05}
 _COSINE: Config = {"module__cosine": True}
 # Each objective's fixed settings, and the candidates that are tuned.
 METHODS: dict[str, tuple[Config, list[Config]]] = {
     "cross_entropy": ({}, _RATES),
     "focal": ({}, _RATES),
-    "ldam": (_COSINE, _MARGINS),
-    "noised_imbalanced": (_COSINE | {"objective__epsilon": 0.01}, _MARGINS),
+    "ldam": (_COSINE, [*_MARGINS, {"lr": 3e-3}]),
+    "noised_imbalanced": (_COSINE | {"objective__epsilon": 0.01}, [*_MARGINS, _MORE_NOISE]),
     "logit_adjusted": ({}, _RATES),
     "auto": ({}, _RATES),
 }
