@@ -8,7 +8,15 @@ from fnmatch import fnmatch
 from typing import Any
 
 import numpy as np
-from skorch.callbacks import Callback, LRScheduler, ParamMapper
+from skorch.callbacks import (
+    Callback,
+    EarlyStopping,
+    Freezer,
+    GradientNormClipping,
+    LRScheduler,
+    ParamMapper,
+    Unfreezer,
+)
 
 _MEMBER_PREFIX = re.compile(r"^members\.\d+\.")
 
@@ -41,6 +49,12 @@ class Progress(Callback):
         if self.bar_ is not None:
             self.bar_.close()
         self.bar_ = None
+
+
+def may_read_validation(callback: Callback) -> bool:
+    """Whether a callback may want the validation batches, which cost a second pass to show."""
+    blind = (Progress, LRScheduler, Freezer, Unfreezer, GradientNormClipping, EarlyStopping)
+    return type(callback) not in blind
 
 
 def own_name(name: str) -> str:

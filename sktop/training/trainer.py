@@ -13,7 +13,13 @@ from torch import Tensor, nn
 from sktop.data.splits import Folds
 from sktop.modules.table import TrainableTableNetwork
 from sktop.training.batches import Batches
-from sktop.training.callbacks import Progress, callback_state, load_callback_state, plain_values
+from sktop.training.callbacks import (
+    Progress,
+    callback_state,
+    load_callback_state,
+    may_read_validation,
+    plain_values,
+)
 from sktop.training.feeds import MemberScores
 from sktop.training.net import Net
 from sktop.training.objectives import Objective
@@ -99,7 +105,7 @@ class Trainer:
             datasets["dataset_valid"] = self.validator.indices[0, : self.validator.sizes[0]]
         net.notify("on_epoch_begin", **datasets)
         record = self._steps(len(net.history))
-        if self.validator is not None and net.callbacks:
+        if self.validator and any(may_read_validation(own) for _, own in net.callbacks_):
             self._show_validation(self.validator)
         for name in {"train_loss", "valid_loss"} & set(record):
             earlier = [row[name] for row in net.history if name in row]
