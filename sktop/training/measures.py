@@ -24,6 +24,7 @@ class Measure:
     def __init__(self, problem: Problem) -> None:
         self.goal, self.positive = problem.goal, problem.positive
         self.has_rest = not problem.is_binary
+        self.summary_size = 2 if self.has_rest and isinstance(self.goal, Target) else 1
         self.class_weights = np.ones(problem.n_classes)
         if isinstance(self.goal, TopK) and self.goal.macro:
             given = problem.validation
@@ -31,7 +32,7 @@ class Measure:
             self.class_weights = 1 / np.where(counts > 0, counts, 1)
 
     def summarize(self, scores: Tensor, codes: Tensor) -> Tensor:
-        """Reduce scores (..., rows, outputs) to the few numbers a row that the measure needs."""
+        """Reduce scores (..., rows, outputs) to the `summary_size` numbers that a row needs."""
         if isinstance(self.goal, TopK):
             own = scores.gather(-1, codes[..., None])
             return (scores >= own).sum(dim=-1, keepdim=True).to(scores.dtype)

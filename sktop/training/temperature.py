@@ -18,8 +18,11 @@ def fit_temperature(validator: Validator, scorer: MemberScores) -> float:
     positions = np.unique(np.linspace(0, n_rows - 1, min(wanted, n_rows)).astype(int))
     rows = validator.indices[:, positions]
     real = positions < np.array(validator.sizes)[:, None]
-    scores = torch.cat([part for part, _ in validator.batches(scorer, rows)], dim=1)
-    scores = scores[torch.from_numpy(real)].double()
+    scores = torch.empty(*rows.shape, scorer.n_outputs, dtype=torch.float64)
+    parts = scores.split(validator.batch_size, dim=1)
+    for part, (found, _) in zip(parts, validator.batches(scorer, rows), strict=True):
+        part.copy_(found)
+    scores = scores[torch.from_numpy(real)]
     codes = validator.data.codes[rows[real]].astype(np.int64)
     weights = validator.measure.weights(codes, validator.data.weights_of(rows[real]))
     # One imagined mistake keeps a perfect validation from driving the temperature to zero.

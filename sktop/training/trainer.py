@@ -48,6 +48,23 @@ class Position:
     finished: bool = False
 
 
+class _Sum:
+    """A sum that stays on its device. A list of small tensors would fragment the heap."""
+
+    def __init__(self) -> None:
+        self.total: Tensor | None = None
+        self.count = 0
+
+    def add(self, value: Tensor | None) -> None:
+        if value is not None:
+            self.total = value.float().clone() if self.total is None else self.total.add_(value)
+            self.count += 1
+
+    def mean(self) -> float:
+        assert self.total is not None
+        return self.total.item() / self.count
+
+
 class Trainer:
     """Runs a net's epochs, validates them, and moves from one objective to the next."""
 
@@ -145,8 +162,7 @@ class Trainer:
         seed = derive(self.seed, Use.TRANSFORM, epoch, forward.ranks.rank) // 2
         jobs = ((rows[:, share], seed + 2 * i) for i, rows in enumerate(sampled))
         record: dict[str, Any] = {"objective": self.stages[position.stage].name}
-        losses: list[Tensor] = []
-        thresholds: list[Tensor | None] = []
+        losses, thresholds = _Sum(), _Sum()
         total, verdict = 0.0, None
         forward.prepare()
         criterion.check_values(True)
@@ -156,17 +172,20 @@ class Trainer:
             loss, scores = net.train_step(
                 batch, forward=forward, criterion=criterion, batches=batches
             )
-            losses.append(loss)
+            losses.add(loss)
+            if position.first_loss is None:
+                position.first_loss = losses.mean()
             position.step += 1
             if done == 1:
                 criterion.check_values(False)
             if done % _THRESHOLD_EVERY == 1:
-                thresholds.append(criterion.threshold(scores, batch.labels))
+                thresholds.add(criterion.threshold(scores, batch.labels))
             is_check = done % self.recipe.check_every == 0 or done == len(sampled)
             if self.kept is not net.module_ and (is_check or done % _AVERAGE_EVERY == 0):
                 self._average()
-            if is_check or len(losses) == _READ_EVERY:
-                total += self._read(losses)
+            if is_check or losses.count == _READ_EVERY:
+                total += self._checked(losses.mean()) * losses.count
+                losses = _Sum()
             if is_check and self.validator is not None:
                 verdict = self._validate(self.validator, record, with_auc=criterion.needs_auc)
                 if self._is_idle():
@@ -174,9 +193,8 @@ class Trainer:
                 forward.prepare()
 
         record.update(train_loss=total / done / self.recipe.n_members, train_batch_count=done)
-        tracked = [threshold for threshold in thresholds if threshold is not None]
-        if tracked:
-            record["batch_threshold"] = float(torch.stack(tracked).mean())
+        if thresholds.count:
+            record["batch_threshold"] = thresholds.mean()
         if verdict is not None and verdict.aucs is not None:
             criterion.after_epoch(verdict.aucs)
         return record
@@ -199,18 +217,12 @@ class Trainer:
         for mean, new in zip(self.kept.parameters(), self.net.module_.parameters(), strict=True):
             mean.lerp_(new, weight)
 
-    def _read(self, losses: list[Tensor]) -> float:
-        """Return the sum of the pending losses and forget them, or raise if they have diverged."""
-        values = torch.stack(losses).tolist()
-        losses.clear()
-        if self.position.first_loss is None:
-            self.position.first_loss = values[0]
-        total = sum(values)
-        limit = _RUNAWAY * max(abs(self.position.first_loss), self.recipe.n_members)
-        if not abs(total / len(values)) <= limit:
-            mean = total / len(values) / self.recipe.n_members
-            raise divergence(f"the loss is {mean:.3g} in epoch {len(self.net.history)}")
-        return total
+    def _checked(self, loss: float) -> float:
+        """Return the latest steps' mean loss, or raise if it has diverged."""
+        n_members = self.recipe.n_members
+        if not abs(loss) <= _RUNAWAY * max(abs(self.position.first_loss or 0.0), n_members):
+            raise divergence(f"the loss is {loss / n_members:.3g} in epoch {len(self.net.history)}")
+        return loss
 
     def _validate(self, validator: Validator, record: dict[str, Any], *, with_auc: bool) -> Verdict:
         self.forward.ranks.agree_on_buffers(self.kept)

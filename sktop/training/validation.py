@@ -63,15 +63,19 @@ class Validator:
     def judge(self, scorer: MemberScores, *, with_auc: bool = False) -> Verdict:
         """Measure a module. The ranks divide the rows, and all reach the same verdict."""
         share = self.indices[:, self.ranks.share(self.indices.shape[1])]
-        parts, finite = [], True
+        # Filled in place. Small tensors kept from each batch would pin the freed large ones'
+        # memory, which can add hundreds of bytes a row.
+        own = np.empty((*share.shape, self.measure.summary_size), dtype=np.float32)
+        done, finite = 0, True
         for scores, rows in self.batches(scorer, share):
             finite &= bool(scores.isfinite().all())
             labels = torch.from_numpy(self.data.codes[rows].astype(np.int64))
-            parts.append(self.measure.summarize(scores, labels).numpy())
-        gathered = self.ranks.everyone((parts, finite))
+            own[:, done : done + rows.shape[1]] = self.measure.summarize(scores, labels).numpy()
+            done += rows.shape[1]
+        gathered = self.ranks.everyone((own, finite))
         if not all(finite for _, finite in gathered):
             raise divergence("the validation scores are not finite")
-        summaries = np.concatenate([part for parts, _ in gathered for part in parts], axis=1)
+        summaries = np.concatenate([part for part, _ in gathered], axis=1)
 
         errors, totals, thresholds, aucs = [], [], [], []
         for summary, rows, size in zip(summaries, self.indices, self.sizes, strict=True):
