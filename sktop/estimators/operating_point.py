@@ -11,11 +11,10 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
 from sktop.data.labels import (
     check_labels,
@@ -26,6 +25,7 @@ from sktop.data.labels import (
 )
 from sktop.data.warn import warn
 from sktop.estimators.binary import scorer_for, signed_decision
+from sktop.estimators.forwarding import cut_params, take, weight_parameter
 from sktop.metrics.report import OperatingPointReport, build_report
 from sktop.metrics.responses import (
     check_known_labels,
@@ -177,12 +177,9 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
         else:
             fit_params, split_params = self._route(weights, groups, params)
             train, held = self._split(target, X, labels, is_positive, weights, split_params)
-            fit_params = {
-                name: _take(value, train) if _is_per_row(name, value, len(labels)) else value
-                for name, value in fit_params.items()
-            }
+            fit_params = cut_params(fit_params, train, len(labels))
             estimator = clone(self.estimator)
-            estimator.fit(_take(X, train), labels[train], **fit_params)
+            estimator.fit(take(X, train), labels[train], **fit_params)
 
         rows = held
         if len(held) == 0:
@@ -191,16 +188,16 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
                 f"may be missed by far. It needs at least {target.min_rows:,} held-out rows."
             )
             rows = train
-        X_rows = X if len(rows) == len(labels) else _take(X, rows)
+        X_rows = X if len(rows) == len(labels) else take(X, rows)
         scores = positive_scores(estimator, X_rows, pos_label).astype(np.float64)
-        threshold = find_threshold(target, scores, is_positive[rows], _take(weights, rows))
+        threshold = find_threshold(target, scores, is_positive[rows], take(weights, rows))
         report = build_report(
             is_positive[held],
             scores[: len(held)] > threshold,
             threshold=threshold,
             target=target,
             pos_label=pos_label,
-            sample_weight=_take(weights, held),
+            sample_weight=take(weights, held),
         )
         # One update, so that a failed or interrupted refit leaves the earlier model whole.
         self.__dict__.update(
@@ -281,7 +278,7 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
             return dict(routed.estimator.fit), dict(routed.splitter.split)
         if weights is None:
             return params, split_params
-        name = _weight_parameter(self.estimator)
+        name = weight_parameter(self.estimator)
         if name is None:
             warn(
                 f"{type(final_estimator(self.estimator)).__name__} takes no sample_weight, so the "
@@ -324,7 +321,7 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
                 "The training rows of the last split of cv hold only one class. Use a stratified "
                 "splitter, or a smaller test part."
             )
-        check_holdout(target, is_positive[held], _take(weights, held))
+        check_holdout(target, is_positive[held], take(weights, held))
         return train, held
 
     def score_samples(self, X: Any) -> NDArray[np.float64]:
@@ -458,39 +455,3 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
 
 def _with_weight(rows: _Rows, weights: NDArray[np.float64] | None) -> _Rows:
     return rows if weights is None else rows[weights[rows] > 0]
-
-
-def _take(data: Any, rows: _Rows) -> Any:
-    """Return some rows of an array, frame, list or sparse matrix, in the same kind of container."""
-    if data is None:
-        return None
-    if isinstance(data, list | tuple):
-        return [data[row] for row in rows]
-    if hasattr(data, "iloc"):
-        return data.iloc[rows]
-    if type(data).__module__.startswith("pyarrow"):
-        return data.take(rows)
-    return indexable(data)[0][rows]
-
-
-def _is_per_row(name: str, value: Any, n_rows: int) -> bool:
-    if name.endswith(("X_val", "y_val", "sample_weight_val")):
-        return False
-    if isinstance(value, list | tuple) or type(value).__module__.startswith("pyarrow"):
-        return len(value) == n_rows
-    return tuple(getattr(value, "shape", ()))[:1] == (n_rows,)
-
-
-def _weight_parameter(estimator: Any) -> str | None:
-    """Return the argument of fit that takes row weights to the classifier, without routing."""
-    if has_fit_parameter(estimator, "sample_weight"):
-        return "sample_weight"
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        name = _weight_parameter(last)
-        return name and f"{step}__{name}"
-    if has_fit_parameter(estimator, "params") or has_fit_parameter(estimator, "fit_params"):
-        # Searches and other wrappers hand their extra arguments to what they wrap.
-        inner = getattr(estimator, "estimator", None)
-        return "sample_weight" if inner is None else _weight_parameter(inner)
-    return None
