@@ -323,7 +323,8 @@ def find_threshold(
         reached = f"as low as {1 - risk:.3g}" if sign < 0 else f"as high as {risk:.3g}"
         warn(
             f"{_shortage(target, len(rows), weights)} The threshold lies beyond all of them, yet "
-            f"on new data expect {target.kind} {reached}. Add data, or loosen the target."
+            f"on new data expect {target.kind} {reached}. Loosen the target, or add data: twice "
+            "that number, where fit itself chooses the rows to hold out."
         )
     n_errors = max(n_errors, 0)
     if ceiling is not None and worst_first[n_errors] == ceiling:
