@@ -23,7 +23,7 @@ def blocks_of(page):
 
 
 @pytest.mark.parametrize(
-    "page", filter(blocks_of, PAGES), ids=lambda page: str(page.relative_to(ROOT))
+    "page", [*filter(blocks_of, PAGES)], ids=lambda page: str(page.relative_to(ROOT))
 )
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
