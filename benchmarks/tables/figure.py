@@ -8,9 +8,9 @@ import pandas as pd
 
 # The title, the figure, our model, its best peer, and the sign that makes higher better.
 PANELS = [
-    ("More caught at 1% false alarms", "TPR at 1% FPR", "DeepTopPush", "LightGBM", 1),
-    ("Fewer false alarms at 95% caught", "FPR at 95% TPR", "RankReg", "CatBoost", -1),
-    ("More right in five guesses", "top-5", "TopK", "logistic", 1),
+    ("Caught at 1% false alarms", "TPR at 1% FPR", "DeepTopPush", "LightGBM", 1),
+    ("False alarms at 95% caught", "FPR at 95% TPR", "RankReg", "CatBoost", -1),
+    ("Right in five guesses", "top-5", "TopK", "logistic", 1),
 ]
 
 
