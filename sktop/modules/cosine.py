@@ -12,7 +12,7 @@ from sktop.data.checks import check_integer
 def unit_length(x: Tensor) -> Tensor:
     """Scale vectors to length 1. A zero vector stays 0, with a gradient of ordinary size."""
     # The norm of a half-precision vector overflows easily.
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    wide = x if x.dtype == torch.float64 else x.float()
     norm = torch.linalg.vector_norm(wide, dim=-1, keepdim=True)
     return (wide / norm.masked_fill(norm == 0, 1.0)).to(x.dtype)
 

@@ -23,14 +23,14 @@ def decide(scores: Tensor, threshold: float | None, positive: int) -> Tensor:
     threshold the scores stand, and two classes give their difference, as scikit-learn expects.
     """
     if threshold is None:
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        return scores[..., 1] - scores[..., 0] if scores.shape[1] == 2 else scores
     excess = positive_score(scores, positive) - threshold
     excess = torch.where(excess == 0, -_TINY, excess)
     if scores.shape[1] == 1:
         return excess if positive == 1 else -excess
-    others = torch.cat([scores[:, :positive], scores[:, positive + 1 :]], dim=1)
+    others = torch.cat([scores[..., :positive], scores[..., positive + 1 :]], dim=1)
     others = others - others.amax(dim=1, keepdim=True)
-    return torch.cat([others[:, :positive], excess[:, None], others[:, positive:]], dim=1)
+    return torch.cat([others[..., :positive], excess[..., None], others[..., positive:]], dim=1)
 
 
 class DecisionModule(nn.Module):

@@ -166,11 +166,14 @@ def test_more_guesses_than_classes_warn_and_train_with_one():
         lambda: (quick(module=MLP, n_members=2), *binary()),
     ],
 )
-def test_the_exported_module_gives_the_decision_function(make, tmp_path):
+@pytest.mark.parametrize("strict", [False, True])
+def test_the_exported_module_gives_the_decision_function(make, strict, tmp_path):
     model, X, y = make()
     batch = torch.from_numpy(model.fit(X, y).encoder_.transform(X))
     rows = torch.export.Dim("rows")
-    program = torch.export.export(model.to_module(), (batch[:7],), dynamic_shapes=({0: rows},))
+    program = torch.export.export(
+        model.to_module(), (batch[:7],), dynamic_shapes=({0: rows},), strict=strict
+    )
     torch.export.save(program, tmp_path / "model.pt2")
     served = torch.export.load(tmp_path / "model.pt2").module()
     np.testing.assert_allclose(served(batch).detach(), model.decision_function(X), atol=1e-5)
