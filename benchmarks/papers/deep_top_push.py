@@ -94,12 +94,18 @@ def fit(train: Rows, test: Rows, config: Config, seed: int) -> Figures:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = make_parser(__doc__).parse_args(arguments)
+    parser = make_parser(__doc__)
+    parser.add_argument("--methods", nargs="+", help="only these rows of the table")
+    options = parser.parse_args(arguments)
+    known = methods(options.full)
+    if not set(options.methods or ()) <= set(known):
+        parser.error(f"--methods takes names from {list(known)}")
     schedule = choose_schedule(options, BUDGET, PAPER)
     data = load_fashion(options.fashion)
     study = Study(options.results / "deep_top_push.jsonl", partial(fit, *data))
     rows = []
-    for name, (fixed, candidates) in methods(options.full).items():
+    for name in options.methods or known:
+        fixed, candidates = known[name]
         best = study.tune(schedule | fixed, candidates)
         runs = study.repeat(schedule | fixed | best)
         rows.append([name, *(spread(runs, figure) for figure in FIGURES), describe(best)])

@@ -11,7 +11,7 @@ from benchmarks.papers.splits import Rows, Split, draw_share
 from benchmarks.papers.study import Config, Figures, Study, describe, spread, table
 from benchmarks.papers.tasks import Task, add_data_option, chosen_tasks
 
-NOISES = (0.0, 0.6, 0.8)
+NOISES = (0.0, 0.2, 0.4, 0.6, 0.8)
 SHARES = (0.05, 0.1)
 # One level of each series is tuned, and its choice serves the others.
 TUNED_NOISE, TUNED_SHARE = 0.6, 0.05
