@@ -100,7 +100,7 @@ class Encoding(nn.Module):
         position = self._wide_position.take(batch.indices, mode="clip")
         kept = np.flatnonzero(position >= 0)
         columns = torch.from_numpy(position[kept].astype(np.int64))
-        values = torch.from_numpy(batch.data[kept].astype(np.float64))
+        values = torch.from_numpy(batch.data[kept].astype(np.float64, copy=False))
         starts = torch.from_numpy(np.searchsorted(kept, batch.indptr))
         return Features(
             dense, Bag(columns, self._squash(values, self.wide_scales[columns]), starts)

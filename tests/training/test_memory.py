@@ -33,5 +33,5 @@ def test_the_data_is_never_copied_whole(module, layout, tmp_path, monkeypatch):
         np.save(tmp_path / "X.npy", np.asarray(values, order=layout))
         X = np.load(tmp_path / "X.npy", mmap_mode="r")
     model = quick(max_epochs=1, lr=0.02, **module).fit(X[:500], y[:500])
-    assert peak_of(lambda: model.fit(X, y).predict(X)) < values.nbytes / 3
+    assert peak_of(lambda: model.fit(X, y).predict(X)) < values.nbytes / 4
     assert model.score(X, y) > 0.99
