@@ -23,6 +23,7 @@ from sktop.data.labels import (
     name_labels,
     positive_index,
 )
+from sktop.data.rows import Indices
 from sktop.data.warn import warn
 from sktop.estimators.binary import scorer_for, signed_decision
 from sktop.estimators.forwarding import cut_params, take, weight_parameter
@@ -36,8 +37,6 @@ from sktop.metrics.responses import (
 )
 from sktop.persistence import stamp, upgrade
 from sktop.thresholds import Target, check_holdout, draw_holdout, find_threshold
-
-_Rows = NDArray[np.intp]
 
 
 class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -296,14 +295,15 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
         is_positive: NDArray[np.bool_],
         weights: NDArray[np.float64] | None,
         split_params: dict[str, Any],
-    ) -> tuple[_Rows, _Rows]:
+    ) -> tuple[Indices, Indices]:
         """Return the training rows and the held-out ones."""
         rows = np.arange(len(labels))
         if self.cv is None:
             seed = self.random_state
             if seed is not None:
                 seed = check_random_state(seed).randint(2**31 - 1)
-            held = draw_holdout(target, is_positive, weights, np.random.default_rng(seed))
+            rng = np.random.default_rng(seed)
+            held: Indices = draw_holdout(target, is_positive, weights, rng)
             return _with_weight(np.delete(rows, held), weights), held
 
         splitter = check_cv(self.cv, labels, classifier=True)
@@ -453,5 +453,5 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
         self.__dict__.update(state)
 
 
-def _with_weight(rows: _Rows, weights: NDArray[np.float64] | None) -> _Rows:
+def _with_weight(rows: Indices, weights: NDArray[np.float64] | None) -> Indices:
     return rows if weights is None else rows[weights[rows] > 0]

@@ -59,6 +59,8 @@ def input_dtype(module: nn.Module, *, integers: bool) -> torch.dtype:
     """Return the dtype in which a module takes numbers. Embedding layers take integers whole."""
     if integers and any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules()):
         return torch.int64
-    # A list, since a strict torch.export cannot trace next() with a default in torch 2.6.
-    dtypes = [p.dtype for p in module.parameters() if p.is_floating_point()]
-    return dtypes[0] if dtypes else torch.float32
+    # A loop, since a strict torch.export cannot trace next() with a default in torch 2.6.
+    for parameter in module.parameters():
+        if parameter.is_floating_point():
+            return parameter.dtype
+    return torch.float32

@@ -52,17 +52,16 @@ class _Sum:
     """A sum that stays on its device. A list of small tensors would fragment the heap."""
 
     def __init__(self) -> None:
-        self.total: Tensor | None = None
+        self.total: Tensor | float = 0.0
         self.count = 0
 
     def add(self, value: Tensor | None) -> None:
         if value is not None:
-            self.total = value.float().clone() if self.total is None else self.total.add_(value)
+            self.total += value.float()
             self.count += 1
 
     def mean(self) -> float:
-        assert self.total is not None
-        return self.total.item() / self.count
+        return float(self.total) / self.count
 
 
 class Trainer:
