@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.papers.command import choose_schedule, make_parser
+from benchmarks.papers.command import choose_schedule
 from benchmarks.papers.splits import Rows, Split, draw, draw_share
 from benchmarks.papers.study import Config, Figures, Study, describe, spread, table
-from benchmarks.papers.tasks import Task, add_data_option, chosen_tasks
+from benchmarks.papers.tasks import Task, parse_tasks
 
 BUDGETS: dict[str, Config] = {
     "Fashion-MNIST": {"epochs": 6, "batch_size": 128},
@@ -51,10 +51,8 @@ def fit(task: Task, config: Config, seed: int) -> Figures:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__)
-    add_data_option(parser)
-    options = parser.parse_args(arguments)
-    for task in chosen_tasks(options):
+    options, tasks = parse_tasks(__doc__, arguments)
+    for task in tasks:
         schedule = choose_schedule(options, BUDGETS[task.name], PAPER)
         study = Study(options.results / f"long_tail_{task.name}.jsonl", partial(fit, task))
         rows = []

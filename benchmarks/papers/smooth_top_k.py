@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.papers.command import choose_schedule, make_parser
+from benchmarks.papers.command import choose_schedule
 from benchmarks.papers.label_noise import redraw, similar_groups
 from benchmarks.papers.splits import Rows, Split, draw_share
 from benchmarks.papers.study import Config, Figures, Study, describe, spread, table
-from benchmarks.papers.tasks import Task, add_data_option, chosen_tasks
+from benchmarks.papers.tasks import Task, parse_tasks
 
 NOISES = (0.0, 0.2, 0.4, 0.6, 0.8)
 SHARES = (0.05, 0.1)
@@ -64,10 +64,8 @@ def series(study: Study, shared: Config, name: str, levels: Sequence[float], tun
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__)
-    add_data_option(parser)
-    options = parser.parse_args(arguments)
-    for task in chosen_tasks(options):
+    options, tasks = parse_tasks(__doc__, arguments)
+    for task in tasks:
         schedule = choose_schedule(options, BUDGETS[task.name], PAPER)
         few_rows = {"noise": 0.0, "batch_size": 64, "epochs": 2 * schedule["epochs"]}
         study = Study(options.results / f"smooth_top_k_{task.name}.jsonl", partial(fit, task))

@@ -3,7 +3,7 @@
 import argparse
 import csv
 import gzip
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import train_test_split
 
+from benchmarks.papers.command import make_parser
 from benchmarks.papers.fashion import load_fashion, to_pixels
 from benchmarks.papers.networks import bag_of_words_mlp, small_cnn
 from benchmarks.papers.schedule import cosine_schedule
@@ -77,10 +78,12 @@ def banking_task(folder: Path) -> Task:
     return Task("banking77", 5, rows, {"module": bag_of_words_mlp}, is_text=True)
 
 
-def add_data_option(parser: argparse.ArgumentParser) -> None:
+def parse_tasks(
+    description: str | None, arguments: Sequence[str] | None
+) -> tuple[argparse.Namespace, list[Task]]:
+    """Return a top-k script's options, and the data sets that they ask for."""
+    parser = make_parser(description)
     parser.add_argument("--data", type=Path, help="the folder of banking77.csv.gz, to run it too")
-
-
-def chosen_tasks(options: argparse.Namespace) -> list[Task]:
+    options = parser.parse_args(arguments)
     banking = [banking_task(options.data)] if options.data else []
-    return [fashion_task(options.fashion), *banking]
+    return options, [fashion_task(options.fashion), *banking]
