@@ -156,6 +156,14 @@ def test_script_prints_each_method(
     assert len([row for row in rows if "LibAUC" not in row]) == n_methods
 
 
+def test_methods_can_be_chosen(arguments: list[str], capsys: pytest.CaptureFixture[str]) -> None:
+    deep_top_push.main([*arguments, "--methods", "Pat&Mat-NP"])
+    rows = [line for line in capsys.readouterr().out.splitlines() if "±" in line]
+    assert [row.split(" | ")[0] for row in rows] == ["| Pat&Mat-NP"]
+    with pytest.raises(SystemExit):
+        deep_top_push.main([*arguments, "--methods", "unknown"])
+
+
 def test_batch_threshold_reaches_but_never_passes_the_true_one(
     arguments: list[str], tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
