@@ -10,6 +10,7 @@ from sktop.persistence import FORMAT_VERSION
 from tests.saved.write import FOLDER, cases, input_of, outputs_of
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize(
     "path",
     sorted(FOLDER.glob("format_*/*.pkl")),

@@ -6,10 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import GridSearchCV
+from torch import nn
 
 from sktop import OperatingPointClassifier, RankRegClassifier, TopKClassifier
+from sktop.data import TableEncoder
+from sktop.losses import SmoothTopKLoss
+from sktop.metrics import OperatingPointReport, tpr_at_fpr_scorer
+from sktop.modules import CosineHead
 from sktop.persistence import FORMAT_VERSION
 from tests.support import MLP, binary, multiclass, quick, table
 
@@ -50,6 +57,8 @@ def cases():
     small = {"module_params": {"hidden_sizes": (4, 3), "n_bins": 4}, "max_epochs": 3}
     X, y = multiclass()
     X[:, 1:][X[:, 1:] < 1] = 0
+    cosine = nn.Sequential(nn.Linear(6, 3), CosineHead(3, 6))
+    search = GridSearchCV(quick(**small), {"lr": [0.01, 0.02]}, scoring=tpr_at_fpr_scorer(0.1))
     return {
         "table": (quick(**small), *table()),
         "critical_class": (quick(RankRegClassifier, pos_label=2, **small), *multiclass()),
@@ -60,15 +69,40 @@ def cases():
         ),
         "own_module": (quick(module=MLP(4, 1, width=3), n_members=2, max_epochs=2), *binary()),
         "wrapper": (OperatingPointClassifier(FirstColumn(), tpr=0.8, random_state=0), *binary()),
+        "search": (search.set_params(cv=2), *binary()),
+        "loss_object": (quick(TopKClassifier, k=2, objective=SmoothTopKLoss(2), **small), X, y),
+        "cosine_head": (quick(TopKClassifier, objective="ldam", module=cosine), X, y),
+        **{name: (quick(**small), *table()) for name in ("report", "encoder", "to_module")},
+        "own_to_module": (quick(module=MLP(4, 1, width=3), n_members=2), *binary()),
     }
+
+
+def part_of(name, model):
+    """Return what a case saves: the model, or a part that users save alone."""
+    if name.endswith("to_module"):
+        return model.to_module()
+    return getattr(
+        model, {"report": "operating_point_", "encoder": "encoder_"}.get(name, ""), model
+    )
 
 
 def outputs_of(model, X):
     """Return a model's outputs and attributes as plain values."""
+    if isinstance(model, OperatingPointReport):
+        return {"fpr": model.fpr, "interval": [*model.interval("fpr")], "target": str(model.target)}
+    if isinstance(model, TableEncoder):
+        return {"transform": model.transform(X).tolist()}
+    if isinstance(model, nn.Module):
+        return {"forward": model(torch.tensor(X)).tolist()}
     found = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
     found |= {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
     if hasattr(model, "operating_point_"):
         found["alert_counts"] = model.operating_point_.to_dict()["counts"]
+    labels = np.resize(model.classes_, len(X))
+    if hasattr(model, "scorer_"):
+        found["score"] = model.score(X, labels)
+    if isinstance(getattr(model, "objective", None), nn.Module):
+        found["loss"] = model.objective(torch.tensor(X), torch.tensor(labels)).item()
     return json.loads(json.dumps(found, default=np.ndarray.tolist))
 
 
@@ -78,12 +112,17 @@ def input_of(saved):
 
 def main():
     folder = FOLDER / f"format_{FORMAT_VERSION}"
-    folder.mkdir()  # fails on a format that was written before, which must stay as it is
+    folder.mkdir(exist_ok=True)
     for name, (model, X, y) in cases().items():
-        (folder / f"{name}.pkl").write_bytes(pickle.dumps(model.fit(X, y), protocol=4))
+        if (folder / f"{name}.pkl").exists():
+            continue  # a file that was written before must stay as it is
+        part = part_of(name, model.fit(X, y))
+        (folder / f"{name}.pkl").write_bytes(pickle.dumps(part, protocol=4))
         rows = X[:12].toarray() if sparse.issparse(X) else X[:12]
+        if isinstance(part, nn.Module):
+            rows = model.encoder_.transform(rows)
         saved = rows.to_dict("list") if isinstance(rows, pd.DataFrame) else rows.tolist()
-        expected = {"X": saved, "outputs": outputs_of(model, input_of(saved))}
+        expected = {"X": saved, "outputs": outputs_of(part, input_of(saved))}
         (folder / f"{name}.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
 
 
