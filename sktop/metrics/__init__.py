@@ -5,6 +5,7 @@ from sktop.metrics.binary import (
     mean_fpr,
     mean_tpr,
     precision_at_recall,
+    recall_at_precision,
     recall_at_top,
     tpr_at_fpr,
 )
@@ -19,10 +20,12 @@ from sktop.metrics.scorers import (
     neg_fpr_at_tpr_scorer,
     neg_mean_fpr_scorer,
     precision_at_recall_scorer,
+    recall_at_precision_scorer,
     recall_at_top_scorer,
     topk_scorer,
     tpr_at_fpr_scorer,
 )
+from sktop.metrics.sets import set_coverage, set_size
 
 __all__ = [
     "OperatingPointReport",
@@ -41,8 +44,12 @@ __all__ = [
     "precision_at_recall",
     "precision_at_recall_scorer",
     "predict_topk",
+    "recall_at_precision",
+    "recall_at_precision_scorer",
     "recall_at_top",
     "recall_at_top_scorer",
+    "set_coverage",
+    "set_size",
     "topk_accuracy",
     "topk_by_frequency",
     "topk_scorer",

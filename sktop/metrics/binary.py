@@ -188,6 +188,49 @@ def precision_at_recall(
     return caught / (caught + negatives.weigh(negatives.scores >= cut))
 
 
+def recall_at_precision(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    precision: float = 0.9,
+    pos_label: Any = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Return the highest recall of any threshold that reaches a precision.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True labels. Every class but `pos_label` is negative.
+    y_score : array-like of shape (n_samples,)
+        Scores; higher is more positive.
+    precision : float in (0, 1], default=0.9
+        The smallest share of flagged rows that must be positive.
+    pos_label : label, optional
+        The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
+    sample_weight : array-like of shape (n_samples,), optional
+        Row weights.
+
+    Returns
+    -------
+    float
+        Higher is better. It is 0 if no threshold reaches `precision`.
+
+    Examples
+    --------
+    >>> recall_at_precision([0, 0, 1, 0, 1, 1, 0, 1], [1, 2, 3, 4, 5, 6, 7, 8], precision=0.75)
+    0.75
+    """
+    precision = check_rate(precision, "precision", "(0, 1]")
+    positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
+    cuts = np.unique(positives.scores)  # recall rises only at these
+    recall = share_at_or_above(positives, cuts)
+    false = share_at_or_above(negatives, cuts) * (negatives.total / positives.total)
+    return float(
+        recall.max(initial=0, where=recall >= precision * (1 - _ROUNDING) * (recall + false))
+    )
+
+
 def recall_at_top(
     y_true: ArrayLike,
     y_score: ArrayLike,

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_into_dataframe
 from numpy.typing import ArrayLike, NDArray
 
 from sktop.data.labels import (
@@ -14,6 +16,7 @@ from sktop.data.labels import (
     positive_index,
     to_numpy,
 )
+from sktop.data.warn import warn
 
 
 class Sample(NamedTuple):
@@ -53,8 +56,22 @@ class ClassScores(NamedTuple):
         return np.bincount(self.codes, weights * values) / np.where(totals > 0, totals, np.nan)
 
 
+def _refuse_masked(values: Any, name: str) -> None:
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        raise ValueError(
+            f"{name} has masked values, which cannot be measured. Drop those rows from every "
+            f"argument, or pass {name}.filled(value)."
+        )
+
+
+def _check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
+    _refuse_masked(sample_weight, "sample_weight")
+    return check_weights(sample_weight, n_rows)
+
+
 def check_scores(y_score: ArrayLike, n_rows: int | None = None) -> NDArray[Any]:
     """Return scores as floats of one or two dimensions. Infinities rank like any other value."""
+    _refuse_masked(y_score, "y_score")
     scores = to_numpy(y_score)
     if scores.dtype.kind == "O" and not any(isinstance(value, str) for value in scores.flat):
         try:
@@ -94,9 +111,23 @@ def positive_mask(labels: NDArray[Any], pos_label: Any) -> NDArray[np.bool_]:
     elif pos_label is not None and np.ndim(pos_label) == 0:
         mask = labels == pos_label
         if mask.any():
+            if labels.dtype.kind in "OU":
+                _warn_if_misspelt(labels[~mask], str(pos_label))
             return mask
     classes = find_classes(labels)
     return labels == classes[positive_index(classes, pos_label)]
+
+
+def _warn_if_misspelt(negatives: NDArray[Any], pos_label: str) -> None:
+    # Most rows share one label, and leaving those out saves sorting them.
+    others = {*negatives[:1].tolist(), *negatives[negatives != negatives[:1]].tolist()}
+    plain = "".join(pos_label.split()).casefold()
+    alike = sorted(label for label in others if "".join(label.split()).casefold() == plain)
+    if alike:
+        warn(
+            f"The labels {name_labels(alike)} differ from pos_label={pos_label!r} only in case or "
+            "spaces, and count as negative. If they mean the same, give them one spelling."
+        )
 
 
 def check_binary(
@@ -110,7 +141,7 @@ def check_binary(
             f"y_score must hold one score for each row, but its shape is {scores.shape}. Pass "
             "the positive class's column, such as predict_proba(X)[:, 1]."
         )
-    rows = Sample(scores.reshape(-1), check_weights(sample_weight, len(labels)))
+    rows = Sample(scores.reshape(-1), _check_weights(sample_weight, len(labels)))
     is_positive = positive_mask(labels, pos_label)
     is_negative = ~is_positive
     if rows.weights is not None:
@@ -125,26 +156,53 @@ def check_binary(
     return rows.take(is_positive), rows.take(is_negative)
 
 
+def _column_labels(y_score: Any, classes: NDArray[Any]) -> list[Any] | None:
+    """Return a data frame's column names, spelt as `classes` are, if any of them is a class."""
+    names = nw.from_native(y_score, eager_only=True).columns if is_into_dataframe(y_score) else []
+    if list(map(str, names)) == list(map(str, range(len(names)))):
+        return None  # mere positions
+    label_of = {key: label for label in classes.tolist() for key in (label, str(label))}
+    return [label_of.get(name, name) for name in names] if label_of.keys() & set(names) else None
+
+
 def check_multiclass(
     y_true: ArrayLike,
     y_score: ArrayLike,
     labels: ArrayLike | None,
     sample_weight: ArrayLike | None,
+    *,
+    y_train: ArrayLike | None = None,
+    name: str = "y_score",
 ) -> ClassScores:
-    """Match true labels with the columns of class scores."""
+    """Match true labels with the columns of class scores.
+
+    A data frame's columns go by name if they are named after classes. Any others are `labels`,
+    or else the sorted classes of `y_train`, or else those of `y_true`.
+    """
     classes, codes = encode_labels(check_labels(y_true, name="y_true"))
     scores = check_scores(y_score, len(codes))
     if scores.ndim != 2 or scores.shape[1] < 2:
         raise ValueError(
-            f"y_score must have one column for each class, but its shape is {scores.shape}. Pass "
+            f"{name} must have one column for each class, but its shape is {scores.shape}. Pass "
             "the whole output of predict_proba, or use the scorer of this metric."
         )
-    names = classes if labels is None else check_labels(labels, name="labels")
+    source, names = "y_true", classes
+    if labels is not None:
+        source, names = "labels", check_labels(labels, name="labels")
+    elif y_train is not None:
+        source, names = "y_train", find_classes(check_labels(y_train, name="y_train"))
+    if (titles := _column_labels(y_score, names)) is not None:
+        if set(names.tolist()) <= set(titles):
+            names = np.array(titles, dtype=object)
+        elif labels is None:
+            raise ValueError(
+                f"The columns of {name}, {name_labels(titles)}, name only some of the classes in "
+                f"{source}, {name_labels(names)}. Name the class of each column with labels."
+            )
     if len(names) != scores.shape[1]:
         raise ValueError(
-            f"y_score has {scores.shape[1]} columns, but {'y_true' if labels is None else 'labels'}"
-            f" holds {len(names)} classes. Name the class of each column with "
-            "labels=estimator.classes_, or use the scorer of this metric, which does so."
+            f"{name} has {scores.shape[1]} columns, but {source} holds {len(names)} classes. Name "
+            "the class of each column with labels=estimator.classes_."
         )
     column_of = {label: column for column, label in enumerate(names.tolist())}
     if len(column_of) < len(names):
@@ -155,5 +213,5 @@ def check_multiclass(
             f"No label in y_true, {name_labels(classes)}, is among the columns' labels, "
             f"{name_labels(names)}. Encode both in the same way."
         )
-    weights = check_weights(sample_weight, len(codes))
+    weights = _check_weights(sample_weight, len(codes))
     return ClassScores(scores, names, classes, codes, columns[codes], weights)

@@ -56,8 +56,9 @@ def topk_accuracy(
     k : int, default=5
         The number of guesses.
     labels : array-like of shape (n_classes,), optional
-        The class of each column, usually ``estimator.classes_``. By default the sorted classes of
-        `y_true`, which is right only if they are the very classes that the model knows.
+        The class of each column, usually ``estimator.classes_``. By default a data frame's column
+        names, or else the sorted classes of `y_true`, which is right only if they are the very
+        classes that the model knows.
     sample_weight : array-like of shape (n_samples,), optional
         Row weights.
 
@@ -92,8 +93,9 @@ def macro_topk(
     k : int, default=5
         The number of guesses.
     labels : array-like of shape (n_classes,), optional
-        The class of each column, usually ``estimator.classes_``. By default the sorted classes of
-        `y_true`, which is right only if they are the very classes that the model knows.
+        The class of each column, usually ``estimator.classes_``. By default a data frame's column
+        names, or else the sorted classes of `y_true`, which is right only if they are the very
+        classes that the model knows.
     sample_weight : array-like of shape (n_samples,), optional
         Row weights, which act within each class. A class of zero weight is left out.
 
@@ -149,9 +151,7 @@ def topk_by_frequency(
     k = check_integer("k", k)
     if np.shape(bounds) != (2,) or not 0 <= bounds[0] <= bounds[1]:
         raise ValueError(f"bounds must be two row counts (low, high) in order, got {bounds!r}.")
-    if labels is None:
-        labels = encode_labels(check_labels(y_train, name="y_train"))[0]
-    data = check_multiclass(y_true, y_score, labels, sample_weight)
+    data = check_multiclass(y_true, y_score, labels, sample_weight, y_train=y_train)
     accuracy = data.class_means(true_ranks(data) <= k)
     counts = training_counts(data.classes, y_train)
     group_of = (counts >= bounds[0]).astype(int) + (counts > bounds[1])
@@ -200,8 +200,7 @@ def error_at_tpr(
         Lower is better. Every other class in `y_true` counts the same.
     """
     tpr = check_rate(tpr, "tpr", "(0, 1]")
-    y_score = to_numpy(y_score)
-    if y_score.ndim == 1 and len(encode_labels(y_true)[0]) <= 2:
+    if to_numpy(y_score).ndim == 1 and len(encode_labels(y_true)[0]) <= 2:
         return fpr_at_tpr(
             y_true, y_score, tpr=tpr, pos_label=pos_label, sample_weight=sample_weight
         )

@@ -34,6 +34,11 @@ class Scorer:
         self.params = params
         self._weight_request: bool | str | None = None
 
+    @property
+    def __name__(self) -> str:
+        """The name under which skorch's ``EpochScoring`` and others log the score."""
+        return self.name
+
     def __call__(
         self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
@@ -170,6 +175,28 @@ def precision_at_recall_scorer(recall: float = 0.95, pos_label: Any = None) -> S
     recall = check_rate(recall, "recall", "(0, 1]")
     return _BinaryScorer(
         "precision_at_recall", binary.precision_at_recall, recall=recall, pos_label=pos_label
+    )
+
+
+def recall_at_precision_scorer(precision: float = 0.9, pos_label: Any = None) -> Scorer:
+    """Return a scorer of `recall_at_precision`.
+
+    Parameters
+    ----------
+    precision : float in (0, 1], default=0.9
+        The smallest share of flagged rows that must be positive.
+    pos_label : label, optional
+        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
+        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    """
+    precision = check_rate(precision, "precision", "(0, 1]")
+    return _BinaryScorer(
+        "recall_at_precision", binary.recall_at_precision, precision=precision, pos_label=pos_label
     )
 
 

@@ -29,6 +29,17 @@ def percent(value: float, _position: int | None = None) -> str:
     return f"{100 * value:.7f}".rstrip("0").rstrip(".") + "%"
 
 
+def as_text(label: Any) -> str | None:
+    """Return a label that a legend shows as it is written.
+
+    matplotlib reads a formula between dollar signs, and hides what starts with an underscore.
+    """
+    if label is None:
+        return None
+    text = str(label).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" + text if text.startswith("_") else text
+
+
 def model_name(estimator: Any, name: str | None) -> str:
     """Return the given name, or that of the class that makes the predictions."""
     return type(final_estimator(estimator)).__name__ if name is None else name

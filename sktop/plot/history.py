@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from sktop.metrics.responses import final_estimator, wrapped_estimators
-from sktop.plot.axes import get_axes, pyplot, show_legend
+from sktop.plot.axes import as_text, get_axes, pyplot, show_legend
 
 # Each panel's title, and its curves as keys of the history with their labels.
 _PANELS: dict[str, dict[str, str | None]] = {
@@ -71,7 +71,7 @@ class HistoryDisplay:
             is_relative = "train_loss" in curves and len(stages) > 1
             get_axes(panel).set_ylabel(f"{title}\n(1 at each start)" if is_relative else title)
             for start, stop in stages[1::2]:
-                label = f"objective {names[start]!r}" if panel is self.ax_[0] else None
+                label = as_text(f"objective {names[start]!r}") if panel is self.ax_[0] else None
                 span = epochs[start] - 0.5, epochs[stop - 1] + 0.5
                 panel.axvspan(*span, color="0.92", zorder=0, label=label)
             for key, label in curves.items():

@@ -10,7 +10,7 @@ from sktop.metrics.inputs import Sample, check_binary
 from sktop.metrics.intervals import caught_bounds
 from sktop.metrics.report import operating_point_report
 from sktop.metrics.responses import positive_scores
-from sktop.plot.axes import get_axes, model_name, percent, show_legend
+from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
 from sktop.thresholds import check_rate
 
 _BAND_POINTS = 40
@@ -96,7 +96,7 @@ class LogRocDisplay:
             ax.set_yticks(ticks[ticks <= 1 - floor])
             ax.set(xlim=(-0.02, 1.02), ylim=(0, 1 - floor))
 
-        style = {"drawstyle": "steps-post", "label": self.name, **kwargs}
+        style = {"drawstyle": "steps-post", "label": as_text(self.name), **kwargs}
         (self.line_,) = ax.plot(self.fpr, self.tpr, **style)
         color = self.line_.get_color()
         self.band_ = self.point_ = None

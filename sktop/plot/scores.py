@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sktop.metrics.inputs import check_binary
 from sktop.metrics.responses import positive_scores, resolve_pos_label, thresholded_estimator
-from sktop.plot.axes import get_axes, percent, show_legend
+from sktop.plot.axes import as_text, get_axes, percent, show_legend
 
 
 class ScoreDistributionDisplay:
@@ -67,7 +67,7 @@ class ScoreDistributionDisplay:
         self
         """
         ax = get_axes(ax)
-        name = "positives" if self.pos_label is None else f"positives ({self.pos_label})"
+        name = "positives" if self.pos_label is None else f"positives ({as_text(self.pos_label)})"
         self.steps_ = [
             ax.stairs(shares, self.edges, **{"fill": True, "alpha": 0.5, "label": label, **kwargs})
             for shares, label in [(self.negatives, "negatives"), (self.positives, name)]

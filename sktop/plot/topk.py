@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sktop.data.checks import check_integer
-from sktop.data.labels import encode_labels
 from sktop.metrics.inputs import check_multiclass
 from sktop.metrics.multiclass import training_counts, true_ranks
 from sktop.metrics.responses import class_scores, final_estimator, fitted_classes
-from sktop.plot.axes import get_axes, model_name, percent, show_legend
+from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
 
 
 class TopKCurveDisplay:
@@ -61,7 +60,7 @@ class TopKCurveDisplay:
         self
         """
         ax = get_axes(ax)
-        label = self.name
+        label = as_text(self.name)
         if self.average == "macro":
             label = "macro" if label is None else f"{label} (macro)"
         style = {"marker": "o", "markersize": 4, "label": label, **kwargs}
@@ -228,7 +227,7 @@ class TopKFrequencyDisplay:
         ax = get_axes(ax)
         _, group = np.unique(np.frexp(self.counts)[1], return_inverse=True)
         means = [np.bincount(group, v) / np.bincount(group) for v in (self.counts, self.accuracy)]
-        style = {"marker": "o", "markersize": 4, "label": self.name, **kwargs}
+        style = {"marker": "o", "markersize": 4, "label": as_text(self.name), **kwargs}
         (self.line_,) = ax.plot(*means, **style)
         self.scatter_ = ax.scatter(
             self.counts, self.accuracy, s=14, color=self.line_.get_color(), alpha=0.3, linewidths=0
@@ -338,8 +337,7 @@ class TopKFrequencyDisplay:
         -------
         TopKFrequencyDisplay
         """
-        labels = encode_labels(y_train)[0] if labels is None else labels
-        data = check_multiclass(y_true, y_score, labels, sample_weight)
+        data = check_multiclass(y_true, y_score, labels, sample_weight, y_train=y_train)
         accuracy = data.class_means(true_ranks(data) <= check_integer("k", k))
         counts, measured = training_counts(data.classes, y_train), ~np.isnan(accuracy)
         display = cls(counts=counts[measured], accuracy=accuracy[measured], k=k, name=name)

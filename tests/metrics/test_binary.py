@@ -13,6 +13,7 @@ from sktop.metrics import (
     mean_fpr,
     mean_tpr,
     precision_at_recall,
+    recall_at_precision,
     recall_at_top,
     tpr_at_fpr,
 )
@@ -21,6 +22,7 @@ METRICS = [
     tpr_at_fpr,
     fpr_at_tpr,
     precision_at_recall,
+    partial(recall_at_precision, precision=0.6),
     partial(recall_at_top, top_fraction=0.3),
     mean_tpr,
     mean_fpr,
@@ -45,6 +47,8 @@ def test_against_enumeration(rows, tenths, weighted):
     assert fpr_at_tpr(y, scores, tpr=float(rate), **given) == pytest.approx(fp / N)
     found = precision_at_recall(y, scores, recall=float(rate), **given)
     assert found == pytest.approx(tp / (tp + fp))
+    expected = max(tp for tp, fp in points if tp >= rate * (tp + fp)) / P
+    assert recall_at_precision(y, scores, precision=float(rate), **given) == pytest.approx(expected)
     for top, size in [({"k": tenths}, tenths), ({"top_fraction": float(rate)}, rate * (P + N))]:
         expected = max(tp for tp, fp in points if tp + fp <= size) / P
         assert recall_at_top(y, scores, **top, **given) == pytest.approx(expected)
@@ -130,3 +134,18 @@ def test_bad_input(metric):
 def test_bad_rates(metric, params, message):
     with pytest.raises(ValueError, match=message):
         metric([0, 1], [0, 1], **params)
+
+
+@pytest.mark.parametrize("container", [list, pd.Series])
+def test_a_misspelt_positive_label_warns(container):
+    for labels in (["fraud", "ok", "Fraud "], ["Fraud ", "fraud", "ok"]):
+        with pytest.warns(UserWarning, match="'Fraud '.* count as negative"):
+            tpr_at_fpr(container(labels), [1, 2, 3], pos_label="fraud")
+
+
+@pytest.mark.parametrize("name", ["y_true", "y_score", "sample_weight"])
+def test_masked_values_are_refused(name):
+    given = {"y_true": [0, 1, 0], "y_score": [1, 2, 0], "sample_weight": [1, 1, 1]}
+    assert tpr_at_fpr(**{**given, name: np.ma.array(given[name], mask=False)}) == 1
+    with pytest.raises(ValueError, match=name):
+        tpr_at_fpr(**{**given, name: np.ma.array(given[name], mask=[0, 0, 1])})

@@ -1,9 +1,19 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy.special import softmax
 from sklearn.metrics import balanced_accuracy_score, top_k_accuracy_score
 
-from sktop.metrics import error_at_tpr, fpr_at_tpr, macro_topk, topk_accuracy, topk_by_frequency
+from sktop.metrics import (
+    error_at_tpr,
+    fpr_at_tpr,
+    macro_topk,
+    set_coverage,
+    set_size,
+    topk_accuracy,
+    topk_by_frequency,
+)
 
 rng = np.random.default_rng(0)
 y = rng.choice(5, 300, p=[0.5, 0.2, 0.1, 0.1, 0.1])
@@ -74,3 +84,39 @@ def test_error_at_tpr_of_two_classes_is_the_fpr():
     expected = fpr_at_tpr(y == 1, scores[:, 1] - scores[:, 0])
     assert error_at_tpr(y == 1, scores[:, :2]) == pytest.approx(expected)
     assert error_at_tpr(y == 1, scores[:, 1] - scores[:, 0]) == expected
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frames_columns_go_by_name(library):
+    names, order = np.array(list("abcde")), [3, 0, 4, 1, 2]
+    for classes in (names, np.arange(5) + 10):
+        frame = library.DataFrame({str(classes[j]): scores[:, j] for j in order})
+        expected = top_k_accuracy_score(y, scores, k=2)
+        assert topk_accuracy(classes[y], frame, k=2) == expected
+        assert topk_accuracy(classes[y], frame, k=2, labels=classes) == expected
+        found = error_at_tpr(classes[y], frame, pos_label=classes[2])
+        assert found == pytest.approx(error_at_tpr(y, scores, pos_label=2))
+    assert topk_accuracy(["b"], library.DataFrame({"b": [2], "a": [1]}), k=1) == 1
+    with pytest.raises(ValueError, match="name only some"):
+        topk_accuracy(["b", "c"], library.DataFrame({"b": [2, 1], "a": [1, 2]}))
+    # Columns that count from 0 are positions, even where a label is among them.
+    assert topk_accuracy(y + 1, pd.DataFrame(scores), k=2) == expected
+
+
+def test_a_short_y_train_gets_the_blame():
+    with pytest.raises(ValueError, match="y_train holds 2 classes"):
+        topk_by_frequency([0, 1, 2], np.eye(3), y_train=[0, 1])
+
+
+def test_label_sets():
+    given = (["b", "b", "b", "a", "new"], np.array([[1, 1], [1, 0], [0, 0], [0, 1], [1, 1]]) > 0)
+    assert set_coverage(*given, labels=["b", "a"]) == 3 / 5
+    assert set_coverage(*given, labels=["b", "a"], average="macro") == pytest.approx(5 / 9)
+    assert set_coverage(*given, labels=["b", "a"], sample_weight=[1, 0, 3, 0, 0]) == 1 / 4
+    assert set_size(*given, labels=["b", "a"]) == 6 / 5
+    assert set_size(*given, labels=["b", "a"], average="macro") == pytest.approx(4 / 3)
+    for wrong in (scores, [["a", "b"]] * 300, y):
+        with pytest.raises(ValueError, match="must hold booleans"):
+            set_coverage(y, wrong)
+    with pytest.raises(ValueError, match="average must be"):
+        set_size(y, scores > 0, average="weighted")

@@ -68,6 +68,7 @@ class Critical(ClassifierMixin, BaseEstimator):
         ("tpr_at_fpr", {"fpr": 0.1}),
         ("neg_fpr_at_tpr", {"tpr": 0.8}),
         ("precision_at_recall", {"recall": 0.8}),
+        ("recall_at_precision", {"precision": 0.8}),
         ("recall_at_top", {"k": 50}),
         ("recall_at_top", {"top_fraction": 0.2}),
         ("mean_tpr", {"fpr_range": (0, 0.2)}),
@@ -80,6 +81,7 @@ def test_scorers_find_the_positive_class_of_any_classifier(name, params):
     sign = -1 if name.startswith("neg_") else 1
     scorer = getattr(metrics, f"{name}_scorer")(**params, pos_label="fraud")
     scorer = pickle.loads(pickle.dumps(scorer))
+    assert scorer.__name__ == name
     expected = sign * metric(y, X[:, 0], sample_weight=weights, **params)
     for model in (RidgeClassifier(), GaussianNB(), Density()):
         found = scorer(model.fit(X, words), X, words, sample_weight=weights)

@@ -1,3 +1,4 @@
+import io
 import sys
 
 import matplotlib.pyplot as plt
@@ -161,3 +162,18 @@ def test_missing_matplotlib(monkeypatch):
         patch.setitem(sys.modules, "matplotlib.pyplot", None)
         with pytest.raises(ImportError, match="pip install matplotlib"):
             HistoryDisplay(history=HISTORY).plot()
+
+
+@pytest.mark.parametrize("text", ["$5_to_$9", "_private"])
+def test_labels_stay_text(text):
+    guesses = np.column_stack([-X, X])
+    for display in [
+        ScoreDistributionDisplay.from_predictions(np.where(y, text, "ok"), X, pos_label=text),
+        LogRocDisplay.from_predictions(y, X, name=text, confidence_level=None),
+        TopKCurveDisplay.from_predictions(y, guesses, name=text),
+        TopKFrequencyDisplay.from_predictions(y, guesses, y_train=y, name=text),
+    ]:
+        picture = io.StringIO()
+        with plt.rc_context({"svg.fonttype": "none"}):
+            display.figure_.savefig(picture, format="svg")
+        assert text in picture.getvalue()
