@@ -2,6 +2,7 @@
 
 OMP_NUM_THREADS=1 python benchmarks/metric_speed.py
 OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --coverage
+OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --groups
 """
 
 import argparse
@@ -12,6 +13,7 @@ import numpy as np
 from scipy.stats import norm
 from sklearn.metrics import roc_curve
 
+from sktop import metrics
 from sktop.metrics import confidence_interval, fpr_at_tpr, macro_topk, tpr_at_fpr
 
 
@@ -80,6 +82,49 @@ def macro_trial(rng, paired):
     return interval, accuracy.mean() * (0.2 if paired else 1)
 
 
+def clustered_rows(rng, n_groups):
+    """Groups of one class and unequal sizes, 8 rows on average, whose scores correlate at 0.8."""
+    groups = np.repeat(np.arange(n_groups), rng.geometric(1 / 8, n_groups))
+    y = (rng.random(n_groups) < 0.3)[groups]
+    shared, own = rng.standard_normal(n_groups)[groups], rng.standard_normal(len(groups))
+    return y, np.sqrt(0.8) * shared + np.sqrt(0.2) * own + 2 * y, groups
+
+
+def grouped_coverage(n_trials):
+    rng = np.random.default_rng(0)
+    population = clustered_rows(rng, 500_000)[:2]
+    print("| metric | 500 independent rows | 60 groups | 300 groups | 300 groups, not given |")
+    print("|---|---|---|---|---|")
+    for metric, params in [
+        (metrics.tpr_at_fpr, {"fpr": 0.05}),
+        (metrics.fpr_at_tpr, {"tpr": 0.9}),
+        (metrics.precision_at_recall, {"recall": 0.8}),
+        (metrics.recall_at_precision, {"precision": 0.8}),
+        (metrics.recall_at_top, {"top_fraction": 0.2}),
+        (metrics.mean_tpr, {"fpr_range": (0, 0.1)}),
+        (metrics.mean_fpr, {"tpr_range": (0.8, 1)}),
+    ]:
+        truth, cells = metric(*population, **params), []
+        for n_groups, given in [(None, False), (60, True), (300, True), (300, False)]:
+            found = []
+            while len(found) < n_trials:
+                if n_groups is None:
+                    rows = rng.integers(len(population[0]), size=500)
+                    y, scores = (values[rows] for values in population)
+                else:
+                    y, scores, groups = clustered_rows(rng, n_groups)
+                    if len(set(groups[y])) < 10:  # refused
+                        continue
+                settings = {"groups": groups if given else None, "n_resamples": 200, **params}
+                found.append(
+                    confidence_interval(metric, y, scores, random_state=len(found), **settings)
+                )
+            _, low, high = np.transpose(found)
+            covers = np.mean((low <= truth) & (truth <= high))
+            cells.append(f"{covers:.1%} ({np.mean(high - low):.2f})")
+        print(f"| `{metric.__name__}` | {' | '.join(cells)} |", flush=True)
+
+
 def coverage(n_trials):
     rng = np.random.default_rng(0)
     trials = {
@@ -105,10 +150,13 @@ def coverage(n_trials):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--coverage", action="store_true", help="simulate the 95%% intervals")
+    parser.add_argument("--groups", action="store_true", help="the same, on clustered rows")
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--trials", type=int, default=400)
     args = parser.parse_args()
     if args.coverage:
         coverage(args.trials)
+    elif args.groups:
+        grouped_coverage(args.trials)
     else:
         speed(args.rows)

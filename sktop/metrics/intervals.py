@@ -1,12 +1,7 @@
-"""Confidence intervals of the headline metrics, and of the difference between two models.
-
-The rows get random exponential weights (the Bayesian bootstrap), and one more row is imagined:
-the worst possible one for the lower bound, the best for the upper. For a plain proportion that is
-exactly Clopper and Pearson's interval. Unlike the ordinary bootstrap it does not shrink to a point
-when no error was seen, and it knows that the true threshold may lie beyond every row.
-"""
+"""Confidence intervals of the metrics, and of the difference between two models."""
 
 from collections.abc import Callable
+from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -14,13 +9,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
-from sktop.metrics.binary import cut_within, fpr_at_tpr, mirror, tpr_at_fpr
+from sktop.data.groups import check_groups
+from sktop.metrics import binary
+from sktop.metrics.binary import cut_within, mirror
 from sktop.metrics.inputs import Sample, check_binary, check_multiclass
 from sktop.metrics.multiclass import macro_topk, topk_accuracy, true_ranks
+from sktop.metrics.resampling import Cells, Floats, Reader, Resampler
 from sktop.thresholds import check_rate
 
-# Resamples are drawn in blocks of about this many weights.
-_BLOCK = 1 << 20
+_FEWEST_GROUPS = 10
+_METRICS = (
+    binary.tpr_at_fpr,
+    binary.fpr_at_tpr,
+    binary.precision_at_recall,
+    binary.recall_at_precision,
+    binary.recall_at_top,
+    binary.mean_tpr,
+    binary.mean_fpr,
+    topk_accuracy,
+    macro_topk,
+)
+# One model's scores of the positives and of the negatives.
+Model = tuple[Sample, Sample]
 
 
 class Interval(NamedTuple):
@@ -31,37 +41,41 @@ class Interval(NamedTuple):
     high: float
 
 
-class _Cells:
-    """Rows merged wherever all models agree on their values, to be reweighted as one.
-
-    The last cell is the imagined row, which is as heavy as the heaviest real one.
-    """
-
-    def __init__(self, values: list[NDArray[Any]], weights: NDArray[np.float64] | None) -> None:
-        weights = np.ones(len(values[0])) if weights is None else weights / weights.max()
-        key = np.zeros(len(weights), dtype=np.int64)
-        for column in values:
-            distinct = np.unique(column)
-            key = key * len(distinct) + np.searchsorted(distinct, column)
-        _, first, cell = np.unique(key, return_index=True, return_inverse=True)
-        self.values = [column[first] for column in values]
-        # A gamma variable with the mean and variance of the sum of the rows' random weights.
-        mean = np.append(np.bincount(cell, weights), 1)
-        self.scale = np.maximum(np.append(np.bincount(cell, weights**2), 1) / mean, 1e-300)
-        self.shape = mean / self.scale
-
-    def draw(self, n_resamples: int, rng: np.random.Generator) -> NDArray[np.float64]:
-        """Return random shares of the cells, of shape (n_resamples, n_cells)."""
-        weights = rng.gamma(self.shape, self.scale, (n_resamples, len(self.shape)))
-        return weights / weights.sum(axis=1, keepdims=True)
+def _best_recall(tp: Floats, allowed: NDArray[np.bool_]) -> Floats:
+    return tp.max(axis=1, where=allowed, initial=0) / tp[:, -1]
 
 
-def _bounds(worst: list[Any], best: list[Any], level: float) -> tuple[float, float]:
-    """Return the interval from each model's resampled values with its worst and best extra row."""
-    low, high = worst[0], best[0]
-    if len(worst) == 2:
-        low, high = low - best[1], high - worst[1]
-    return float(np.quantile(low, (1 - level) / 2)), float(np.quantile(high, (1 + level) / 2))
+def _tpr_at_fpr(fpr: float, tp: Floats, fp: Floats) -> Floats:
+    return _best_recall(tp, fp <= fpr * fp[:, -1:])
+
+
+def _recall_at_precision(precision: float, tp: Floats, fp: Floats) -> Floats:
+    return _best_recall(tp, tp >= precision * (tp + fp))
+
+
+def _recall_at_top(share: float, tp: Floats, fp: Floats) -> Floats:
+    flagged = tp + fp
+    return _best_recall(tp, flagged <= share * flagged[:, -1:])
+
+
+def _precision_at_recall(recall: float, tp: Floats, fp: Floats) -> Floats:
+    cut = np.arange(len(tp)), np.argmax(tp >= recall * tp[:, -1:], axis=1)
+    return tp[cut] / (tp[cut] + fp[cut])
+
+
+def _mean_tpr(low: float, high: float, tp: Floats, fp: Floats) -> Floats:
+    worth = np.clip((high - fp / fp[:, -1:]) / (high - low), 0, 1)
+    return np.sum(np.diff(tp, prepend=0) * worth, axis=1) / tp[:, -1]
+
+
+def _rank(positives: Sample, negatives: Sample) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Replace scores by ranks, with one for all negatives between two neighbouring positives."""
+    cuts = np.unique(positives.scores)
+    own, rival = (
+        np.searchsorted(cuts, rows.scores) + np.searchsorted(cuts, rows.scores, "right")
+        for rows in (positives, negatives)
+    )
+    return own, rival
 
 
 def _coarsen(rows: Sample, rivals: Sample, rate: float) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -78,52 +92,91 @@ def _coarsen(rows: Sample, rivals: Sample, rate: float) -> tuple[NDArray[Any], N
     return np.searchsorted(cuts, rows.scores), np.searchsorted(cuts, rivals.scores)
 
 
+def _cells(models: list[Model], ranks: list[Any], groups: list[Any]) -> list[Cells]:
+    return [
+        Cells([rank[side] for rank in ranks], *models[0][side], groups[side]) for side in (0, 1)
+    ]
+
+
 def caught_bounds(
-    models: list[tuple[Sample, Sample]],
-    rate: float,
-    level: float,
-    n_resamples: int,
-    rng: np.random.Generator,
+    models: list[Model], rate: float, resampler: Resampler, groups: Any = (None, None)
 ) -> tuple[float, float]:
-    """Return the interval of the TPR at an FPR under 1, or of its difference between two models.
+    """Return the interval of the TPR at an FPR, or of its difference between two models."""
+    # Groups can move the cut further than `_coarsen` allows for.
+    ranks = [_coarsen(*model, rate) if groups[0] is None else _rank(*model) for model in models]
+    return resampler.curve_bounds(partial(_tpr_at_fpr, rate), *_cells(models, ranks, groups))
 
-    Each model is given by its scores of the positives and of the negatives.
-    """
-    ranks = [_coarsen(*model, rate) for model in models]
-    positives = _Cells([rank[0] for rank in ranks], models[0][0].weights)
-    negatives = _Cells([rank[1] for rank in ranks], models[0][1].weights)
-    worst: list[list[Any]] = [[] for _ in models]
-    best: list[list[Any]] = [[] for _ in models]
-    block = max(_BLOCK // (len(positives.shape) + len(negatives.shape)), 1)
-    for start in range(0, n_resamples, block):
-        size = min(block, n_resamples - start)
-        caught, false = positives.draw(size, rng), negatives.draw(size, rng)
-        for model, (own, rival) in enumerate(zip(positives.values, negatives.values, strict=True)):
-            order = np.argsort(-rival)
-            spent = np.cumsum(false[:, order], axis=1)
-            cuts = np.concatenate([[np.inf], rival[order], [-np.inf]])
-            # The extra negative outscores every row, and the extra positive none; or the reverse.
-            extra = false[:, -1:]
-            strict = cuts[np.count_nonzero(spent + extra <= rate, axis=1) + (extra[:, 0] <= rate)]
-            lax = cuts[np.count_nonzero(spent <= rate, axis=1) + 1]
-            worst[model].append(np.sum(caught[:, :-1], axis=1, where=own > strict[:, None]))
-            best[model].append(1 - np.sum(caught[:, :-1], axis=1, where=own <= lax[:, None]))
-    return _bounds(
-        [np.concatenate(parts) for parts in worst], [np.concatenate(parts) for parts in best], level
+
+def _binary_bounds(
+    metric: Any, given: dict[str, Any], scores: list[Any], groups: Any, resampler: Resampler
+) -> tuple[float, float]:
+    split = partial(
+        check_binary,
+        given["y_true"],
+        pos_label=given["pos_label"],
+        sample_weight=given["sample_weight"],
     )
+    models = [split(score) for score in scores]
+    sides: list[Any] = [None, None]
+    if groups is not None:
+        sides = [rows.scores.astype(np.intp) for rows in split(groups)]
+        _check_enough(sides[0], "positive rows")
+        _check_enough(sides[1], "negative rows")
+    # With the classes swapped and the scores reversed, the TPR is one minus the FPR.
+    is_mirrored = metric in (binary.fpr_at_tpr, binary.mean_fpr)
+    if is_mirrored:
+        models = [(mirror(negatives), mirror(positives)) for positives, negatives in models]
+        sides.reverse()
+    if metric in (binary.tpr_at_fpr, binary.fpr_at_tpr):
+        rate = 1 - given["tpr"] if is_mirrored else given["fpr"]
+        low, high = caught_bounds(models, rate, resampler, sides)
+    else:
+        read = _reader(metric, given, sum(rows.total for rows in models[0]))
+        cells = _cells(models, [_rank(*model) for model in models], sides)
+        low, high = resampler.curve_bounds(read, *cells)
+    whole = 1.0 if len(models) == 1 else 0.0
+    return (whole - high, whole - low) if is_mirrored else (low, high)
 
 
-def _hit_bounds(
-    hits: list[NDArray[np.bool_]],
-    weights: NDArray[np.float64],
-    level: float,
-    n_resamples: int,
-    rng: np.random.Generator,
+def _reader(metric: Any, given: dict[str, Any], total: float) -> Reader:
+    if metric is binary.precision_at_recall:
+        return partial(_precision_at_recall, given["recall"])
+    if metric is binary.recall_at_precision:
+        return partial(_recall_at_precision, given["precision"])
+    if metric is binary.recall_at_top:
+        return partial(_recall_at_top, given["top_fraction"] or given["k"] / total)
+    if metric is binary.mean_tpr:
+        return partial(_mean_tpr, *given["fpr_range"])
+    low, high = given["tpr_range"]
+    return partial(_mean_tpr, 1 - high, 1 - low)
+
+
+def _topk_bounds(
+    metric: Any, given: dict[str, Any], scores: list[Any], groups: Any, resampler: Resampler
 ) -> tuple[float, float]:
-    cells = _Cells([hit[weights > 0] for hit in hits], weights[weights > 0])
-    shares = cells.draw(n_resamples, rng)
-    worst = [shares[:, :-1] @ hit for hit in cells.values]
-    return _bounds(worst, [value + shares[:, -1] for value in worst], level)
+    data = [
+        check_multiclass(given["y_true"], score, given["labels"], given["sample_weight"])
+        for score in scores
+    ]
+    codes = data[0].codes
+    weights = np.ones(len(codes)) if data[0].weights is None else data[0].weights
+    if metric is macro_topk:
+        weights = weights / np.maximum(np.bincount(codes, weights), 1e-300)[codes]
+    kept = weights > 0
+    if groups is not None:
+        _check_enough(groups := groups[kept], "rows")
+    ranks = [true_ranks(model)[kept] for model in data]
+    hits = [rank <= given["k"] for rank in ranks]
+    return resampler.mean_bounds(Cells(hits, ranks[0], weights[kept], groups))
+
+
+def _check_enough(groups: NDArray[np.intp], what: str) -> None:
+    if (found := len(np.unique(groups))) < _FEWEST_GROUPS:
+        raise ValueError(
+            f"The {what} come from {found} group(s), and an interval needs {_FEWEST_GROUPS} to "
+            "tell how groups differ. Test on more groups, or use finer ones if those are "
+            "independent."
+        )
 
 
 def confidence_interval(
@@ -132,6 +185,7 @@ def confidence_interval(
     y_score: ArrayLike,
     *,
     baseline: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     confidence_level: float = 0.95,
     n_resamples: int = 4000,
     random_state: int | np.random.RandomState | None = 0,
@@ -139,13 +193,13 @@ def confidence_interval(
 ) -> Interval:
     """Return a metric with its confidence interval, or its difference between two models.
 
-    The interval covers the chance in the choice of test rows, which must be independent, and with
-    it that in the threshold. It does not cover the chance in training. It errs on the wide side.
+    The interval covers the chance in the choice of test rows, and with it that in the threshold.
+    It does not cover the chance in training. It errs on the wide side.
 
     Parameters
     ----------
-    metric : {tpr_at_fpr, fpr_at_tpr, macro_topk, topk_accuracy}
-        The metric function.
+    metric : callable
+        Any binary metric of `sktop.metrics`, or `topk_accuracy` or `macro_topk`.
     y_true : array-like of shape (n_samples,)
         True labels.
     y_score : array-like
@@ -153,6 +207,9 @@ def confidence_interval(
     baseline : array-like, optional
         Another model's scores of the same rows. The result is then the metric of `y_score` minus
         that of `baseline`, which is known more precisely than the two intervals suggest.
+    groups : array-like of shape (n_samples,), optional
+        Ids of rows that belong together, such as one customer's. Without them, rows must be
+        independent.
     confidence_level : float, default=0.95
         The level of the two-sided interval.
     n_resamples : int, default=4000
@@ -167,11 +224,9 @@ def confidence_interval(
     estimate, low, high : float
         As a named tuple.
     """
-    if metric not in (tpr_at_fpr, fpr_at_tpr, macro_topk, topk_accuracy):
-        raise ValueError(
-            "metric must be one of the functions tpr_at_fpr, fpr_at_tpr, macro_topk and "
-            f"topk_accuracy, got {metric!r}."
-        )
+    if metric not in _METRICS:
+        names = ", ".join(known.__name__ for known in _METRICS)
+        raise ValueError(f"metric must be one of the functions {names}; got {metric!r}.")
     level = check_rate(confidence_level, "confidence_level", "(0, 1)")
     fewest = round(2 / (1 - level))
     if not isinstance(n_resamples, int | np.integer) or n_resamples < fewest:
@@ -184,34 +239,9 @@ def confidence_interval(
     estimate = values[0] - sum(values[1:])
     call = signature(metric).bind(y_true, y_score, **params)
     call.apply_defaults()
-    given = call.arguments
     seed = None if random_state is None else check_random_state(random_state).randint(2**31 - 1)
-    settings = (level, n_resamples, np.random.default_rng(seed))
-
-    if metric in (macro_topk, topk_accuracy):
-        data = [
-            check_multiclass(y_true, score, given["labels"], given["sample_weight"])
-            for score in scores
-        ]
-        codes = data[0].codes
-        weights = np.ones(len(codes)) if data[0].weights is None else data[0].weights
-        if metric is macro_topk:
-            weights = weights / np.maximum(np.bincount(codes, weights), 1e-300)[codes]
-        hits = [true_ranks(model) <= given["k"] for model in data]
-        low, high = _hit_bounds(hits, weights, *settings)
-    elif given.get("fpr") == 1 or given.get("tpr") == 0:
-        low = high = estimate
-    else:
-        models = [
-            check_binary(y_true, score, given["pos_label"], given["sample_weight"])
-            for score in scores
-        ]
-        if metric is tpr_at_fpr:
-            low, high = caught_bounds(models, given["fpr"], *settings)
-        else:
-            # With the classes swapped and the scores reversed, the TPR is one minus the FPR.
-            models = [(mirror(negatives), mirror(positives)) for positives, negatives in models]
-            least, most = caught_bounds(models, 1 - given["tpr"], *settings)
-            whole = 1.0 if baseline is None else 0.0
-            low, high = whole - most, whole - least
+    resampler = Resampler(level, n_resamples, np.random.default_rng(seed))
+    codes = check_groups(groups, np.shape(y_true)[0])
+    bounds = _topk_bounds if metric in (macro_topk, topk_accuracy) else _binary_bounds
+    low, high = bounds(metric, call.arguments, scores, codes, resampler)
     return Interval(estimate, max(min(low, estimate), -1.0), min(max(high, estimate), 1.0))

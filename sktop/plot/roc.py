@@ -9,6 +9,7 @@ from sktop.metrics.binary import mirror, share_at_or_above
 from sktop.metrics.inputs import Sample, check_binary
 from sktop.metrics.intervals import caught_bounds
 from sktop.metrics.report import operating_point_report
+from sktop.metrics.resampling import Resampler
 from sktop.metrics.responses import positive_scores
 from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
 from sktop.thresholds import check_rate
@@ -247,8 +248,8 @@ class LogRocDisplay:
             return cls(fpr=fpr, tpr=tpr, end=end, min_error=min_error)
         level = check_rate(level, "confidence_level", "(0, 1)")
         rates = np.geomspace(min_error, 0.999, _BAND_POINTS)
-        rng = np.random.default_rng(0)
-        bounds = [caught_bounds([model], rate, level, _BAND_RESAMPLES, rng) for rate in rates]
+        resampler = Resampler(level, _BAND_RESAMPLES, np.random.default_rng(0))
+        bounds = [caught_bounds([model], rate, resampler) for rate in rates]
         low, high = np.sort(bounds, axis=0).T  # the true bounds rise; sorting evens out the noise
         band = np.array([rates, low, high]) if end == "fpr" else 1 - np.array([rates, high, low])
         return cls(fpr=fpr, tpr=tpr, end=end, min_error=min_error, band=band)

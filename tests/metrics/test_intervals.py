@@ -6,7 +6,11 @@ from sktop.metrics import (
     confidence_interval,
     fpr_at_tpr,
     macro_topk,
+    mean_fpr,
     mean_tpr,
+    precision_at_recall,
+    recall_at_precision,
+    recall_at_top,
     topk_accuracy,
     tpr_at_fpr,
 )
@@ -58,6 +62,45 @@ def test_coverage_and_width(metric, paired, weighted):
     assert np.mean(high - low) < 1.6 * (2 * 1.96 * estimate.std())
 
 
+BINARY = [
+    (tpr_at_fpr, {"fpr": 0.1}),
+    (fpr_at_tpr, {"tpr": 0.8}),
+    (precision_at_recall, {"recall": 0.7}),
+    (recall_at_precision, {"precision": 0.7}),
+    (recall_at_top, {"k": 600}),
+    (mean_tpr, {"fpr_range": (0.05, 0.2)}),
+    (mean_fpr, {"tpr_range": (0.7, 0.9)}),
+]
+
+
+@pytest.mark.parametrize(("metric", "params"), BINARY)
+def test_against_reweighting_the_metric_itself(metric, params):
+    rng, groups = np.random.default_rng(0), np.arange(3000) // 3
+    y = groups % 3 == 0
+    scores = rng.normal(size=1000)[groups] + 0.5 * rng.normal(size=3000) + 2 * y
+    for ids in (np.arange(3000), groups):
+        draws = (rng.exponential(size=3000)[ids] for _ in range(400))
+        values = [metric(y, scores, sample_weight=w / w.mean(), **params) for w in draws]
+        low, high = np.quantile(values, [0.025, 0.975])
+        given = {"groups": groups if ids is groups else None, "n_resamples": 400, **params}
+        found = confidence_interval(metric, y, scores, **given)
+        assert found[1:] == pytest.approx((low, high), abs=0.25 * (high - low))
+
+
+@pytest.mark.parametrize("n_hits", [12, 40])
+def test_copies_of_a_row_count_once(n_hits):
+    groups = np.arange(400) // 10
+    y, hits = groups % 2, np.where(groups < n_hits, 1, -1)
+    found = confidence_interval(topk_accuracy, y, np.eye(2)[y] * hits[:, None], k=1, groups=groups)
+    assert found[1:] == pytest.approx(binomtest(n_hits, 40).proportion_ci(), abs=0.01)
+
+
+def test_rates_that_allow_every_row_are_certain():
+    y, scores = np.arange(40) % 2, np.arange(40)
+    assert confidence_interval(tpr_at_fpr, y, scores, fpr=1) == (1, 1, 1)
+    assert confidence_interval(fpr_at_tpr, y, scores, tpr=0) == (0, 0, 0)
+
+
 def test_pairing_sees_a_small_steady_gain():
     y = np.arange(1000) % 4
     ours, theirs = (
@@ -77,7 +120,9 @@ def test_macro_interval_reflects_the_rare_class():
 @pytest.mark.parametrize(
     ("metric", "params", "message"),
     [
-        (mean_tpr, {}, "metric must be"),
+        (len, {}, "metric must be"),
+        (mean_tpr, {"groups": [0, 1]}, "positive rows come from 1 group"),
+        (mean_tpr, {"groups": [0]}, "groups has shape"),
         (tpr_at_fpr, {"confidence_level": 95}, "confidence_level"),
         (tpr_at_fpr, {"n_resamples": 10}, "at least 40"),
         (tpr_at_fpr, {"baseline": [0, 1, 2]}, "scores for 3 rows"),
