@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sktop.saving.moved import keep_saved_paths
+
 if TYPE_CHECKING:
     from sktop.estimators.deep_top_push import DeepTopPushClassifier
     from sktop.estimators.operating_point import OperatingPointClassifier
@@ -30,6 +32,8 @@ _HOMES = {
     "operating_point_report": "sktop.metrics",
     "predict_topk": "sktop.metrics",
 }
+
+keep_saved_paths()
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ import math
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -34,8 +34,22 @@ _AMPLE_ERRORS = 400
 # multiple of it nearly 60%.
 _CONFIDENT_MULTIPLE = 4
 
-_RANGES = {"fpr": "[0, 1)", "tpr": "(0, 1]", "top_fraction": "(0, 1)", "confidence": "(0, 1)"}
-_ROWS = {"fpr": "negative rows", "tpr": "positive rows", "top_fraction": "rows"}
+
+class _Kind(NamedTuple):
+    """What tells one kind of target from another."""
+
+    allowed: str  # the interval in which its rate lies
+    is_floor: bool
+    side: bool | None  # whether the rows that set the threshold are positive; None for all rows
+    rows: str  # what messages call them
+    measured: str  # the rate's name in a report
+
+
+_KINDS = {
+    "fpr": _Kind("[0, 1)", False, False, "negative rows", "fpr"),
+    "tpr": _Kind("(0, 1]", True, True, "positive rows", "tpr"),
+    "top_fraction": _Kind("(0, 1)", False, None, "rows", "alert_rate"),
+}
 
 
 def check_rate(value: Any, name: str, interval: str = "[0, 1]") -> float:
@@ -64,17 +78,17 @@ class Target:
         The probability with which the limit holds. With None it holds on average.
     """
 
-    kind: Literal["fpr", "tpr", "top_fraction"]
+    kind: str
     rate: float
     confidence: float | None = None
 
     def __post_init__(self) -> None:
-        if self.kind not in _ROWS:
-            raise ValueError(f"kind must be one of {list(_ROWS)}, got {self.kind!r}.")
-        object.__setattr__(self, "rate", check_rate(self.rate, self.kind, _RANGES[self.kind]))
+        if self.kind not in _KINDS:
+            raise ValueError(f"kind must be one of {list(_KINDS)}, got {self.kind!r}.")
+        object.__setattr__(self, "rate", check_rate(self.rate, self.kind, self.traits.allowed))
         if self.confidence is None:
             return
-        confidence = check_rate(self.confidence, "confidence", _RANGES["confidence"])
+        confidence = check_rate(self.confidence, "confidence", "(0, 1)")
         object.__setattr__(self, "confidence", confidence)
         if self.error == 0:
             raise ValueError(
@@ -109,9 +123,19 @@ class Target:
         return cls(kind, rate, confidence)
 
     @property
+    def traits(self) -> _Kind:
+        """Which rows the target is about, and on which side it limits their rate."""
+        return _KINDS[self.kind]
+
+    def counts(self, is_positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return which rows set the threshold."""
+        side = self.traits.side
+        return np.ones_like(is_positive) if side is None else is_positive == side
+
+    @property
     def error(self) -> float:
         """The share α of errors that is allowed among the rows that set the threshold."""
-        return 1 - self.rate if self.kind == "tpr" else self.rate
+        return 1 - self.rate if self.traits.is_floor else self.rate
 
     @property
     def min_rows(self) -> int:
@@ -145,10 +169,7 @@ def _counting_rows(
     target: Target, is_positive: NDArray[np.bool_], sample_weight: ArrayLike | None
 ) -> tuple[NDArray[np.intp], NDArray[np.float64] | None]:
     """Return the rows that set the threshold, and their weights unless these are all equal."""
-    if target.kind == "top_fraction":
-        counts = np.ones(len(is_positive), dtype=bool)
-    else:
-        counts = is_positive == (target.kind == "tpr")
+    counts = target.counts(is_positive)
     if sample_weight is None:
         return np.flatnonzero(counts), None
     weights = np.asarray(sample_weight, dtype=np.float64)
@@ -158,7 +179,7 @@ def _counting_rows(
         return rows, None
     if target.confidence is not None:
         raise ValueError(
-            f"confidence needs equal sample weights among the {_ROWS[target.kind]}, which set the "
+            f"confidence needs equal sample weights among the {target.traits.rows}, which set the "
             f"threshold, but theirs range from {weights.min():g} to {weights.max():g}. Give them "
             "one weight (zero drops a row), or set confidence=None."
         )
@@ -216,9 +237,9 @@ def draw_holdout(
     """
     is_positive = np.asarray(is_positive, dtype=bool)
     rows, weights = _counting_rows(target, is_positive, sample_weight)
-    noun = _ROWS[target.kind]
+    noun = target.traits.rows
     classes = is_positive[rows]
-    n_spared = 2 if target.kind == "top_fraction" else 1
+    n_spared = 2 if target.traits.side is None else 1
     size = _holdout_size(target, len(rows), weights)
     if target.confidence is not None and size > len(rows) - n_spared:
         raise ValueError(
@@ -246,7 +267,7 @@ def draw_holdout(
 
 def _shortage(target: Target, n_rows: int, weights: NDArray[np.float64] | None) -> str:
     return (
-        f"{target} needs at least {_rows_needed(target, weights):,} held-out {_ROWS[target.kind]}"
+        f"{target} needs at least {_rows_needed(target, weights):,} held-out {target.traits.rows}"
         f"{'' if weights is None else ' with such unequal weights'}, but there are {n_rows:,}."
     )
 
@@ -306,7 +327,7 @@ def find_threshold(
             "The held-out scores contain NaN or infinity, so no threshold can be set. Check the "
             "input and the model that gave them."
         )
-    sign = -1.0 if target.kind == "tpr" else 1.0
+    sign = -1.0 if target.traits.is_floor else 1.0
     # Probabilities end at 0 and 1; a threshold beyond either would treat all rows alike.
     ceiling = max(sign, 0.0) if values.min() >= 0 and values.max() <= 1 else None
     order = np.argsort(-sign * values)

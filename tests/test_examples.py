@@ -4,6 +4,8 @@ import importlib
 
 import nbformat
 import pytest
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 from nbclient import NotebookClient
 
 from tests.support import ROOT
@@ -60,7 +62,8 @@ def test_cnn():
 
 def test_fine_tune():
     try:
-        results = run("fine_tune")
-    except OSError as error:
+        hf_hub_download(importlib.import_module("examples.fine_tune").BACKBONE, "config.json")
+    except LocalEntryNotFoundError as error:  # neither the hub nor a cache has it
         pytest.skip(f"the backbone cannot be downloaded: {error}")
+    results = run("fine_tune")
     assert results["top_3"] > results["chance_top_3"] + 0.1

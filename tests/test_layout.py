@@ -1,6 +1,7 @@
 """Imports point down the list of layers, never up."""
 
 import ast
+import re
 
 import pytest
 
@@ -10,15 +11,19 @@ from tests.support import ROOT, python
 LAYERS = [
     "estimators",
     "plot",
+    "saving",
+    "learners",
     "training",
-    "persistence",
     "sampling",
     "modules",
     "losses",
+    "goals",
     "metrics",
     "thresholds",
     "data",
 ]
+# scikit-learn documents this one as public, in spite of its name.
+PUBLIC = "_safe_indexing"
 FILES = [
     path for path in sorted((ROOT / "sktop").rglob("*.py")) if path != ROOT / "sktop/__init__.py"
 ]
@@ -41,9 +46,15 @@ def test_imports_point_down(path):
         if package == "sktop":
             assert rest[0] in (*below, "__version__")
         assert package != "skorch" or layer == "training"
+        assert rest[:2] != ["learners", "table"] or "table" in path.parts or layer == "estimators"
         assert package != "torch" or "losses" in below
         if package != "sktop":
-            assert not any(name.startswith("_") for name in rest), "a dependency's private API"
+            assert not any(x.startswith("_") and x != PUBLIC for x in rest), "a private API"
+
+
+def test_only_a_goal_knows_which_kind_it_is():
+    asks = re.compile(r"(target|goal)\.kind (==|!=|in|not)|isinstance\([\w.]*goal, ")
+    assert [path.name for path in FILES if asks.search(path.read_text(encoding="utf-8"))] == []
 
 
 def test_metrics_and_the_wrapper_do_not_import_torch():

@@ -1,9 +1,34 @@
-"""Validation folds for the members of an ensemble."""
+"""Which rows train, which validate, and which set the threshold."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sktop.data.dataset import Data
 from sktop.data.rows import Indices
+
+
+@dataclass(frozen=True)
+class Split:
+    """How a fit uses its rows.
+
+    Attributes
+    ----------
+    training : ndarray of int
+        The rows that a learner may use, also for validation folds.
+    held_out : ndarray of int
+        The rows of `source` that set the threshold.
+    source : Data
+        The fit's data, or the caller's validation rows.
+    validation : Data or None
+        The caller's validation rows, which replace the folds.
+    """
+
+    training: Indices
+    held_out: Indices
+    source: Data
+    validation: Data | None = None
 
 
 class Folds:
@@ -39,17 +64,20 @@ class Folds:
         self._classes = np.split(by_class, np.flatnonzero(np.diff(codes[by_class])) + 1)
         # A random offset rounds each class's share up or down in proportion.
         self._offsets = rng.random(len(self._classes))
-        self._fraction = fraction
+        self.fraction = fraction
         self._fewest = int(every_class and fraction > 0)
 
     def split(self, member: int) -> tuple[Indices, Indices]:
         """Return a member's training rows and validation rows, each sorted."""
         training, validation = [], []
         for rows, offset in zip(self._classes, self._offsets, strict=True):
-            share = max(self._fraction * len(rows), self._fewest)
+            share = max(self.fraction * len(rows), self._fewest)
             start, stop = int(member * share + offset), int((member + 1) * share + offset)
             size = min(stop - start, len(rows) - 1)
             turned = np.roll(rows, -start)
             validation.append(turned[:size])
             training.append(turned[size:])
         return np.sort(np.concatenate(training)), np.sort(np.concatenate(validation))
+
+    def first_of_each_class(self) -> Indices:
+        return np.array([rows[0] for rows in self._classes])

@@ -7,13 +7,16 @@ from typing import Any
 from numpy.random import RandomState
 from sklearn.utils import Tags
 
-from sktop.data.labels import name_labels
-from sktop.estimators.inputs import Labels
+from sktop.data.dataset import Data
+from sktop.data.labels import name_labels, positive_index
+from sktop.estimators.neural import NeuralClassifier
 from sktop.estimators.thresholded import ThresholdedClassifier
+from sktop.goals import goal_for
+from sktop.goals.base import Goal
 from sktop.thresholds import Target
 
 
-class DeepTopPushClassifier(ThresholdedClassifier):
+class DeepTopPushClassifier(ThresholdedClassifier, NeuralClassifier):
     """Catch as many positives as possible while false alarms stay under a limit.
 
     A neural network is trained for the top of the ranking, and its threshold is set on rows that
@@ -122,14 +125,15 @@ class DeepTopPushClassifier(ThresholdedClassifier):
     ) -> None:
         self._keep(locals())
 
-    def _frame(self, goal: Target, labels: Labels) -> tuple[str, Target, int]:
-        if len(labels.classes) > 2:
+    def _goal(self, data: Data) -> tuple[Goal, str]:
+        if len(data.classes) > 2:
             raise ValueError(
-                f"Only binary classification is supported. y has {len(labels.classes)} classes, "
-                f"{name_labels(labels.classes)}. Pass y == the class to catch, or use "
+                f"Only binary classification is supported. y has {len(data.classes)} classes, "
+                f"{name_labels(data.classes)}. Pass y == the class to catch, or use "
                 "OneVsRestClassifier or TopKClassifier."
             )
-        return "accuracy_at_top", goal, self._positive(labels)
+        positive = positive_index(data.classes, self.pos_label, data.counts(data.active))
+        return goal_for(self._target(), data.classes, positive), "accuracy_at_top"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

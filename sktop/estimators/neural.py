@@ -1,54 +1,43 @@
-"""What the three neural estimators share: parameters, ``fit``, scoring and saving."""
+"""What the three neural estimators share: their parameters, learners and saved state."""
 
 import copy
-import inspect
-from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
-from torch import Tensor, nn
+from torch import nn
 
 from sktop.data.checks import check_dict
-from sktop.data.rows import Indices
-from sktop.estimators.fitted import Fitted
-from sktop.estimators.fitting import Fit
-from sktop.estimators.inputs import Labels, read_rows
-from sktop.estimators.saving import dump_fitted, load_fitted, pack, unpack
-from sktop.modules.decision import DecisionModule, decide
-from sktop.persistence import stamp, upgrade
-from sktop.thresholds import Target
-from sktop.training.problem import TopK
-from sktop.training.randomness import global_generators_kept, one_thread
-from sktop.training.settings import Settings
+from sktop.data.dataset import Data, read_data, recode, require_two_classes
+from sktop.estimators.base import Classifier
+from sktop.goals.base import Goal
+from sktop.learners.continuation import cannot_continue
+from sktop.learners.own.learner import OwnLearner
+from sktop.learners.own.model import OwnModel
+from sktop.learners.settings import Settings
+from sktop.learners.table.learner import TableLearner
+from sktop.learners.table.model import TableModel
+from sktop.saving.formats import stamp, upgrade
+from sktop.saving.rules import load_rule
+from sktop.saving.tensors import pack, unpack
+from sktop.training.randomness import global_generators_kept
 
 _DICT_PREFIXES = ("module", "optimizer", "objective")
 
 
-class NeuralClassifier(ClassifierMixin, BaseEstimator):
+class NeuralClassifier(Classifier):
     """The base of the neural estimators. A subclass gives its signature and its goal."""
 
     module: Any
-    eval_transform: Any
-    num_workers: int
-    classes_: NDArray[Any]
-    module_: nn.Module
-    _fitted: Fitted
+    callbacks: Any
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the constructor's arguments as they are."""
         self.__dict__.update({name: x for name, x in arguments.items() if name != "self"})
 
-    def _check_goal(self) -> Target | TopK:
-        """Check the subclass's own parameters, and return what they ask for."""
-        raise NotImplementedError
-
-    def _frame(self, goal: Any, labels: Labels) -> tuple[str, Target | TopK, int]:
-        """Return the family of objectives, the goal and the positive class for these labels."""
+    def _goal(self, data: Data) -> tuple[Goal, str]:
+        """Return what the subclass's own parameters ask for, and the family of its objectives."""
         raise NotImplementedError
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -113,71 +102,32 @@ class NeuralClassifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        params = self.get_params(deep=False)
-        settings, goal = Settings.from_params(params), self._check_goal()
-        earlier = getattr(self, "_fitted", None) if settings.warm_start else None
-        with global_generators_kept(), one_thread() if self.module is None else nullcontext():
-            fit = Fit(type(self).__name__, params, settings, earlier)
-            fitted = fit.run(X, y, sample_weight, X_val, y_val, lambda y: self._frame(goal, y))
-        self._adopt(fitted)
-        return self
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val go together. Pass both, or neither.")
+        settings = Settings.from_params(self.get_params(deep=False))
+        kind = TableLearner if self.module is None else OwnLearner
+        data, validation = read_data(kind.read(X).data, y, sample_weight), None
+        require_two_classes(data)
+        goal, family = self._goal(data)
+        if X_val is not None:
+            validation = recode(
+                read_data(kind.read(X_val).data, y_val, suffix="_val"), data.classes
+            )
+        earlier = self._earlier_model(goal) if settings.warm_start else None
+        with global_generators_kept():
+            learner = kind(type(self).__name__, family, settings, earlier)
+            with learner.context():
+                return self._fit(learner, goal, data, validation)
 
-    def _adopt(self, fitted: Fitted) -> None:
-        """Replace all fitted attributes in one assignment."""
-        self.__dict__ = {**self._unfitted_state(), **fitted.attributes(), "_fitted": fitted}
-
-    def _unfitted_state(self) -> dict[str, Any]:
-        fitted = {"_fitted", *self._fitted.attributes()} if hasattr(self, "_fitted") else ()
-        return {name: value for name, value in vars(self).items() if name not in fitted}
-
-    def _apply(self, X: Any, finish: Callable[[Tensor], Tensor]) -> NDArray[np.float64]:
-        """Return ``finish(scores)`` for the rows of X, a batch at a time."""
-        check_is_fitted(self)
-        fitted, transform = self._fitted, self.eval_transform
-        raw = read_rows(X, is_table=False)
-        rows = fitted.layout.apply(raw, type(self).__name__, transformed=transform is not None)
-        indices: Indices = np.arange(len(rows))
-        return fitted.score(self.module_, rows, indices, finish, transform, self.num_workers)
-
-    def _decide(self, scores: Tensor) -> Tensor:
-        return decide(scores, getattr(self, "threshold_", None), self._fitted.positive)
-
-    def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Return the values by which ``predict`` decides.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame
-            As in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            For two classes one value, which is above zero where ``classes_[1]`` is predicted;
-            with a threshold, its size is the score's distance from it. For more classes one
-            value for each, of which the largest is predicted.
-        """
-        return self._apply(X, self._decide)
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's class, at the operating point if the estimator has one.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame
-            As in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-
-        def choose(scores: Tensor) -> Tensor:
-            values = self._decide(scores)
-            return values > 0 if values.ndim == 1 else values.argmax(dim=1)
-
-        chosen = self._apply(X, choose)
-        return self.classes_[chosen.astype(np.intp)]
+    def _earlier_model(self, goal: Goal) -> Any:
+        """Return the model that a warm start continues, if there is one."""
+        if not self.__sklearn_is_fitted__():
+            return None
+        if self._rule.goal.classes.tolist() != goal.classes.tolist():
+            raise cannot_continue("the set of classes")
+        if self._rule.goal.positive != goal.positive:
+            raise cannot_continue("the positive class (which pos_label can fix)")
+        return self._model
 
     def to_module(self) -> nn.Module:
         """Return a torch module, on the CPU, that gives what ``decision_function`` gives.
@@ -190,13 +140,16 @@ class NeuralClassifier(ClassifierMixin, BaseEstimator):
         -------
         torch.nn.Module
         """
-        check_is_fitted(self)
-        module = copy.deepcopy(self.module_).cpu().requires_grad_(False)
-        threshold = getattr(self, "threshold_", None)
-        return DecisionModule(module, self._fitted.n_outputs, threshold, self._fitted.positive)
+        model, rule = self._fitted()
+        return model.to_module(rule)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
+    def __sklearn_clone__(self) -> Self:
+        # Callbacks may hold a logger or a trial, which a clone must share. Each fit copies them.
+        bare = object.__new__(type(self))
+        bare.__dict__.update(vars(self), callbacks=None)
+        clone = super(NeuralClassifier, bare).__sklearn_clone__()
+        clone.callbacks = copy.copy(self.callbacks)
+        return clone
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -206,15 +159,19 @@ class NeuralClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        fitted = dump_fitted(self._fitted, self.__dict__) if hasattr(self, "_fitted") else None
-        return stamp({"params": pack(self._unfitted_state()), "fitted": fitted})
+        fitted = None
+        if self.__sklearn_is_fitted__():
+            model, rule = self._fitted()
+            classes = rule.goal.classes
+            labels = {"classes": classes.tolist(), "classes_dtype": classes.dtype.str}
+            fitted = {**labels, "positive": rule.goal.positive, **model.state(), **rule.state()}
+        return stamp(pack({"params": self._unfitted_state(), "fitted": fitted}))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = upgrade(state)
-        # A parameter that is newer than the saved model takes its default.
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            if parameter.default is not parameter.empty:
-                setattr(self, name, parameter.default)
-        self.__dict__.update(unpack(state["params"]))
-        if state["fitted"] is not None:
-            self._adopt(load_fitted(state["fitted"]))
+        state = unpack(upgrade(state))
+        self._load_params(state["params"])
+        if (fitted := state["fitted"]) is not None:
+            kind = OwnModel if fitted.get("network") is None else TableModel
+            classes = np.array(fitted["classes"], dtype=fitted["classes_dtype"])
+            rule = load_rule(fitted, classes, fitted["positive"])
+            self._adopt(kind.from_state(type(self).__name__, fitted), rule)

@@ -1,6 +1,5 @@
 """A threshold that holds on new data, for any classifier."""
 
-from collections import deque
 from copy import deepcopy
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -8,38 +7,33 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sktop.data.labels import (
-    check_labels,
-    check_weights,
-    encode_labels,
-    name_labels,
-    positive_index,
-)
-from sktop.data.rows import Indices
+from sktop.data.dataset import Data, read_data, recode, require_two_classes
+from sktop.data.labels import check_weights, name_labels, positive_index
 from sktop.data.warn import warn
-from sktop.estimators.binary import scorer_for, signed_decision
-from sktop.estimators.forwarding import cut_params, take, weight_parameter
-from sktop.metrics.report import OperatingPointReport, build_report
+from sktop.estimators.thresholded import ThresholdedClassifier
+from sktop.goals import goal_for
+from sktop.learners.base import Learner
+from sktop.learners.wrapped.forwarding import weight_parameter
+from sktop.learners.wrapped.learner import FrozenLearner, WrappedLearner
+from sktop.learners.wrapped.model import WrappedModel
 from sktop.metrics.responses import (
     check_known_labels,
     final_estimator,
     fitted_classes,
     fitted_pos_label,
-    positive_scores,
 )
-from sktop.persistence import stamp, upgrade
-from sktop.thresholds import Target, check_holdout, draw_holdout, find_threshold
+from sktop.saving.formats import stamp, upgrade
+from sktop.saving.rules import load_rule
 
 
-class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier):
     """Give any binary classifier a threshold that meets a target rate on new data.
 
     The classifier is fitted on some rows and the threshold is set on others. It is never refitted,
@@ -103,10 +97,6 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
     __metadata_request__fit: ClassVar[dict[str, str]] = {"groups": UNUSED}
 
     estimator_: Any
-    classes_: NDArray[Any]
-    pos_label_: Any
-    threshold_: float
-    operating_point_: OperatingPointReport
 
     def __init__(
         self,
@@ -160,53 +150,22 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
         -------
         self
         """
-        target = Target.from_params(
-            fpr=self.fpr, tpr=self.tpr, top_fraction=self.top_fraction, confidence=self.confidence
-        )
+        target = self._target()
         self._check_params()
-        X, labels = indexable(X, check_labels(y))
-        weights = check_weights(sample_weight, len(labels))
-        classes, pos_label = self._find_classes(labels, weights)
-        is_positive = labels == pos_label
-
+        data = read_data(indexable(X)[0], y, sample_weight)
+        learner: Learner
         if isinstance(self.estimator, FrozenEstimator):
             if params:
                 raise TypeError(f"A frozen estimator is not fitted, so drop {sorted(params)}.")
-            estimator, held = self.estimator, _with_weight(np.arange(len(labels)), weights)
+            check_known_labels(data.classes, self.estimator)
+            data = recode(data, fitted_classes(self.estimator))
+            learner, inherited = FrozenLearner(self.estimator), fitted_pos_label(self.estimator)
         else:
-            fit_params, split_params = self._route(weights, groups, params)
-            train, held = self._split(target, X, labels, is_positive, weights, split_params)
-            fit_params = cut_params(fit_params, train, len(labels))
-            estimator = clone(self.estimator)
-            estimator.fit(take(X, train), labels[train], **fit_params)
-
-        rows = held
-        if len(held) == 0:
-            warn(
-                f"No row could be held out, so the threshold is set on training rows and {target} "
-                f"may be missed by far. It needs at least {target.min_rows:,} held-out rows."
-            )
-            rows = train
-        X_rows = X if len(rows) == len(labels) else take(X, rows)
-        scores = positive_scores(estimator, X_rows, pos_label).astype(np.float64)
-        threshold = find_threshold(target, scores, is_positive[rows], take(weights, rows))
-        report = build_report(
-            is_positive[held],
-            scores[: len(held)] > threshold,
-            threshold=threshold,
-            target=target,
-            pos_label=pos_label,
-            sample_weight=take(weights, held),
-        )
-        # One update, so that a failed or interrupted refit leaves the earlier model whole.
-        self.__dict__.update(
-            estimator_=estimator,
-            classes_=classes,
-            pos_label_=pos_label,
-            threshold_=threshold,
-            operating_point_=report,
-        )
-        return self
+            routed = self._route(check_weights(sample_weight, len(data.codes)), groups, params)
+            learner = WrappedLearner(self.estimator, self.cv, self.random_state, *routed)
+            inherited = getattr(final_estimator(self.estimator), "pos_label", None)
+        goal = goal_for(target, data.classes, self._positive(data, inherited))
+        return self._fit(learner, goal, data, None)
 
     def _check_params(self) -> None:
         # An unfitted stack or search may not know its methods yet; its scores are checked later.
@@ -232,34 +191,17 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
                 "yourself, wrap it in FrozenEstimator, and pass new rows."
             )
 
-    def _find_classes(
-        self, labels: NDArray[Any], weights: NDArray[np.float64] | None
-    ) -> tuple[NDArray[Any], Any]:
-        """Return the two classes and the positive one."""
-        if weights is not None:
-            labels = labels[weights > 0]
-        frozen = isinstance(self.estimator, FrozenEstimator)
-        classes = fitted_classes(self.estimator) if frozen else encode_labels(labels)[0]
-        if len(classes) > 2:
+    def _positive(self, data: Data, inherited: Any) -> int:
+        require_two_classes(data)
+        if len(data.classes) > 2:
             raise ValueError(
-                f"Only binary classification is supported. There are {len(classes)} classes, "
-                f"{name_labels(classes)}; for one against the rest, fit on y == label."
+                f"Only binary classification is supported. There are {len(data.classes)} classes, "
+                f"{name_labels(data.classes)}; for one against the rest, fit on y == label."
             )
-        if len(classes) < 2:
-            raise ValueError(
-                f"y holds only one class{'' if weights is None else ' with any weight'}, "
-                f"{name_labels(classes)}. Both positive and negative rows are needed."
-            )
-        if frozen:
-            check_known_labels(labels, self.estimator)
-            inherited = fitted_pos_label(self.estimator)
-        else:
-            inherited = getattr(final_estimator(self.estimator), "pos_label", None)
+        counts = data.counts(data.active)
         pos_label = inherited if self.pos_label is None else self.pos_label
-        counts = [np.count_nonzero(labels == label) for label in classes]
         # A class that is absent from a frozen estimator's rows need not be the rarer one.
-        positive = positive_index(classes, pos_label, counts if all(counts) else None)
-        return classes, classes.tolist()[positive]
+        return positive_index(data.classes, pos_label, counts if counts.all() else None)
 
     def _route(
         self, weights: NDArray[np.float64] | None, groups: Any, params: dict[str, Any]
@@ -287,91 +229,6 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
             return params, split_params
         return {name: weights, **params}, split_params
 
-    def _split(
-        self,
-        target: Target,
-        X: Any,
-        labels: NDArray[Any],
-        is_positive: NDArray[np.bool_],
-        weights: NDArray[np.float64] | None,
-        split_params: dict[str, Any],
-    ) -> tuple[Indices, Indices]:
-        """Return the training rows and the held-out ones."""
-        rows = np.arange(len(labels))
-        if self.cv is None:
-            seed = self.random_state
-            if seed is not None:
-                seed = check_random_state(seed).randint(2**31 - 1)
-            rng = np.random.default_rng(seed)
-            held: Indices = draw_holdout(target, is_positive, weights, rng)
-            return _with_weight(np.delete(rows, held), weights), held
-
-        splitter = check_cv(self.cv, labels, classifier=True)
-        last = deque(splitter.split(X, labels, **split_params), maxlen=1)
-        if not last:
-            raise ValueError("cv gave no split. A generator serves once only; pass a list.")
-        train, held = (_with_weight(rows[part], weights) for part in last[0])
-        if np.isin(held, train).any() or len(np.unique(held)) < len(held):
-            raise ValueError(
-                "The last split of cv repeats test rows, or has them among its training rows too. "
-                "The threshold needs distinct rows that the classifier has not seen."
-            )
-        if is_positive[train].all() or not is_positive[train].any():
-            raise ValueError(
-                "The training rows of the last split of cv hold only one class. Use a stratified "
-                "splitter, or a smaller test part."
-            )
-        check_holdout(target, is_positive[held], take(weights, held))
-        return train, held
-
-    def score_samples(self, X: Any) -> NDArray[np.float64]:
-        """Return the classifier's scores; higher is more positive.
-
-        They are its decision values, signed for the positive class, or else its probabilities.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Input, as the wrapped estimator takes it.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        check_is_fitted(self)
-        return positive_scores(self.estimator_, X, self.pos_label_).astype(np.float64)
-
-    def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Return the scores minus the threshold, signed for ``classes_[1]``.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Input, as the wrapped estimator takes it.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        scores = self.score_samples(X)
-        positive = positive_index(self.classes_, self.pos_label_)
-        return signed_decision(scores, self.threshold_, positive)
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return the positive class for rows above the threshold, and the other for the rest.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Input, as the wrapped estimator takes it.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        is_second = self.decision_function(X) > 0
-        return self.classes_[is_second.astype(np.intp)]
-
     @available_if(
         lambda self: hasattr(getattr(self, "estimator_", self.estimator), "predict_proba")
     )
@@ -389,30 +246,6 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
         """
         check_is_fitted(self)
         return self.estimator_.predict_proba(X)
-
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return how well the scores rank at the target; higher is better.
-
-        That is `tpr_at_fpr`, minus `fpr_at_tpr`, or `recall_at_top`, each at the best threshold
-        for these rows. For the rates at `threshold_`, use `operating_point_report`.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Input, as the wrapped estimator takes it.
-        y : array-like of shape (n_samples,)
-            True labels.
-        sample_weight : array-like of shape (n_samples,), optional
-            Row weights.
-
-        Returns
-        -------
-        float
-        """
-        check_is_fitted(self)
-        target = self.operating_point_.target
-        assert target is not None
-        return scorer_for(target, self.pos_label_)(self, X, y, sample_weight=sample_weight)
 
     @property
     def n_features_in_(self) -> int:
@@ -441,17 +274,18 @@ class OperatingPointClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimato
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self))
-        if "operating_point_" in state:
-            state["operating_point_"] = self.operating_point_.to_dict()
+        state = self._unfitted_state()
+        if self.__sklearn_is_fitted__():
+            model, rule = self._fitted()
+            state |= {"classes_": rule.goal.classes, "pos_label_": rule.goal.pos_label}
+            state |= model.state() | {f"{key}_": value for key, value in rule.state().items()}
         return stamp(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = upgrade(state)
-        if "operating_point_" in state:
-            state["operating_point_"] = OperatingPointReport.from_dict(state["operating_point_"])
-        self.__dict__.update(state)
-
-
-def _with_weight(rows: Indices, weights: NDArray[np.float64] | None) -> Indices:
-    return rows if weights is None else rows[weights[rows] > 0]
+        self._load_params(state)
+        if "estimator_" in state:
+            classes, pos_label = state["classes_"], state["pos_label_"]
+            saved = {key[:-1]: value for key, value in state.items() if key.endswith("_")}
+            rule = load_rule(saved, classes, positive_index(classes, pos_label))
+            self._adopt(WrappedModel(state["estimator_"], pos_label), rule)

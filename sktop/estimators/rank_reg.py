@@ -7,13 +7,16 @@ from typing import Any
 from numpy.random import RandomState
 from sklearn.utils import Tags
 
-from sktop.data.labels import name_labels
-from sktop.estimators.inputs import Labels
+from sktop.data.dataset import Data
+from sktop.data.labels import name_labels, positive_index
+from sktop.estimators.neural import NeuralClassifier
 from sktop.estimators.thresholded import ThresholdedClassifier
+from sktop.goals import goal_for
+from sktop.goals.base import Goal
 from sktop.thresholds import Target
 
 
-class RankRegClassifier(ThresholdedClassifier):
+class RankRegClassifier(ThresholdedClassifier, NeuralClassifier):
     """Raise as few false alarms as possible while catching nearly all positives.
 
     A neural network is trained to lift its lowest-ranked positives, and its threshold is set on
@@ -125,15 +128,17 @@ class RankRegClassifier(ThresholdedClassifier):
     ) -> None:
         self._keep(locals())
 
-    def _frame(self, goal: Target, labels: Labels) -> tuple[str, Target, int]:
-        is_binary = len(labels.classes) == 2
+    def _goal(self, data: Data) -> tuple[Goal, str]:
+        is_binary = len(data.classes) == 2
         if not is_binary and self.pos_label is None:
             raise ValueError(
                 f"Only binary classification is supported without pos_label. y has "
-                f"{len(labels.classes)} classes, {name_labels(labels.classes)}. Name the critical "
+                f"{len(data.classes)} classes, {name_labels(data.classes)}. Name the critical "
                 "one with pos_label."
             )
-        return "rank_reg" if is_binary else "multi-class rank_reg", goal, self._positive(labels)
+        positive = positive_index(data.classes, self.pos_label, data.counts(data.active))
+        family = "rank_reg" if is_binary else "multi-class rank_reg"
+        return goal_for(self._target(), data.classes, positive), family
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

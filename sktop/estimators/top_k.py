@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
-from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import check_is_fitted
-from torch import Tensor, from_numpy
+from numpy.typing import NDArray
+from scipy.special import softmax
+from torch import from_numpy
 
 from sktop.data.checks import check_choice, check_integer
+from sktop.data.dataset import Data, Floats
 from sktop.data.warn import warn
-from sktop.estimators.inputs import Labels
 from sktop.estimators.neural import NeuralClassifier
+from sktop.goals.base import Goal
+from sktop.goals.guesses import GuessRule, TopK
 from sktop.losses import topk_marginals
-from sktop.metrics import macro_topk_scorer, topk_scorer
 from sktop.metrics.responses import best_columns
-from sktop.training.problem import TopK
 
 
 class TopKClassifier(NeuralClassifier):
@@ -122,18 +122,16 @@ class TopKClassifier(NeuralClassifier):
     ) -> None:
         self._keep(locals())
 
-    def _check_goal(self) -> TopK:
-        average = check_choice("average", self.average, ("micro", "macro"))
-        return TopK(check_integer("k", self.k), average == "macro")
-
-    def _frame(self, goal: TopK, labels: Labels) -> tuple[str, TopK, int]:
-        if goal.k < len(labels.classes):
-            return "top_k", goal, 0
-        warn(
-            f"k={goal.k} guesses among {len(labels.classes)} classes are always right, so the "
-            "model is trained and scored with k=1. Pass a smaller k."
-        )
-        return "top_k", TopK(1, goal.macro), 0
+    def _goal(self, data: Data) -> tuple[Goal, str]:
+        macro = check_choice("average", self.average, ("micro", "macro")) == "macro"
+        k = check_integer("k", self.k)
+        if k >= len(data.classes):
+            warn(
+                f"k={k} guesses among {len(data.classes)} classes are always right, so the "
+                "model is trained and scored with k=1. Pass a smaller k."
+            )
+            k = 1
+        return TopK(data.classes, 0, k, macro), "top_k"
 
     def predict_topk(self, X: Any, k: int | None = None) -> NDArray[Any]:
         """Return each row's best labels, best first.
@@ -151,12 +149,8 @@ class TopKClassifier(NeuralClassifier):
         -------
         ndarray of shape (n_samples, min(k, n_classes))
         """
-        guesses = check_integer("k", self.k if k is None else k)
-        columns = self._apply(X, lambda scores: from_numpy(best_columns(scores.numpy(), guesses)))
-        return self.classes_[columns.astype(np.intp)]
-
-    def _calibrated(self, scores: Tensor) -> Tensor:
-        return scores / self.temperature_
+        k = check_integer("k", self.k if k is None else k)
+        return self._answer(X, lambda rule, scores: rule.goal.classes[best_columns(scores, k)])
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return the softmax of the scores, at a temperature fitted on the validation rows.
@@ -172,7 +166,7 @@ class TopKClassifier(NeuralClassifier):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._apply(X, lambda scores: self._calibrated(scores).softmax(dim=1))
+        return self._answer(X, lambda rule, scores: softmax(scores / rule.temperature, axis=1))
 
     def topk_marginals(self, X: Any) -> NDArray[np.float64]:
         """Return each class's probability of being among the ``k_`` guesses.
@@ -190,24 +184,8 @@ class TopKClassifier(NeuralClassifier):
         ndarray of shape (n_samples, n_classes)
             Each row sums to ``k_``.
         """
-        return self._apply(X, lambda scores: topk_marginals(self._calibrated(scores), self.k_))
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the top-k accuracy, averaged as `average` says.
+        def marginals(rule: GuessRule, scores: Floats) -> Floats:
+            return topk_marginals(from_numpy(scores / rule.temperature), rule.goal.k).numpy()
 
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame
-            As in ``fit``.
-        y : array-like of shape (n_samples,)
-            True labels.
-        sample_weight : array-like of shape (n_samples,), optional
-            Row weights.
-
-        Returns
-        -------
-        float
-        """
-        check_is_fitted(self)
-        scorer = (macro_topk_scorer if self._fitted.macro else topk_scorer)(self.k_)
-        return scorer(self, X, y, sample_weight=sample_weight)
+        return self._answer(X, marginals)

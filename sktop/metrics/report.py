@@ -134,7 +134,7 @@ class OperatingPointReport:
     def _rate(self, rate: str) -> float:
         _, cells, among, _ = _RATES[rate]
         # Rows of one class say nothing of these two, unless they were drawn without regard to it.
-        plain_sample = self.target is not None and self.target.kind == "top_fraction"
+        plain_sample = self.target is not None and self.target.traits.side is None
         mixes_classes = rate == "precision" or (rate == "alert_rate" and not plain_sample)
         if mixes_classes and not (self.n_positives and self.n_negatives):
             return math.nan
@@ -169,8 +169,8 @@ class OperatingPointReport:
         if self.weights != self.counts:
             notes.append("Rates are weighted; counts are rows.")
         if self.target is not None:
-            low, high = self.interval(self.target.kind.replace("top_fraction", "alert_rate"))
-            if high < self.target.rate if self.target.kind == "tpr" else low > self.target.rate:
+            low, high = self.interval(self.target.traits.measured)
+            if high < self.target.rate if self.target.traits.is_floor else low > self.target.rate:
                 notes.append("The target is missed on these rows: the whole interval is beyond it.")
         return notes
 

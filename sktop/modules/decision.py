@@ -1,4 +1,4 @@
-"""From a module's scores to what ``decision_function`` gives."""
+"""A fitted estimator's decisions in torch, for export. Its rule makes the same ones in numpy."""
 
 import torch
 from torch import Tensor, nn

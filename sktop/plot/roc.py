@@ -170,7 +170,7 @@ class LogRocDisplay:
         )
         scores = positive_scores(estimator, X, report.pos_label)
         rows = check_binary(y, scores, report.pos_label, sample_weight)
-        wanted = "tpr" if report.target is not None and report.target.kind == "tpr" else "fpr"
+        wanted = "tpr" if report.target is not None and report.target.traits.side else "fpr"
         display = cls._from_rows(*rows, _choose_end(end, ax, wanted), confidence_level)
         display.operating_point = (report.fpr, report.tpr)
         display.name = model_name(estimator, name)

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from sktop.data.rows import Indices
 from sktop.data.warn import warn
 from sktop.training.objectives import Objective
-from sktop.training.problem import Problem
 from sktop.training.randomness import Use, stream
+from sktop.training.task import Task
 
 _ROWS_A_SIDE = 128
 # The objectives ask for margins of about 1, and those on cosines for a thirtieth of that.
@@ -15,11 +15,11 @@ _COLLAPSED_SPREAD = 0.15
 _COSINE_SCALE = 30
 
 
-def probe_rows(problem: Problem, seed: int) -> Indices:
+def probe_rows(task: Task) -> Indices:
     """Return some training rows, of which about half are positive however rare that class is."""
-    rng = stream(seed, Use.SAMPLE)
-    is_positive = problem.data.codes[problem.usable] == problem.positive
-    sides = problem.usable[is_positive], problem.usable[~is_positive]
+    rng, rows = stream(task.seed, Use.SAMPLE), task.split.training
+    is_positive = task.data.codes[rows] == task.goal.positive
+    sides = rows[is_positive], rows[~is_positive]
     return np.concatenate([rng.choice(side, _ROWS_A_SIDE) for side in sides])
 
 

@@ -3,7 +3,6 @@
 import copy
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -13,7 +12,7 @@ from sktop.losses import ALMLoss, MultiClassRankRegLoss, RankRegLoss
 from sktop.losses._class_counts import log_priors
 from sktop.losses.base import Loss
 from sktop.training.objectives import Objective
-from sktop.training.problem import Problem
+from sktop.training.task import Task
 
 
 class Criterion(nn.Module):
@@ -21,9 +20,9 @@ class Criterion(nn.Module):
 
     shift: Tensor | None
 
-    def __init__(self, objective: Objective, problem: Problem, n_members: int) -> None:
+    def __init__(self, objective: Objective, task: Task, n_members: int) -> None:
         super().__init__()
-        self.is_binary, self.n_members = problem.is_binary, n_members
+        self.is_binary, self.n_members = task.goal.n_outputs == 1, n_members
         self.mixed_in = objective.params.get("cross_entropy", 0.0)
         adjustment = objective.params.get("logit_adjustment", 0.0)
         if objective.cosine and (self.mixed_in or adjustment):
@@ -31,11 +30,12 @@ class Criterion(nn.Module):
                 f"The objective {objective.name!r} works on cosines, which are not logits. Leave "
                 "its settings cross_entropy and logit_adjustment at 0."
             )
-        shift = adjustment * log_priors(problem.class_counts)
+        shift = adjustment * log_priors(task.class_counts)
         self.register_buffer("shift", torch.tensor(shift).float() if adjustment else None)
 
         loss = objective.loss
         self.needs_auc = isinstance(loss, ALMLoss)
+        self.has_threshold = isinstance(loss, Loss) and hasattr(loss, "threshold")
         self.takes_buffer = isinstance(loss, RankRegLoss | MultiClassRankRegLoss)
         self.takes_members = loss is None or (isinstance(loss, Loss) and not self.needs_auc)
         copies = 1 if self.takes_members else n_members
@@ -91,19 +91,16 @@ class Criterion(nn.Module):
             if hasattr(loss, "generator"):
                 loss.generator = torch.Generator(device).manual_seed(seed)  # type: ignore[assignment]
 
-    def threshold(self, scores: Tensor, labels: Tensor) -> Tensor | None:
-        """Return the mean of the members' thresholds in a batch, if the loss has any."""
-        loss = self._losses[0]
-        if isinstance(loss, Loss) and hasattr(loss, "threshold"):
-            return loss.threshold(scores, labels).mean()  # type: ignore[operator]
-        return None
+    def threshold(self, scores: Tensor, labels: Tensor) -> float:
+        """Return the mean of the members' thresholds in a batch."""
+        return self._losses[0].threshold(scores, labels).mean().item()
 
     def after_step(self, scores: Tensor, labels: Tensor, rows: Indices) -> None:
         """Update ALM's multipliers."""
         for member, loss in enumerate(self._losses if self.needs_auc else ()):
             loss.update(scores[member], labels[member], torch.from_numpy(rows[member]))
 
-    def after_epoch(self, aucs: np.ndarray) -> None:
+    def after_epoch(self, aucs: list[float]) -> None:
         """Tell ALM each member's AUC on its validation rows."""
         for loss, auc in zip(self._losses, aucs, strict=True):
             loss.end_epoch(auc)

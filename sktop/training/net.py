@@ -1,114 +1,255 @@
-"""The skorch net: the optimizer, the callbacks and the steps of an epoch."""
+"""The skorch net. Its ``fit_loop`` and ``run_single_epoch`` are skorch's own."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from sklearn.base import ClassifierMixin
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping
+from skorch.callbacks import EpochTimer, PassthroughScoring
+from skorch.dataset import Dataset
 from skorch.utils import TeeGenerator
 from torch import Tensor, nn
 
-from sktop.modules.table import TrainableTableNetwork
-from sktop.training.batches import Batches
-from sktop.training.callbacks import Progress, own_name
-from sktop.training.criterion import Criterion
-from sktop.training.step import Batch, Forward
+from sktop.data.dataset import Data, take
+from sktop.data.rows import Indices
+from sktop.goals.base import Goal, Rule
+from sktop.training.callbacks import foreign
+from sktop.training.callbacks.averaging import Averaging
+from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.stopping import Stopping
+from sktop.training.callbacks.validation import Validation
+from sktop.training.interrupts import asks_to_stop
+from sktop.training.recipe import Feed, chunks
+from sktop.training.steps import Batch, Steps
+
+# Without validation rows, a callback's ``predict`` finds its threshold on so many training rows.
+_WATCHED_ROWS = 2000
+
+
+class Selection(Dataset):
+    """Some rows of the data, for skorch's callbacks. They are copied only if one reads them."""
+
+    def __init__(self, data: Data, rows: Indices, goal: Goal) -> None:
+        self.data, self.rows, self.goal = data, rows, goal
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        one = Selection(self.data, self.rows[[index]], self.goal)
+        return one.X[0], one.y[0]
+
+    @property
+    def X(self) -> Any:
+        return take(self.data.X, self.rows)
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.goal.targets(self.data.codes[self.rows])
+
+
+@dataclass
+class _EachEpoch:
+    """skorch asks for an iterator once, and goes through it in every epoch."""
+
+    start: Callable[[], Iterator[Any]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.start()
 
 
 class Net(ClassifierMixin, NeuralNet):
-    """A skorch net whose data are row indices. `Trainer` drives it, in place of its ``fit``.
+    """A net of several members, of which callbacks see the first, with labels as losses get them.
 
-    Its callbacks see the first member's rows and scores, without the carried ones, and labels as
-    the loss gets them. The criterion is a list with one entry for each stage.
+    The criterion is a list with one entry for each stage.
+
+    Attributes
+    ----------
+    read : callable
+        From raw rows to a feed of them, and their number.
+    rule : Rule or None
+        What ``predict`` decides by: the operating point on the latest validation rows.
+    steps, averaging, stopping, validation, own, restart
+        The parts of a running fit. They hold the data, so neither ``net_`` nor a pickle has them.
     """
 
-    classes_: np.ndarray
+    _RUNNING = ("steps", "averaging", "stopping", "validation", "own", "restart")
+    steps: Steps
+    averaging: Averaging
+    stopping: Stopping
+    validation: Validation | None
+    own: list[OwnCallback]
+    restart: foreign.Restart
+    read: Callable[[Any], tuple[Feed, int]]
+    scoring: tuple[nn.Module, int, int]  # the members' scorer, their number, and the rows at once
+    rule: Rule | None = None
 
     def get_default_callbacks(self) -> list[Any]:
-        return [("progress", Progress())] if self.verbose else []
+        logs = [EpochTimer(), PassthroughScoring("train_loss", on_train=True)]
+        return [(f"sktop_{type(own).__name__}", own) for own in [*logs, *self.own]]
 
     def get_all_learnable_params(self) -> Iterator[tuple[str, nn.Parameter]]:
         for name, parameter in super().get_all_learnable_params():
-            yield own_name(name), parameter
+            yield foreign.own_name(name), parameter
 
-    def train_step(
-        self, batch: Batch, *, forward: Forward, criterion: Criterion, batches: Batches
-    ) -> tuple[Tensor, Tensor]:
-        """Take one step of the optimizer, and return the detached loss and scores."""
-        seen = self._as_seen(batch) if self.callbacks else None
-        if seen:
-            self.notify("on_batch_begin", batch=seen, training=True)
-        first: list[Tensor] = []
-        optimizer = self.optimizer_
+    def get_split_datasets(self, X: Any, y: Any = None, **kwargs: Any) -> tuple[Any, Any]:
+        task, valid = self.steps.task, None
+        if self.validation is not None and foreign.may_read_validation(self.callbacks):
+            valid = Selection(task.validation, task.validation_rows(0), task.goal)
+        return Selection(task.data, task.folds.split(0)[0], task.goal), valid
+
+    def get_iterator(self, dataset: Any, training: bool = False) -> _EachEpoch:
+        if training:
+            return _EachEpoch(lambda: self.steps.of_epoch(len(self.history), self.stopping))
+        return _EachEpoch(lambda: self._validation_batches(dataset))
+
+    def train_step(self, batch: Batch, **kwargs: Any) -> dict[str, Tensor]:
+        steps, optimizer = self.steps, self.optimizer_
+        losses: list[Tensor] = []
 
         def closure() -> Tensor:
             for group in optimizer.param_groups:
                 for parameter in group["params"]:
                     parameter.grad = None
-            scores = forward.scores(batch)
-            loss = criterion(scores, batch.labels, batch.rows, batch.n_carried)
+            scores = steps.scores(batch)
+            loss = steps.criterion(scores, batch.labels, batch.rows, batch.n_carried)
             loss.backward()
-            if not first:  # some optimizers call this several times in a step
-                first.extend((loss.detach(), scores.detach()))
-            if seen:
+            if not losses:  # some optimizers call this several times in a step
+                losses.append(loss.detach())
+                batch.scores = scores.detach()
+            if self.callbacks:
                 named = TeeGenerator(self.get_all_learnable_params())
-                self.notify("on_grad_computed", named_parameters=named, batch=seen, training=True)
+                self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
             return loss
 
         optimizer.step(closure)
-        loss, scores = first
-        if isinstance(self.module_, TrainableTableNetwork):
-            self.module_.shrink(optimizer.param_groups[-1]["lr"])
-        if batches.memories:
-            batches.carry_on(batch.rows, scores)
-        if criterion.needs_auc:
-            criterion.after_step(scores, batch.labels, batch.rows)
-        if seen:
-            own = loss / len(scores)
-            self.history.record_batch("train_loss", own.item())
-            self.history.record_batch("train_batch_size", len(seen[1]))
-            y_pred = scores[0, : len(seen[1])]
-            self.notify("on_batch_end", batch=seen, training=True, loss=own, y_pred=y_pred)
-        return loss, scores
+        if steps.draws.memories:
+            steps.draws.carry_on(batch.rows, batch.scores)
+        if steps.criterion.needs_auc:
+            steps.criterion.after_step(batch.scores, batch.labels, batch.rows)
+        n_members = steps.recipe.n_members
+        step = {"loss": losses[0] if n_members == 1 else losses[0] / n_members}
+        return {**step, "y_pred": batch.scores[0, : len(batch[0])]} if self.callbacks else step
 
-    @staticmethod
-    def _as_seen(batch: Batch) -> tuple[Tensor, Tensor]:
-        n_sampled = batch.rows.shape[1] - batch.n_carried
-        return torch.from_numpy(batch.rows[0, :n_sampled]), batch.labels[0, :n_sampled]
+    def _validation_batches(self, dataset: Selection) -> Iterator[Batch]:
+        assert self.validation is not None
+        self.averaging.show()
+        indices = self.validation.indices[:, : len(dataset)]
+        for scores, rows in self.score_rows(self.validation.feed, indices):
+            labels = dataset.goal.targets(dataset.data.codes[rows[0]])
+            batch = Batch((torch.from_numpy(rows[0]), torch.from_numpy(labels)))
+            batch.scores = scores
+            yield batch
 
-    def show_validation_batch(self, rows: np.ndarray, labels: np.ndarray, scores: Tensor) -> None:
-        """Let the callbacks see some of the first member's validation rows."""
-        seen = torch.from_numpy(rows), torch.from_numpy(labels)
-        self.notify("on_batch_begin", batch=seen, training=False)
-        self.history.record_batch("valid_batch_size", len(rows))
-        self.notify("on_batch_end", batch=seen, training=False, loss=None, y_pred=scores)
+    def validation_step(self, batch: Batch, **kwargs: Any) -> dict[str, Tensor]:
+        # The measure is one of all validation rows together, so each batch has the epoch's.
+        error = torch.tensor(self.history[-1]["valid_loss"], dtype=torch.float64)
+        return {"loss": error, "y_pred": batch.scores[0]}
 
-    def end_epoch(self, **datasets: Any) -> bool:
-        """Tell the callbacks, and return whether one of them asks to stop."""
-        stop = False
-        for _, callback in self.callbacks_:
-            try:
-                callback.on_epoch_end(self, **datasets)
-            except KeyboardInterrupt:
-                # That is how skorch's EarlyStopping speaks. Any other is a real Ctrl-C.
-                if not isinstance(callback, EarlyStopping) or callback.misses_ < callback.patience:
-                    raise
-                stop = True
-        return stop
+    def notify(self, method_name: str, **kwargs: Any) -> None:
+        """Tell the callbacks. At an epoch's end all hear of it, even if one asks to stop."""
+        if method_name != "on_epoch_end":
+            return super().notify(method_name, **kwargs)
+        self.asking_to_stop = [
+            callback
+            for _, callback in self.callbacks_
+            if asks_to_stop(callback.on_epoch_end, self, **kwargs)
+        ]
+        for callback in self.own:
+            callback.after_epoch(self)
+        if not self.callbacks:
+            self.history[-1]["batches"].clear()  # nothing reads them, and they grow with each step
+        if self.stopping.finished:
+            raise KeyboardInterrupt  # how skorch's loop is ended
+        return None
+
+    def begin_stage(self) -> None:
+        self.restart(self)
+        self.steps.begin_stage(self.stopping.stage, self.criterion_[self.stopping.stage])
+
+    @torch.no_grad()
+    def score_rows(self, feed: Feed, indices: Indices) -> Iterator[tuple[Tensor, Indices]]:
+        """Yield scores (members, rows, outputs) on the CPU, with their rows' indices."""
+        scorer, _, size = self.scoring
+        scorer.eval()
+        for job, ahead in feed.prefetch(chunks(indices, size)):
+            yield scorer(feed.load(job, ahead)).float().cpu(), job[0]
+
+    def forward_iter(self, X: Any, training: bool = False, device: Any = "cpu") -> Iterator[Tensor]:
+        feed, n_rows = self.read(X.X if isinstance(X, Selection) else X)
+        for scores, _ in self.score_rows(feed, np.tile(np.arange(n_rows), (self.scoring[1], 1))):
+            yield scores[0].to(device)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return torch.cat(list(self.forward_iter(X))).double().numpy(force=True)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the scores that a scoring callback has gathered during the epoch."""
-        scores = torch.cat(list(self.forward_iter(X))).numpy(force=True)
+        scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        scores = torch.from_numpy(self.decision_function(X))
-        if scores.ndim == 1:
-            scores = torch.stack([torch.zeros_like(scores), scores], dim=1)
+        scores = torch.from_numpy(self._scores(X))
+        if scores.shape[1] == 1:
+            scores = torch.cat([torch.zeros_like(scores), scores], dim=1)
         return scores.softmax(dim=1).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.predict_proba(X).argmax(axis=1)
+        rule = self.rule or self._rule_of_training_rows()
+        return rule.goal.targets(rule.choose(self._scores(X))).astype(np.int64)
+
+    def _rule_of_training_rows(self) -> Rule:
+        task = self.steps.task
+        rows = task.split.training[:: len(task.split.training) // _WATCHED_ROWS + 1]
+        rows = np.union1d(rows, task.folds.first_of_each_class())
+        scores = torch.cat(list(Net.forward_iter(self, take(task.data.X, rows)))).numpy()
+        codes = task.data.codes[rows]
+        return task.goal.rough_rule(task.goal.summarize(scores, codes), codes, np.ones(len(rows)))
+
+    def rows_of_history(self) -> list[dict[str, Any]]:
+        """Return the epochs' rows, as plain values."""
+        rows = map(foreign.plain_values, self.history)
+        return [{k: x for k, x in row.items() if x == x or k != "batch_threshold"} for row in rows]
+
+    def load_history(self, rows: list[dict[str, Any]]) -> None:
+        self.history.extend({**row, "batches": [{}]} for row in rows)
+
+    def snapshot(self) -> dict[str, Any]:
+        """Return all that the next epoch depends on. Its tensors are not copies."""
+        return {
+            "history": self.rows_of_history(),
+            "module": self.module_.state_dict(),
+            "trained": [parameter.requires_grad for parameter in self.module_.parameters()],
+            "criterion": self.criterion_.state_dict(),
+            "optimizer": self.optimizer_.state_dict(),
+            "draws": self.steps.draws.state_dict(),
+            "callbacks": {name: foreign.callback_state(own) for name, own in self.callbacks_},
+        }
+
+    def load_snapshot(self, state: dict[str, Any]) -> None:
+        state = copy.deepcopy(state)
+        self.load_history(state["history"])
+        self.module_.load_state_dict(state["module"])
+        for parameter, trained in zip(self.module_.parameters(), state["trained"], strict=True):
+            parameter.requires_grad_(trained)
+        self.criterion_.load_state_dict(state["criterion"])
+        self.optimizer_.load_state_dict(state["optimizer"])
+        for name, callback in self.callbacks_:
+            if name in state["callbacks"]:
+                foreign.load_callback_state(callback, state["callbacks"][name])
+        self.steps.begin_stage(self.stopping.stage, self.criterion_[self.stopping.stage])
+        self.steps.draws.load_state_dict(state["draws"])
+
+    def without_data(self) -> "Net":
+        """Return a net that shares this one's module and callbacks, but not the running fit."""
+        net = object.__new__(Net)
+        net.__dict__.update({key: x for key, x in vars(self).items() if key not in self._RUNNING})
+        kept = [pair for pair in self.callbacks_ if not pair[0].startswith("sktop_")]
+        net.__dict__.update(callbacks_=kept, own=[])
+        return net
+
+    def __getstate__(self) -> dict[str, Any]:
+        return NeuralNet.__getstate__(self.without_data())

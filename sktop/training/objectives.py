@@ -21,12 +21,12 @@ from sktop.data.checks import (
 )
 from sktop.sampling import CarriedThresholdRow, PositiveBuffer
 from sktop.sampling.carried import CarriedRows
-from sktop.thresholds import Target
-from sktop.training.problem import Problem, TopK
+from sktop.training.task import Task
 
 _BASE_LOSSES = ("bce", "s_ml", "a_ml", "s_fl", "a_fl", "w_bce", "cb_bce", "ldam")
 # Arguments of the losses that come from the data or the fit, never from objective_params.
-_SUPPLIED = ("class_counts", "n_rows", "critical_class", "pos_fraction", "generator", "kind")
+_SUPPLIED = {"class_counts", "n_rows", "critical_class", "pos_fraction", "generator", "kind"}
+_SUPPLIED |= {"reduction", "ignore_index"}
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,26 @@ FAMILIES: dict[str, dict[str, _Method]] = {
 }
 
 
-def named_objective(family: str, name: str, given: dict[str, Any], problem: Problem) -> Objective:
+def choose_stages(
+    family: str, objective: Any, given: dict[str, Any], task: Task, tuned: dict[str, Any]
+) -> list[Objective]:
+    """Return the objectives of a fit, in the order in which they train.
+
+    "auto" gives two: cross-entropy, and then the goal's own, which starts from the best weights of
+    the first and replaces them only if validation prefers its own. `tuned` has, by objective, the
+    settings that suit the learner's network.
+    """
+    if not isinstance(objective, str):
+        return [_own_objective(objective, given)]
+    if objective != "auto":
+        return [_named_objective(family, objective, given, task)]
+    name, params = task.goal.objective(family)
+    main = _named_objective(family, name, {**params, **tuned.get(name, {}), **given}, task)
+    shared = {key: main.params[key] for key in task.goal.common_settings}
+    return [_named_objective(family, "cross_entropy", shared, task), main]
+
+
+def _named_objective(family: str, name: str, given: dict[str, Any], task: Task) -> Objective:
     """Build a method of the table, with the settings given."""
     methods = {**FAMILIES[family], "cross_entropy": _Method(None)}
     if name not in methods:
@@ -122,19 +141,20 @@ def named_objective(family: str, name: str, given: dict[str, Any], problem: Prob
     method = methods[name]
     arguments = {} if method.loss is None else inspect.signature(method.loss).parameters
     own = {key: p.default for key, p in arguments.items() if key not in _SUPPLIED}
-    own.update({key: value for key, value in _from_goal(problem).items() if key in own})
-    params = {**own, **_common_settings(problem, method), **method.extras}
+    counts = task.class_counts
+    own.update({key: x for key, x in task.goal.loss_settings(counts).items() if key in own})
+    mixed_in = {} if method.loss is None else {"cross_entropy": 0.0}
+    params = {**own, **mixed_in, **task.goal.common_settings, **method.extras}
     check_keys("objective_params", given, params, f"the objective {name!r}")
     params.update(given)
     _check_common(params)
     if method.loss is None:
         return Objective(name, params, None)
 
-    counts = problem.class_counts
     supplied = {
         "class_counts": counts,
-        "n_rows": len(problem.data.codes),
-        "critical_class": problem.positive,
+        "n_rows": len(task.data.codes),
+        "critical_class": task.goal.positive,
         "pos_fraction": counts[-1] / counts.sum(),
     }
     settings = {key: params[key] for key in own}
@@ -145,7 +165,7 @@ def named_objective(family: str, name: str, given: dict[str, Any], problem: Prob
     return replace(objective, carry=_carry(params))
 
 
-def own_objective(loss: Any, given: dict[str, Any]) -> Objective:
+def _own_objective(loss: Any, given: dict[str, Any]) -> Objective:
     """Wrap a copy of the user's loss object."""
     if isinstance(loss, type) or not callable(loss):
         raise TypeError(
@@ -154,19 +174,6 @@ def own_objective(loss: Any, given: dict[str, Any]) -> Objective:
         )
     check_keys("objective_params", given, (), "a loss object")
     return Objective(getattr(loss, "__name__", type(loss).__name__), {}, copy.deepcopy(loss))
-
-
-def _from_goal(problem: Problem) -> dict[str, Any]:
-    """Return the loss settings that follow the estimator's operating point or k."""
-    goal: Target | TopK = problem.goal
-    return {"k": goal.k} if isinstance(goal, TopK) else {goal.kind: goal.rate}
-
-
-def _common_settings(problem: Problem, method: _Method) -> dict[str, Any]:
-    common: dict[str, Any] = {} if method.loss is None else {"cross_entropy": 0.0}
-    if isinstance(problem.goal, TopK):
-        return {**common, "logit_adjustment": 0.0}
-    return {**common, "positive_share": None}
 
 
 def _check_common(params: dict[str, Any]) -> None:
@@ -178,7 +185,7 @@ def _check_common(params: dict[str, Any]) -> None:
 
 def _base_loss(kind: Any, given: Any, counts: np.ndarray) -> nn.Module:
     settings = check_dict("base_params", given)
-    known = set(inspect.signature(losses.BinaryLoss).parameters) - set(_SUPPLIED)
+    known = set(inspect.signature(losses.BinaryLoss).parameters) - _SUPPLIED
     check_keys("base_params", settings, known, "a base loss")
     return losses.BinaryLoss(check_choice("base", kind, _BASE_LOSSES), counts, **settings)
 

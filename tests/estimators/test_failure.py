@@ -1,5 +1,6 @@
 """Mistakes are loud, and cost nothing that was there before."""
 
+import signal
 import warnings
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import torch
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
-from skorch.callbacks import Callback, EarlyStopping, LoadInitState
+from skorch.callbacks import BatchScoring, Callback, EarlyStopping, InputShapeSetter, LoadInitState
 from torch import nn
 
 from sktop import DeepTopPushClassifier, TopKClassifier
@@ -19,7 +20,7 @@ from tests.support import ESTIMATORS, MLP, binary, linear, multiclass, quick
 def test_every_parameter_is_checked(cls):
     X, y = binary()
     for name in cls().get_params():
-        with pytest.raises((ValueError, TypeError), match=name):
+        with pytest.raises((ValueError, TypeError), match=rf"\b{name}( must|=-1.5)"):
             cls(**{name: -1.5}).fit(X, y)
 
 
@@ -45,6 +46,8 @@ def test_every_parameter_is_checked(cls):
         ({"module": MLP, "optimizer__param_groups": [("tail.*", {})]}, "matches no parameter"),
         ({"callbacks": [print]}, "skorch callbacks"),
         ({"callbacks": [LoadInitState(None)]}, "checkpoint parameter"),
+        ({"callbacks": [InputShapeSetter()]}, "InputShapeSetter.*n_features"),
+        ({"callbacks": [BatchScoring("recall", use_caching=False)]}, "BatchScoring.*use_caching"),
         ({"eval_transform": torch.tensor}, "serve your own module"),
         ({"warm_start": True, "checkpoint": "unused.pt"}, "Use one of them"),
         ({"distributed": True}, "torchrun"),
@@ -80,10 +83,10 @@ class CtrlC(Callback):
 
     def on_batch_end(self, net, **kwargs):
         if self.event == "batch":
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
     def on_epoch_end(self, net, **kwargs):
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
 
 
 @pytest.mark.parametrize("event", ["batch", "epoch"])

@@ -33,7 +33,6 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sktop import OperatingPointClassifier
-from sktop.estimators.binary import signed_decision
 from sktop.metrics import fpr_at_tpr, recall_at_top, tpr_at_fpr
 
 
@@ -77,11 +76,13 @@ def test_scikit_learn_checks(estimator, check):
 
 
 @pytest.mark.parametrize("positive", [0, 1])
-def test_signed_decision_agrees_with_flagging_even_at_the_threshold(positive):
+def test_decisions_agree_with_flagging_even_at_the_threshold(positive):
     scores = np.array([0.0, 0.1, 0.2], dtype=np.float32)
-    for threshold, flagged in [(0.1, [0, 1, 1]), (float(scores[1]), [0, 0, 1])]:
-        predicted = (signed_decision(scores, threshold, positive) > 0).astype(int)
-        assert_array_equal(predicted == positive, flagged)
+    model = OperatingPointClassifier(Recorder(), fpr=0.1, pos_label=positive).fit(X, y)
+    rows = (2 * positive - 1) * scores[:, None]
+    for model.threshold_, flagged in [(0.1, [0, 1, 1]), (float(scores[1]), [0, 0, 1])]:
+        assert_array_equal(model.predict(rows) == positive, flagged)
+        assert_array_equal(model.decision_function(rows) > 0, model.predict(rows))
 
 
 @pytest.mark.parametrize("params", [{"fpr": 0.05}, {"tpr": 0.95}])

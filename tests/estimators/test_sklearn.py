@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from sktop import DeepTopPushClassifier, RankRegClassifier, TopKClassifier, predict_topk
-from sktop.metrics import macro_topk_scorer, neg_fpr_at_tpr_scorer, tpr_at_fpr, tpr_at_fpr_scorer
+from sktop.metrics import macro_topk_scorer, neg_fpr_at_tpr_scorer, tpr_at_fpr_scorer
 from tests.support import ESTIMATORS, MLP, binary, multiclass, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -119,12 +119,22 @@ def test_inside_calibration_and_one_versus_rest():
     assert OneVsRestClassifier(quick()).fit(X, y).score(X, y) > 0.85
 
 
-def test_a_search_without_scoring_selects_at_the_operating_point():
-    X, y = binary()
-    model = quick().fit(X, y)
-    assert model.score(X, y) == tpr_at_fpr(y, model.score_samples(X), fpr=0.1)
-    model = quick(RankRegClassifier).fit(X, y)
-    assert model.score(X, y) == neg_fpr_at_tpr_scorer(0.8)(model, X, y) < 0
+@pytest.mark.parametrize(
+    ("cls", "scorer"),
+    [
+        (DeepTopPushClassifier, tpr_at_fpr_scorer(0.1)),
+        (RankRegClassifier, neg_fpr_at_tpr_scorer(0.8)),
+    ],
+)
+def test_a_search_without_scoring_selects_at_the_operating_point(cls, scorer):
+    plain, told, by_accuracy = (
+        GridSearchCV(quick(cls), {"lr": [1e-9, 0.01]}, scoring=scoring, cv=2, refit=False)
+        .fit(*binary())
+        .cv_results_["mean_test_score"]
+        for scoring in (None, scorer, "accuracy")
+    )
+    assert plain.tolist() == told.tolist() != by_accuracy.tolist()
+    assert plain[1] > plain[0]
 
 
 def test_a_pipeline_transforms_the_validation_rows_it_is_told_to():

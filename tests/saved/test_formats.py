@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from sktop.persistence import FORMAT_VERSION
+from sktop.saving.formats import FORMAT_VERSION
 from tests.saved.write import FOLDER, cases, input_of, outputs_of
 
 

@@ -17,7 +17,7 @@ from sktop.data import TableEncoder
 from sktop.losses import SmoothTopKLoss
 from sktop.metrics import OperatingPointReport, tpr_at_fpr_scorer
 from sktop.modules import CosineHead
-from sktop.persistence import FORMAT_VERSION
+from sktop.saving.formats import FORMAT_VERSION
 from tests.support import MLP, binary, multiclass, quick, table
 
 FOLDER = Path(__file__).parent

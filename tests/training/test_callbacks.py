@@ -1,20 +1,18 @@
-"""Early stopping, the history, the progress bar and skorch's callbacks."""
+"""Early stopping, the history, the progress bar, and what callbacks see."""
+
+import inspect
 
 import numpy as np
 import pytest
-import torch
 from sklearn.metrics import roc_auc_score
+from skorch import NeuralNet
 from skorch.callbacks import (
     Callback,
-    Checkpoint,
-    EarlyStopping,
     EpochScoring,
-    GradientNormClipping,
-    LRScheduler,
 )
 
 from sktop import TopKClassifier
-from tests.support import MLP, binary, linear, multiclass, quick
+from tests.support import MLP, binary, multiclass, quick
 
 
 def test_early_stopping_restores_the_best_weights():
@@ -76,19 +74,13 @@ def test_epoch_scoring_sees_the_validation_rows():
     assert model.fit(*multiclass()).history_[-1]["accuracy"] > 0.7
 
 
-def test_skorchs_early_stopping_ends_the_fit_quietly():
-    stop = EarlyStopping(monitor="train_loss", patience=2, threshold=0.99)
-    assert len(quick(max_epochs=50, callbacks=[stop]).fit(*binary()).history_) == 3
+def test_skorch_runs_the_loop(monkeypatch):
+    prefixes, run = [], NeuralNet.run_single_epoch
 
+    def spy(net, iterator, training, prefix, step_fn):
+        prefixes.append((prefix, inspect.stack(0)[1].function))
+        run(net, iterator, training, prefix, step_fn)
 
-def test_schedules_clipping_and_saving(tmp_path):
-    callbacks = [
-        LRScheduler("StepLR", step_size=1, gamma=0.5),
-        GradientNormClipping(1e-6),
-        Checkpoint(dirname=tmp_path),
-    ]
-    model = quick(
-        module=linear(), optimizer=torch.optim.SGD, lr=0.8, max_epochs=3, callbacks=callbacks
-    )
-    assert [row["event_lr"] for row in model.fit(*binary()).history_] == [0.8, 0.4, 0.2]
-    torch.testing.assert_close(torch.load(tmp_path / "params.pt"), linear().state_dict())
+    monkeypatch.setattr(NeuralNet, "run_single_epoch", spy)
+    quick(max_epochs=2).fit(*binary())
+    assert prefixes == [("train", "fit_loop"), ("valid", "fit_loop")] * 2

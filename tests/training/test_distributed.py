@@ -67,6 +67,6 @@ def test_a_search_on_a_dask_cluster_matches_one_process():
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
             search.set_params(n_jobs=-1).fit(X, y)
-        assert any(client.run(lambda: "sktop.training.fit" in sys.modules).values())
+        assert any(client.run(lambda: "sktop.training.loop" in sys.modules).values())
     np.testing.assert_array_equal(search.cv_results_["mean_test_score"], expected)
     assert np.ptp(expected) > 0

@@ -1,0 +1,116 @@
+"""The data of a fit: the input, and each row's label and weight."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import _safe_indexing, indexable
+
+from sktop.data.labels import check_labels, check_weights, encode_labels, name_labels
+from sktop.data.rows import Indices
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A model's scores of some rows, of shape (rows, outputs), with what is known of the rows."""
+
+    scores: NDArray[Any]
+    codes: NDArray[np.integer]
+    weights: Floats | None = None
+
+    def take(self, rows: Any) -> Self:
+        """Return some of the rows."""
+        return replace(self, **{key: x[rows] for key, x in vars(self).items() if x is not None})
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Checked labels and weights, beside the input as it was given.
+
+    Attributes
+    ----------
+    X : any container of rows
+    classes : ndarray
+        The sorted labels of the active rows.
+    codes : ndarray of int
+        Each row's index in `classes`.
+    weights : ndarray or None
+        None if the active rows' are all equal.
+    active : ndarray of int
+        The rows in use: those whose weight is not zero.
+    """
+
+    X: Any
+    classes: NDArray[Any]
+    codes: NDArray[np.integer]
+    weights: Floats | None
+    active: Indices
+
+    def counts(self, rows: Indices) -> NDArray[np.intp]:
+        """Return how many of some rows each class has."""
+        return np.bincount(self.codes[rows], minlength=len(self.classes))
+
+    def weights_of(self, rows: Indices) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def without(self, rows: Indices) -> Indices:
+        """Return the active rows but for some of them."""
+        return np.delete(self.active, np.searchsorted(self.active, rows))
+
+    def scored(self, rows: Indices, scores: NDArray[Any]) -> Scored:
+        return Scored(scores, self.codes[rows], self.weights_of(rows))
+
+
+def take(X: Any, rows: Indices) -> Any:
+    """Return some rows of an array, frame, list or sparse matrix, in the same kind of container."""
+    if type(X).__module__.startswith("pyarrow"):  # scikit-learn 1.6 cannot index these
+        return X.take(rows)
+    return _safe_indexing(indexable(X)[0], rows)
+
+
+def read_data(X: Any, y: Any, sample_weight: Any = None, *, suffix: str = "") -> Data:
+    """Check labels and weights. Messages call the arguments X and y with `suffix`."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    classes, codes = encode_labels(check_labels(y, name=f"y{suffix}"))
+    n_rows = (np.shape(X) if hasattr(X, "__array__") or hasattr(X, "shape") else [len(X)])[0]
+    if n_rows != len(codes):
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X{suffix} has {n_rows:,} "
+            f"rows and y{suffix} has {len(codes):,}. Pass one label for each row."
+        )
+    weights = check_weights(sample_weight, n_rows)
+    active: Indices = np.arange(n_rows, dtype="int32" if n_rows < 2**31 else "int64")
+    if weights is not None:
+        active = active[weights > 0]
+        present = np.bincount(codes[active], minlength=len(classes)) > 0
+        renumbered = np.maximum(np.cumsum(present) - 1, 0).astype(codes.dtype)
+        classes, codes = classes[present], renumbered[codes]
+        if np.ptp(weights[active]) == 0:
+            weights = None
+    return Data(X, classes, codes, weights, active)
+
+
+def require_two_classes(data: Data) -> None:
+    """Raise if there is nothing to tell apart."""
+    if len(data.classes) < 2:
+        raise ValueError(
+            f"The training rows hold only one class, {name_labels(data.classes)}. Rows of at least "
+            "two classes are needed, with a weight above zero."
+        )
+
+
+def recode(data: Data, classes: NDArray[Any]) -> Data:
+    """Return rows that are not trained on, with codes that point into the model's classes."""
+    index = {label: code for code, label in enumerate(classes.tolist())}
+    unknown = [label for label in data.classes.tolist() if label not in index]
+    if unknown:
+        raise ValueError(
+            f"y_val has labels that y lacks: {name_labels(unknown)}. Drop those rows, or move "
+            "some of them to the training data."
+        )
+    codes = np.array([index[label] for label in data.classes.tolist()])[data.codes]
+    return replace(data, classes=classes, codes=codes)

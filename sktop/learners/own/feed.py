@@ -1,0 +1,145 @@
+"""From row indices to the input of the user's module, and from there to scores."""
+
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from sktop.data.rows import Indices, Rows
+from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype, members_of
+from sktop.training.randomness import seeded
+from sktop.training.recipe import Job, with_carried
+
+Transform = Callable[[Any], Any]
+Loaded = tuple[list[Inputs], int]
+
+
+@dataclass(frozen=True)
+class Reader(Dataset[list[Inputs]]):
+    """Reads each member's rows as tensors on the CPU. Loader workers get a copy of it."""
+
+    rows: Rows
+    transform: Transform | None
+    dtype: torch.dtype
+    # Whether to seed the global generators for the transform, which prediction must not do.
+    reseed: bool
+
+    def __getitem__(self, job: Job) -> list[Inputs]:
+        indices, seed = job
+        if self.transform is None:
+            return [self._tensor(self.rows.take(own)) for own in indices]
+        with seeded(seed) if self.reseed else nullcontext():
+            return [_as_inputs(self.transform(self.rows.take(own))) for own in indices]
+
+    def _tensor(self, batch: Any) -> Tensor:
+        array = batch.toarray() if self.rows.is_sparse else batch
+        if not array.dtype.isnative or array.dtype.itemsize > 8:
+            array = array.astype(np.float64)
+        return torch.from_numpy(array).to(self.dtype)
+
+
+def _as_inputs(value: Any) -> Inputs:
+    if isinstance(value, Mapping):
+        return {name: _as_tensor(part) for name, part in value.items()}
+    return _as_tensor(value)
+
+
+def _as_tensor(value: Any) -> Tensor:
+    if isinstance(value, Tensor | np.ndarray):
+        return torch.as_tensor(value)
+    raise TypeError(
+        "train_transform and eval_transform must turn a batch of rows into a tensor or a dict of "
+        f"tensors, but one gave a {type(value).__name__}. Convert it, as with torch.stack."
+    )
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+class ModuleFeed:
+    """Gives each of the user's modules its rows, through a transform and loader workers."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        module: nn.Module,
+        transform: Transform | None,
+        num_workers: int = 0,
+        *,
+        reseed: bool = False,
+    ) -> None:
+        integers = transform is None and rows.data.dtype.kind in "iu"
+        self.reader = Reader(rows, transform, input_dtype(module, integers=integers), reseed)
+        self.device = next((p.device for p in module.parameters()), torch.device("cpu"))
+        # A daemon, such as a Dask worker, may not start processes.
+        self.num_workers = 0 if multiprocessing.current_process().daemon else num_workers
+
+    def prefetch(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, list[Inputs] | None]]:
+        """Yield each job with what the workers, if there are any, have loaded for it."""
+        if not self.num_workers:
+            return ((job, None) for job in jobs)
+        listed = list(jobs)
+        loader = DataLoader(
+            self.reader,
+            batch_size=None,
+            sampler=listed,
+            num_workers=self.num_workers,
+            collate_fn=_unchanged,
+            pin_memory=self.device.type == "cuda",
+            generator=torch.Generator(),
+            # Inside joblib's workers the default is joblib's own, which loaders cannot use.
+            multiprocessing_context=multiprocessing.get_all_start_methods()[0],
+        )
+        return zip(listed, loader, strict=True)
+
+    def load(self, job: Job, ahead: Any, carried: Indices | None = None) -> Loaded:
+        """Return each member's input of a job's rows and the carried ones, and their number."""
+        indices, seed = job
+        inputs = ahead
+        if ahead is not None and carried is not None:
+            late = self.reader[carried, seed + 1]
+            inputs = [_append(a, b, indices.shape[1]) for a, b in zip(ahead, late, strict=True)]
+        if inputs is None or any(own is None for own in inputs):
+            inputs = self.reader[with_carried(indices, carried), seed]
+        if self.device.type != "cpu":
+            inputs = [self._to_device(own) for own in inputs]
+        return inputs, indices.shape[1] + (0 if carried is None else carried.shape[1])
+
+    def _to_device(self, inputs: Inputs) -> Inputs:
+        if isinstance(inputs, Tensor):
+            return inputs.to(self.device, non_blocking=True)
+        return {name: part.to(self.device, non_blocking=True) for name, part in inputs.items()}
+
+
+def _append(batch: Inputs, late: Inputs, n_rows: int) -> Any:
+    """Join two inputs row-wise, or give None where that is unsound, as for unequal padding."""
+    if isinstance(batch, Tensor) and isinstance(late, Tensor):
+        fits = batch.shape[:1] == (n_rows,) and batch.shape[1:] == late.shape[1:]
+        return torch.cat([batch, late]) if fits else None
+    if isinstance(batch, Tensor) or isinstance(late, Tensor) or batch.keys() != late.keys():
+        return None
+    parts = {name: _append(part, late[name], n_rows) for name, part in batch.items()}
+    return None if any(part is None for part in parts.values()) else parts
+
+
+class MemberScores(nn.Module):
+    """Scores each member's own rows, to shape (members, rows, outputs)."""
+
+    def __init__(self, module: nn.Module, n_outputs: int) -> None:
+        super().__init__()
+        self.module, self.n_outputs, self._members = module, n_outputs, members_of(module)
+
+    def forward(self, loaded: Loaded) -> Tensor:
+        inputs, n_rows = loaded
+        scores = [
+            as_scores(call(member, own), n_rows, self.n_outputs)
+            for member, own in zip(self._members, inputs, strict=True)
+        ]
+        return scores[0][None] if len(scores) == 1 else torch.stack(scores)

@@ -1,0 +1,36 @@
+"""The user's module, fitted."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from torch import Tensor
+
+from sktop.data.rows import Indices, Rows
+from sktop.learners.own.feed import ModuleFeed
+from sktop.learners.schema import Schema
+from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
+from sktop.modules.ensemble import as_scores, call, joined, members_of
+from sktop.training.recipe import chunks
+
+
+class OwnModel(TorchModel):
+    """Scores on the device that it trained on."""
+
+    @property
+    def n_members(self) -> int:
+        return len(members_of(self.module))
+
+    def batches(self, rows: Rows, indices: Indices) -> Iterator[Tensor]:
+        workers = self.num_workers if len(indices) > self.batch_size else 0
+        feed = ModuleFeed(rows, self.module, self.transform, workers)
+        for job, ahead in feed.prefetch(chunks(indices[None], self.batch_size)):
+            (inputs,), n_rows = feed.load(job, ahead)
+            yield as_scores(call(self.module, inputs), n_rows, self.n_outputs).cpu().double()
+
+    def state(self) -> dict[str, Any]:
+        return {**super().state(), "members": members_of(self.module)}
+
+    @classmethod
+    def from_state(cls, owner: str, state: dict[str, Any]) -> Self:
+        schema, module = Schema.from_state(state, allow_nan=False), joined(state["members"]).eval()
+        return cls(owner, schema, module, **{key: state[key] for key in SAVED_FIELDS})

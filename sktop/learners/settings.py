@@ -1,0 +1,183 @@
+"""The training parameters that the three estimators share, and their checks."""
+
+import inspect
+import os
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from sktop.data.checks import check_dict, check_flag, check_integer, check_keys, check_number
+from sktop.training.callbacks.foreign import check_callbacks
+from sktop.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator's training parameters, of which None means "suit the data".
+
+    `params` has all of its parameters, as they were given.
+    """
+
+    params: Mapping[str, Any]
+    objective: Any
+    objective_params: dict[str, Any]
+    module: Any
+    module_params: dict[str, Any]
+    optimizer: Any
+    optimizer_params: dict[str, Any]
+    lr: float | None
+    weight_decay: float | None
+    batch_size: int | None
+    max_epochs: int | None
+    early_stopping: bool | int
+    validation_fraction: float
+    n_members: int | None
+    callbacks: list[Any]
+    warm_start: bool
+    device: torch.device
+    random_state: int | np.random.RandomState | None
+    verbose: int
+    train_transform: Callable[[Any], Any] | None
+    eval_transform: Callable[[Any], Any] | None
+    num_workers: int
+    mixed_precision: bool
+    checkpoint: str | os.PathLike[str] | None
+    distributed: bool
+
+    @classmethod
+    def from_params(cls, params: Mapping[str, Any]) -> Self:
+        """Check each parameter, and then their combination."""
+        given = {field.name: params[field.name] for field in fields(cls)[1:]}
+        for name in ("objective_params", "module_params", "optimizer_params"):
+            given[name] = check_dict(name, given[name])
+        for name in ("warm_start", "mixed_precision", "distributed"):
+            given[name] = check_flag(name, given[name])
+        for name in ("batch_size", "max_epochs", "n_members"):
+            if given[name] is not None:
+                given[name] = check_integer(name, given[name])
+        for name, bound in (("lr", {"above": 0}), ("weight_decay", {"at_least": 0})):
+            if given[name] is not None:
+                given[name] = check_number(name, given[name], **bound)
+            if name in given["optimizer_params"]:
+                raise ValueError(f"Set {name} on the estimator itself, not in optimizer_params.")
+        for name in ("module", "optimizer", "train_transform", "eval_transform"):
+            if given[name] is not None and not callable(given[name]):
+                raise TypeError(f"{name} must be None, a class or a function; got {given[name]!r}.")
+        for name in ("early_stopping", "verbose"):
+            if isinstance(given[name], bool | np.bool_):
+                given[name] = bool(given[name])
+            else:
+                given[name] = check_integer(name, given[name], int(name == "early_stopping"))
+        fraction = given["validation_fraction"]
+        given["validation_fraction"] = check_number(
+            "validation_fraction", fraction, above=0, below=1
+        )
+        given["num_workers"] = check_integer("num_workers", given["num_workers"], 0)
+        given["callbacks"] = check_callbacks(given["callbacks"])
+        given["device"] = _check_device(given["device"], given["distributed"])
+        given["train_transform"] = given["train_transform"] or given["eval_transform"]
+        _check_random_state(given["random_state"])
+        _check_checkpoint(given["checkpoint"])
+        settings = cls(params, **given)
+        settings._check_combination()
+        return settings
+
+    @property
+    def is_transformed(self) -> bool:
+        return self.eval_transform is not None
+
+    def over(self, defaults: Recipe) -> Recipe:
+        """Return a learner's recipe, with the user's settings in place of its defaults."""
+        optimizer = {**defaults.optimizer}
+        if self.optimizer is not None:
+            optimizer = {"lr": 1e-3}
+        elif not {"foreach", "differentiable"} & set(self.optimizer_params):
+            optimizer["fused"] = True
+        given = {"lr": self.lr, "weight_decay": self.weight_decay}
+        optimizer |= {name: value for name, value in given.items() if value is not None}
+        optimizer |= self.optimizer_params
+        named = set(optimizer) - {"param_groups"}
+        check_arguments("optimizer_params", named, self.optimizer or torch.optim.AdamW)
+        in_epochs = not isinstance(self.early_stopping, bool)
+        return replace(
+            defaults,
+            n_members=self.n_members or defaults.n_members,
+            max_epochs=self.max_epochs or defaults.max_epochs,
+            patience=self.early_stopping * defaults.steps if in_epochs else defaults.patience,
+            optimizer=optimizer,
+        )
+
+    def _check_combination(self) -> None:
+        if self.module is None and (self.train_transform or self.num_workers):
+            raise ValueError(
+                "train_transform, eval_transform and num_workers serve your own module. Pass one, "
+                "or prepare the built-in network's input in a Pipeline."
+            )
+        if isinstance(self.module, nn.Module) and self.module_params:
+            raise ValueError(
+                f"module is an instance, so module_params {sorted(self.module_params)} cannot "
+                "apply. Pass the module's class instead."
+            )
+        if self.warm_start and self.checkpoint is not None:
+            raise ValueError(
+                "warm_start and checkpoint each say where a fit continues from. Use one of them."
+            )
+        is_cuda = self.device.type == "cuda"
+        if self.mixed_precision and is_cuda and not torch.cuda.is_bf16_supported():
+            raise ValueError("mixed_precision needs bfloat16, which this GPU lacks. Unset it.")
+
+
+def check_arguments(name: str, given: Collection[str], function: Callable[..., Any]) -> list[str]:
+    """Check keys against a class's or function's signature, and return the names in it."""
+    parameters = inspect.signature(function).parameters.values()
+    named = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+    if not any(p.kind == p.VAR_KEYWORD for p in parameters):
+        check_keys(name, given, named, getattr(function, "__name__", repr(function)))
+    return named
+
+
+def _check_device(name: object, distributed: bool) -> torch.device:
+    available: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+    }
+    if name == "auto":
+        name = next((kind for kind, is_there in available.items() if is_there()), "cpu")
+    try:
+        device = torch.device(name) if isinstance(name, str | torch.device) else None
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", *available):
+        raise ValueError(f'device must be "cpu", "cuda", "cuda:N", "mps" or "auto"; got {name!r}.')
+    if device.type == "cuda" and device.index is None and distributed:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    if device.type != "cpu":
+        beyond = device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()
+        if beyond or not available[device.type]():
+            raise ValueError(
+                f'device={name!r} is not available to torch here. Use "cpu", or "auto" to take an '
+                "accelerator wherever there is one."
+            )
+    if device.type == "cuda":
+        torch.cuda.init()  # so that its generator exists, and is put back after the fit
+    return device
+
+
+def _check_random_state(value: Any) -> None:
+    is_seed = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
+    if not (value is None or is_seed or isinstance(value, np.random.RandomState)):
+        raise ValueError(
+            f"random_state must be None, an integer from 0 up, or a RandomState; got {value!r}."
+        )
+
+
+def _check_checkpoint(path: object) -> None:
+    if path is None:
+        return
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or os.path.isdir(path):
+        raise ValueError(f"checkpoint must be the path of a file, or None; got {path!r}.")

@@ -1,0 +1,1 @@
+"""The built-in model for tables: its features, its network and its defaults."""

@@ -1,0 +1,115 @@
+"""The built-in network's defaults: one rule for all data, which looks at its size and kind."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sktop.data.checks import check_choice, check_flag, check_integer, check_keys, check_number
+from sktop.data.rows import Rows
+from sktop.learners.settings import Settings
+from sktop.learners.table.network import ACTIVATIONS
+from sktop.training.recipe import Recipe
+from sktop.training.task import Task
+
+# The built-in network is validated this often, unless validation would then dominate the time.
+_CHECK_STEPS = 25
+# Members are dropped to keep within these: rows in an epoch, and weights in the first layer.
+_MEMBER_ROWS = 1_000_000
+_MEMBER_WEIGHTS = 4_000_000
+_VALIDATION_BATCH = 1024
+_STRONGEST_L1 = 0.3
+_L1_ROWS = 150
+_L1_COLUMNS = 75
+# The settings with which "auto" trains the built-in network, where these differ from a deep one's.
+TUNED_OBJECTIVES: dict[str, dict[str, Any]] = {
+    "pat_mat_np": {"theta": 0.3, "cross_entropy": 0.0},
+    "rank_reg": {"positive_share": 0.5, "weight": 4.0, "gamma": 0.3},
+}
+
+
+def choose_defaults(settings: Settings, task: Task, rows: Rows) -> tuple[Recipe, dict[str, Any]]:
+    """Return the numbers of the fit, and the network's settings."""
+    n_training, n_valid = len(task.folds.split(0)[0]), len(task.validation_rows(0))
+    usual = int(np.clip(2 ** round(math.log2(n_training / 8)), 64, 256))
+    batch_size = min(settings.batch_size or usual, n_training)
+    steps = math.ceil(n_training / batch_size)
+    stops = bool(settings.early_stopping) and task.validates
+    network, adam = _network(settings, task, rows)
+    n_checks = max(1, round(steps / max(_CHECK_STEPS, 2 * n_valid / batch_size)))
+    check_every = math.ceil(steps / n_checks)
+    # With one output, validation rests on the few positives, and needs longer to show a trend.
+    n_waits = 8 if task.goal.n_outputs == 1 else 5
+    return Recipe(
+        n_members=_n_members(task, rows, network),
+        batch_size=batch_size,
+        steps=steps,
+        max_epochs=max(math.ceil(10_000 / steps), 40) if stops else max(math.ceil(500 / steps), 3),
+        check_every=check_every,
+        patience=n_waits * max(check_every, min(_CHECK_STEPS, 8 * steps)),
+        optimizer=adam,
+        validation_batch=_VALIDATION_BATCH,
+        averaging=network["averaging"],
+    ), network
+
+
+def _network(settings: Settings, task: Task, rows: Rows) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the built-in network's settings, and those of AdamW that suit it."""
+    # Pruning pays with many columns to choose from, and few rows outside the largest class.
+    counts = task.data.counts(task.split.training)
+    n_rare, n_columns = counts.sum() - counts.max(), rows.shape[1]
+    l1 = min(_STRONGEST_L1, _L1_ROWS / n_rare, n_columns / _L1_COLUMNS)
+    network: dict[str, Any] = {
+        "hidden_sizes": (64, 32),
+        "activation": "relu",
+        "dropout": 0.1,
+        "column_dropout": 0.1,
+        "n_bins": 16,
+        "supervised_bins": True,
+        "gates": True,
+        # This step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
+        "l1": l1 if settings.optimizer is None else 0.0,
+        "averaging": 0.98,
+    }
+    adam: dict[str, Any] = {"lr": 0.01, "weight_decay": 0.05, "betas": (0.9, 0.99)}
+    if _is_wide(rows):
+        network.update(hidden_sizes=(128,), activation="tanh", dropout=0.8, averaging=0.95)
+        # Adam's usual eps would move a word seen once as fast as one seen in every batch.
+        adam.update(lr=0.06, weight_decay=0.05, eps=3e-4)
+    elif task.goal.n_outputs > 1:
+        network.update(hidden_sizes=(256,), dropout=0.3, averaging=0.95)
+        network.update(n_bins=6, supervised_bins=False)
+        adam.update(lr=0.02, weight_decay=0.2)
+    check_keys("module_params", settings.module_params, network, "the built-in network")
+    network.update(settings.module_params)
+    _check_network(network)
+    return network, adam
+
+
+def _is_wide(rows: Rows) -> bool:
+    """Whether the data is like bags of words: sparse, with very many rarely filled columns."""
+    return rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape)
+
+
+def _n_members(task: Task, rows: Rows, network: dict[str, Any]) -> int:
+    n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else rows.shape[1]
+    weights = n_inputs * (network["hidden_sizes"] or [task.goal.n_outputs])[0]
+    by_rows = max(_MEMBER_ROWS // len(task.split.training), 2)
+    most = 6 if task.goal.n_outputs == 1 else 4
+    return int(np.clip(min(by_rows, _MEMBER_WEIGHTS // weights), 1, most))
+
+
+def _check_network(network: dict[str, Any]) -> None:
+    sizes = network["hidden_sizes"]
+    if not isinstance(sizes, list | tuple):
+        raise ValueError(
+            f"hidden_sizes must be a tuple of widths, such as (64, 64); got {sizes!r}."
+        )
+    network["hidden_sizes"] = [check_integer("each of hidden_sizes", size) for size in sizes]
+    network["n_bins"] = check_integer("n_bins", network["n_bins"])
+    network["l1"] = check_number("l1", network["l1"], at_least=0)
+    check_choice("activation", network["activation"], ACTIVATIONS)
+    for name in ("dropout", "column_dropout", "averaging"):
+        network[name] = check_number(name, network[name], at_least=0, below=1)
+    for name in ("supervised_bins", "gates"):
+        network[name] = check_flag(name, network[name])

@@ -1,0 +1,226 @@
+"""What learning the built-in network and learning the user's module share."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import torch
+from torch import nn
+
+from sktop.data.dataset import Data, Scored
+from sktop.data.fingerprint import fingerprint
+from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.splits import Folds, Split
+from sktop.data.warn import warn
+from sktop.goals.base import Goal
+from sktop.learners import continuation
+from sktop.learners.base import Learner
+from sktop.learners.schema import Schema
+from sktop.learners.settings import Settings
+from sktop.learners.torch_model import TorchModel
+from sktop.training import loop
+from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.checkpoint import Resumable
+from sktop.training.callbacks.validation import Validation
+from sktop.training.collapse import probe_rows, warn_if_collapsed
+from sktop.training.net import Net
+from sktop.training.objectives import Objective, choose_stages
+from sktop.training.processes import Processes
+from sktop.training.randomness import Use, draw_seed, stream
+from sktop.training.recipe import Feed, Recipe
+from sktop.training.steps import Steps
+from sktop.training.task import Task
+
+
+@dataclass(frozen=True)
+class Trainee:
+    """A module to train, with the means to feed it.
+
+    Attributes
+    ----------
+    scorer : Module
+        Maps what a feed loads to scores of shape (members, rows, outputs), by `module`.
+    feed : Feed
+        Loads the training rows.
+    feed_of : callable
+        Gives a feed of other checked rows, to score them. It must suit pickle.
+    callbacks : list
+        These run before all others.
+    """
+
+    module: nn.Module
+    scorer: nn.Module
+    feed: Feed
+    feed_of: Callable[[Rows], Feed]
+    callbacks: list[OwnCallback] = field(default_factory=list)
+
+
+class TorchLearner(Learner):
+    """Trains a module through skorch. `earlier` is the model that a warm start continues."""
+
+    model_type: ClassVar[type[TorchModel]]
+    # By objective, the settings that "auto" takes for this learner in place of the goal's.
+    tuned_objectives: ClassVar[dict[str, dict[str, Any]]] = {}
+
+    def __init__(self, owner: str, family: str, settings: Settings, earlier: Any) -> None:
+        self.owner, self.family, self.settings = owner, family, settings
+        self.earlier: TorchModel | None = earlier
+        self.processes = Processes(settings.distributed, settings.device)
+        self.blueprint = fingerprint(settings.module, settings.module_params)
+
+    @staticmethod
+    @abstractmethod
+    def read(X: Any) -> Rows:
+        """Wrap X, and check what can be checked before anything is known of it."""
+
+    @abstractmethod
+    def context(self) -> AbstractContextManager[Any]:
+        """Return the context in which the whole fit runs."""
+
+    @abstractmethod
+    def learn_schema(self, rows: Rows, training: Indices) -> Schema: ...
+
+    @abstractmethod
+    def recipe(self, task: Task, rows: Rows) -> Recipe:
+        """Fill in the defaults."""
+
+    @abstractmethod
+    def build(self, task: Task, rows: Rows, recipe: Recipe, objective: Objective) -> Trainee:
+        """Return a new module, or one that goes on from the earlier model."""
+
+    def finish(self, module: nn.Module) -> nn.Module:
+        """Return the module that predicts, given the trained one."""
+        return module
+
+    def split(self, data: Data, validation: Data | None, goal: Goal) -> Split:
+        settings, earlier = self.settings, self.earlier
+        if earlier is not None and earlier.blueprint != self.blueprint:
+            raise continuation.cannot_continue("module or module_params")
+        self.identity = continuation.identify(
+            self.owner, settings, data, validation, self.processes
+        )
+        self.resumable = self.saved = None
+        if settings.checkpoint is not None:
+            self.resumable = Resumable(settings.checkpoint, self.identity, self.processes)
+            self.saved = self.resumable.read()
+        seed = earlier.seed if earlier else self.saved["seed"] if self.saved else None
+        self.seed = self.processes.first(draw_seed(settings.random_state) if seed is None else seed)
+        split = goal.split(data, validation, stream(self.seed, Use.HOLDOUT))
+        self.digest = continuation.split_digest(data, split)
+        if (
+            earlier
+            and self.digest != earlier.split
+            and split.source is data
+            and len(split.held_out)
+        ):
+            continuation.flag_unsafe_holdout(settings)
+        return split
+
+    def fit(self, data: Data, split: Split, goal: Goal) -> TorchModel:
+        settings, earlier = self.settings, self.earlier
+        raw = as_rows(data.X)
+        self.schema = earlier.schema if earlier else self.learn_schema(raw, split.training)
+        check = partial(self.schema.apply, owner=self.owner, transformed=settings.is_transformed)
+        parts = [data] if split.validation is None else [data, split.validation]
+        self.rows = {id(part.X): check(as_rows(part.X)) for part in parts}
+        task = Task(data, split, goal, self._folds(data, split, goal), self.seed)
+        net = self.net = self._build_net(task, check)
+
+        is_exact = earlier and earlier.resume and earlier.resume[0] == self.identity
+        snapshot = earlier.resume[1] if earlier and earlier.resume and is_exact else None
+        snapshot = loop.run(
+            net,
+            snapshot=self.saved["state"] if self.saved else snapshot,
+            history=earlier.history if earlier else None,
+            keeps_snapshot=settings.warm_start,
+        )
+        objective = net.steps.objectives[net.stopping.kept_stage(net)]
+        self.model = self.model_type(
+            owner=self.owner,
+            schema=self.schema,
+            module=self.finish(net.module_),
+            n_outputs=goal.n_outputs,
+            batch_size=net.batch_size,
+            seed=self.seed,
+            split=self.digest,
+            blueprint=self.blueprint,
+            history=net.rows_of_history(),
+            objective=objective.name,
+            objective_params=objective.params,
+            net=net.without_data(),
+            resume=None if snapshot is None else (self.identity, snapshot),
+            transform=settings.eval_transform,
+            num_workers=settings.num_workers,
+        )
+        if settings.objective not in ("auto", "cross_entropy"):
+            warn_if_collapsed(self.score(data, probe_rows(task)).scores, objective)
+        return self.model
+
+    def _folds(self, data: Data, split: Split, goal: Goal) -> Folds:
+        counts, fraction = data.counts(split.training), 0.0
+        if self.settings.early_stopping and split.validation is None:
+            if goal.can_validate(counts >= 2):
+                fraction = self.settings.validation_fraction
+            else:
+                warn(
+                    "There are too few rows of a class to set any aside for validation, so "
+                    "training runs without early stopping. Add data, or pass X_val and y_val."
+                )
+        rng, every_class = stream(self.seed, Use.FOLDS), goal.needs_every_class(fraction * counts)
+        return Folds(split.training, data.codes, fraction, rng, every_class=every_class)
+
+    def _build_net(self, task: Task, check: Callable[[Rows], Rows]) -> Net:
+        settings, processes, rows = self.settings, self.processes, self.rows[id(task.data.X)]
+        stages = choose_stages(
+            self.family, settings.objective, settings.objective_params, task, self.tuned_objectives
+        )
+        stops_early = task.validates and bool(settings.early_stopping)
+        if not stops_early or stages[-1].cosine:
+            stages = stages[-1:]
+        recipe = settings.over(self.recipe(task, rows))
+        if self.earlier is not None:
+            if settings.n_members not in (None, self.earlier.n_members):
+                raise continuation.cannot_continue("n_members")
+            recipe = replace(recipe, n_members=self.earlier.n_members)
+        if recipe.batch_size < processes.size:
+            raise ValueError(
+                f"{processes.size} ranks cannot share {recipe.batch_size} rows. Raise batch_size."
+            )
+        trainee = self.build(task, rows, recipe, stages[-1])
+        device, mixed = settings.device, settings.mixed_precision
+        steps = Steps(task, recipe, stages, trainee.scorer, trainee.feed, processes, device, mixed)
+        validation = None
+        if task.validates:
+            own = self.rows[id(task.validation.X)]
+            is_same = own is rows and settings.train_transform is settings.eval_transform
+            validation = Validation(task, recipe, trainee.feed if is_same else trainee.feed_of(own))
+        return loop.build_net(
+            trainee.module,
+            steps,
+            validation,
+            partial(_read, check, trainee.feed_of),
+            optimizer=settings.optimizer or torch.optim.AdamW,
+            stops_early=stops_early,
+            first=trainee.callbacks,
+            last=[self.resumable] if self.resumable else [],
+            callbacks=settings.callbacks,
+            verbose=bool(settings.verbose) and processes.rank == 0,
+        )
+
+    def out_of_fold(self) -> Scored | None:
+        validation = self.net.validation
+        return validation and self.processes.first(validation.out_of_fold(self.net))
+
+    def score(self, data: Data, rows: Indices) -> Scored:
+        scores = self.model.score_rows(self.rows[id(data.X)], rows, lambda scores: scores)
+        return data.scored(rows, self.processes.first(scores))
+
+
+def _read(
+    check: Callable[[Rows], Rows], feed_of: Callable[[Rows], Feed], X: Any
+) -> tuple[Feed, int]:
+    rows = check(as_rows(X))
+    return feed_of(rows), len(rows)

@@ -1,0 +1,127 @@
+"""A fitted torch module, with what is known of its fit."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from sktop.data.numbers import check_not_empty
+from sktop.data.rows import Indices, Rows, as_rows
+from sktop.goals.base import Rule
+from sktop.learners.base import Finish, Model
+from sktop.learners.schema import Schema
+from sktop.modules.decision import DecisionModule
+
+# These fields are saved under their names, which are thus part of the format.
+SAVED_FIELDS = (
+    "n_outputs",
+    "batch_size",
+    "seed",
+    "split",
+    "blueprint",
+    "history",
+    "objective",
+    "objective_params",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class TorchModel(Model):
+    """What the built-in network and the user's module share, once they are fitted.
+
+    Attributes
+    ----------
+    owner : str
+        The estimator's name, for messages.
+    batch_size : int
+        Rows that the user's module scores at once.
+    seed, split : int, str
+        The seed and a digest of the rows, with which a warm start holds the same rows out.
+    blueprint : str
+        A digest of `module` and `module_params`, which a warm start must not change.
+    net, resume
+        The skorch net; the fit's identity and snapshot, for an exact warm start. Neither is saved.
+    transform, num_workers
+        The estimator's `eval_transform` and `num_workers`.
+    """
+
+    owner: str
+    schema: Schema
+    module: nn.Module
+    n_outputs: int
+    batch_size: int
+    seed: int
+    split: str
+    blueprint: str
+    history: list[dict[str, Any]]
+    objective: str
+    objective_params: dict[str, Any]
+    net: Any = None
+    resume: tuple[dict[str, str], dict[str, Any]] | None = None
+    transform: Any = None
+    num_workers: int = 0
+
+    @property
+    @abstractmethod
+    def n_members(self) -> int: ...
+
+    @abstractmethod
+    def batches(self, rows: Rows, indices: Indices) -> Iterator[Tensor]:
+        """Yield the scores of some checked rows, in float64 and with shape (rows, outputs)."""
+
+    def read(self, X: Any) -> Rows:
+        """Return X as checked rows."""
+        rows = as_rows(X)
+        check_not_empty(rows.shape)
+        return self.schema.apply(rows, self.owner, transformed=self.transform is not None)
+
+    def scores(self, X: Any, finish: Finish) -> NDArray[Any]:
+        rows = self.read(X)
+        return self.score_rows(rows, np.arange(len(rows)), finish)
+
+    @torch.no_grad()
+    def score_rows(self, rows: Rows, indices: Indices, finish: Finish) -> NDArray[Any]:
+        """Return ``finish(scores)`` for some checked rows, a batch at a time."""
+        result, done = np.empty(0), 0
+        for batch in self.batches(rows, indices):
+            scores = batch.numpy()
+            if not np.isfinite(scores).all():
+                row = indices[done + np.isfinite(scores).all(axis=1).argmin()]
+                raise ValueError(
+                    f"The module gave NaN or infinity for row {row}. Check that row's values, and "
+                    "scale the module's input."
+                )
+            finished = finish(scores)
+            if done == 0:
+                result = np.empty((len(indices), *finished.shape[1:]), finished.dtype)
+            result[done : done + len(finished)] = finished
+            done += len(finished)
+        return result
+
+    def to_module(self, rule: Rule) -> nn.Module:
+        """Return a copy on the CPU that gives the rule's decision values."""
+        module = copy.deepcopy(self.module).cpu().requires_grad_(False)
+        return DecisionModule(module, self.n_outputs, rule.cut(), rule.goal.positive)
+
+    def attributes(self) -> dict[str, Any]:
+        return {
+            **self.schema.attributes(),
+            "module_": self.module,
+            "net_": self.net,
+            "history_": self.history,
+            "objective_": self.objective,
+            "objective_params_": self.objective_params,
+        }
+
+    def edited(self, attributes: Mapping[str, Any]) -> Self:
+        transform, workers = attributes["eval_transform"], attributes["num_workers"]
+        return replace(self, module=attributes["module_"], transform=transform, num_workers=workers)
+
+    def state(self) -> dict[str, Any]:
+        return {**self.schema.state(), **{key: getattr(self, key) for key in SAVED_FIELDS}}

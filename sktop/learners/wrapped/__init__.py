@@ -1,0 +1,1 @@
+"""Any scikit-learn classifier, inside OperatingPointClassifier. Free of torch."""

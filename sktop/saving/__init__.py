@@ -1,0 +1,1 @@
+"""Fitted state to and from each saved format."""

@@ -1,0 +1,1 @@
+"""All that happens around the steps of a fit, as skorch callbacks."""

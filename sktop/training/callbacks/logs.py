@@ -1,0 +1,83 @@
+"""Watching the loss, and showing progress."""
+
+import math
+import warnings
+from typing import Any
+
+from torch import Tensor
+
+from sktop.training.callbacks.base import OwnCallback
+
+_THRESHOLD_EVERY = 16
+# A loss that has grown to this multiple of its first value has diverged, though it is finite.
+_RUNAWAY = 1e6
+
+
+def divergence(what: str) -> ValueError:
+    """Return the error for a fit whose numbers have run away."""
+    return ValueError(
+        f"Training diverged: {what}. Lower lr, or scale your own module's input, as with "
+        "StandardScaler; a GradientNormClipping callback may help too."
+    )
+
+
+class LossWatch(OwnCallback):
+    """Raises if the loss diverges, and records the threshold of a loss that has one."""
+
+    def __init__(self) -> None:
+        self.limits: dict[int, float] = {}
+
+    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
+        self._total, self._thresholds = 0.0, list[float]()
+
+    def on_batch_end(self, net: Any, batch: Any, training: bool, loss: Tensor, **_: Any) -> None:
+        if not training:
+            return
+        self._total += loss.item()
+        mean = self._total / batch.number
+        if not abs(mean) <= self.limits.setdefault(
+            net.stopping.stage, _RUNAWAY * max(1, abs(mean))
+        ):
+            raise divergence(f"the loss is {mean:.3g} in epoch {len(net.history)}")
+        if batch.number % _THRESHOLD_EVERY == 1 and net.steps.criterion.has_threshold:
+            self._thresholds.append(net.steps.criterion.threshold(batch.scores, batch.labels))
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        # Loggers want the same entries in every epoch, so a warm-up without one records NaN.
+        if any(criterion.has_threshold for criterion in net.criterion_):
+            found = self._thresholds
+            net.history.record("batch_threshold", sum(found) / len(found) if found else math.nan)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"limits": self.limits}
+
+
+class Progress(OwnCallback):
+    """One bar over the epochs, with the validation measure."""
+
+    bar: Any = None
+
+    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
+        if self.bar is None and net.verbose:
+            # In a notebook without widgets the import warns, though a text bar serves there.
+            with warnings.catch_warnings(action="ignore"):
+                from tqdm.auto import tqdm
+            self.bar = tqdm(total=net.max_epochs, initial=len(net.history) - 1, unit="epoch")
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        if self.bar is not None:
+            row = net.history[-1]
+            self.bar.set_description(row["objective"], refresh=False)
+            shown = {key: f"{row[key]:.4f}" for key in ("train_loss", "valid_score") if key in row}
+            self.bar.set_postfix(shown, refresh=False)
+            self.bar.update()
+
+    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+        if self.bar is not None:
+            self.bar.total = self.bar.n  # stopping early is finishing, not failing
+        self.close()
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+        self.bar = None

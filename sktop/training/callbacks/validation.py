@@ -1,0 +1,105 @@
+"""Scoring each member on all of its validation rows."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+
+from sktop.data.dataset import Data, Floats, Scored
+from sktop.data.rows import Indices
+from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.logs import divergence
+from sktop.training.recipe import Feed, Recipe
+from sktop.training.task import Task
+
+# Out-of-fold scores come from a sample of about this many scores, or of this many rows.
+_MOST_SCORES = 500_000
+_FEWEST_ROWS = 1000
+
+
+class Validation(OwnCallback):
+    """Measures the members at each check, and records an epoch by its best check."""
+
+    def __init__(self, task: Task, recipe: Recipe, feed: Feed) -> None:
+        self.data: Data = task.validation
+        self.goal, self.feed = task.goal, feed
+        folds = [task.validation_rows(member) for member in range(recipe.n_members)]
+        self.sizes = [len(fold) for fold in folds]
+        # Shorter folds are padded with repeats, which are left out again after scoring.
+        self.indices = np.zeros((len(folds), max(self.sizes)), dtype=folds[0].dtype)
+        for padded, fold in zip(self.indices, folds, strict=True):
+            padded[:] = np.resize(fold if len(fold) else max(folds, key=len), len(padded))
+        given = task.split.validation
+        counts = task.class_counts if given is None else given.counts(given.active).astype(float)
+        self.class_weights = self.goal.class_weights(counts)
+        self.summaries: NDArray[Any] = np.empty(0)
+
+    def on_batch_end(self, net: Any, batch: Any, training: bool, **kwargs: Any) -> None:
+        if not (training and batch.is_check):
+            return
+        net.averaging.show()
+        error, row = self.measure(net), net.history[-1]
+        if error <= row.get("valid_loss", math.inf):
+            row.update(valid_loss=error, valid_score=1 - error)
+            rules = [self.goal.rough_rule(*member) for member in self._members()]
+            net.rule = rules[0]
+            if net.rule.cut() is not None:
+                row["threshold"] = float(np.array([rule.cut() for rule in rules]).mean())
+        if net.stopping.stops_early:
+            row["best"] = net.stopping.observe(net, error) or row.get("best", False)
+        net.averaging.show(False)
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        *earlier, last = (row.get("valid_loss", math.inf) for row in net.history)
+        net.history.record("valid_loss_best", last < min(earlier, default=math.inf))
+        if net.steps.criterion.needs_auc:
+            aucs = [
+                roc_auc_score(codes == self.goal.positive, summary[:, 0], sample_weight=weights)
+                for summary, codes, weights in self._members()
+            ]
+            net.steps.criterion.after_epoch(aucs)
+
+    def measure(self, net: Any) -> float:
+        """Return the members' mean error. The ranks divide the rows, and all get one answer."""
+        processes = net.steps.processes
+        processes.agree_on_buffers(net.module_)
+        share = self.indices[:, processes.share(self.indices.shape[1])]
+        # Filled in place. Small arrays kept from each batch would pin the freed large ones'
+        # memory, which can add hundreds of bytes a row.
+        own, done, finite = np.empty((*share.shape, 2), dtype=np.float32), 0, True
+        for scores, rows in net.score_rows(self.feed, share):
+            finite &= bool(scores.isfinite().all())
+            summary = self.goal.summarize(scores.numpy(), self.data.codes[rows])
+            own[:, done : done + rows.shape[1]] = summary
+            done += rows.shape[1]
+        parts, are_finite = zip(*processes.everyone((own, finite)), strict=True)
+        if not all(are_finite):
+            raise divergence("the validation scores are not finite")
+        self.summaries = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        errors = [(self.goal.error(*member), member[2].sum()) for member in self._members()]
+        return float(np.average([error for error, _ in errors], weights=[w for _, w in errors]))
+
+    def _members(self) -> Iterator[tuple[NDArray[Any], NDArray[Any], Floats]]:
+        """Yield the latest summaries, the codes and the weights of each member's rows."""
+        for summary, rows, size in zip(self.summaries, self.indices, self.sizes, strict=True):
+            if size:
+                yield summary[:size], self.data.codes[rows[:size]], self._weights(rows[:size])
+
+    def _weights(self, rows: Indices) -> Floats:
+        weights = self.data.weights_of(rows)
+        return self.class_weights[self.data.codes[rows]] * (1.0 if weights is None else weights)
+
+    def out_of_fold(self, net: Any) -> Scored:
+        """Return the members' scores of their own rows, weighted as validation weighs them."""
+        (n_members, n_rows), n_outputs = self.indices.shape, self.goal.n_outputs
+        wanted = max(_MOST_SCORES // n_outputs, _FEWEST_ROWS) // n_members + 1
+        positions = np.unique(np.linspace(0, n_rows - 1, min(wanted, n_rows)).astype(int))
+        rows, real = self.indices[:, positions], positions < np.array(self.sizes)[:, None]
+        scores, done = np.empty((*rows.shape, n_outputs)), 0
+        for found, _ in net.score_rows(self.feed, rows):
+            scores[:, done : done + found.shape[1]] = found.numpy()
+            done += found.shape[1]
+        return Scored(scores[real], self.data.codes[rows[real]], self._weights(rows[real]))

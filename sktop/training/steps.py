@@ -1,0 +1,127 @@
+"""An epoch's batches, as skorch's loop takes them, and the forward half of a step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sktop.data.rows import Indices
+from sktop.training.callbacks.stopping import Stopping
+from sktop.training.criterion import Criterion
+from sktop.training.draws import Draws
+from sktop.training.objectives import Objective
+from sktop.training.processes import Processes
+from sktop.training.randomness import Use, derive, seed_globally
+from sktop.training.recipe import Feed, Recipe, with_carried
+from sktop.training.task import Task
+
+
+class Batch(tuple[Tensor, Tensor]):
+    """What callbacks see of a step: the first member's sampled row indices, and their labels.
+
+    The attributes have the rest. `rows`, `labels` and `scores` are those of all members and ranks,
+    with the carried rows; `inputs` is this rank's share; `number` counts from 1 in each epoch.
+    """
+
+    rows: Indices
+    labels: Tensor
+    n_carried: int
+    inputs: Any
+    scores: Tensor
+    number: int
+    is_check: bool
+
+
+@dataclass(eq=False, repr=False)
+class Steps:
+    """Loads each step's rows, scores this rank's share, and gathers the scores of all ranks.
+
+    `scorer` maps what `feed` loads to scores of shape (members, rows, outputs).
+    """
+
+    task: Task
+    recipe: Recipe
+    objectives: list[Objective]
+    scorer: nn.Module
+    feed: Feed
+    processes: Processes
+    device: torch.device
+    mixed_precision: bool
+    criterion: Criterion = field(init=False)
+    draws: Draws = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.targets = self.task.goal.targets(self.task.data.codes)
+        self._parallel, self._trained = self.scorer, list[bool]()
+
+    def begin_stage(self, stage: int, criterion: Criterion) -> None:
+        vars(self).pop("draws", None)  # first, since the samplers of a large fit take much memory
+        self.criterion, self.draws = (
+            criterion,
+            Draws(self.objectives[stage], self.task, self.recipe),
+        )
+
+    def of_epoch(self, epoch: int, stopping: Stopping) -> Iterator[Batch]:
+        """Yield an epoch's batches, until validation finds that the stage has stalled."""
+        seed, rank = self.task.seed, self.processes.rank
+        self.criterion.reseed(derive(seed, Use.LOSS, epoch), self.device)
+        if self.recipe.draws_globally or not self.criterion.takes_members:
+            seed_globally(derive(seed, Use.MODULE, epoch, rank))
+        sampled = self.draws.of_epoch(epoch)
+        share = self.processes.share(sampled.shape[2])
+        first = derive(seed, Use.TRANSFORM, epoch, rank) // 2
+        jobs = ((rows[:, share], first + 2 * i) for i, rows in enumerate(sampled))
+        self.train()
+        for number, (job, ahead) in enumerate(self.feed.prefetch(jobs), start=1):
+            if number <= 2:
+                self.criterion.check_values(number == 1)
+            batch = self._load(sampled[number - 1], job, ahead)
+            batch.number = number
+            batch.is_check = number % self.recipe.check_every == 0 or number == len(sampled)
+            yield batch
+            if batch.is_check and stopping.is_idle:
+                return
+
+    def train(self) -> None:
+        """Enter training mode, except in submodules that are wholly frozen."""
+        self.scorer.train()
+        for part in self.scorer.modules():
+            trained = [parameter.requires_grad for parameter in part.parameters()]
+            if trained and not any(trained):
+                part.eval()
+        # The parallel wrapper shares the gradients of what was trainable when it was made.
+        trained = [parameter.requires_grad for parameter in self.scorer.parameters()]
+        if trained != self._trained:
+            self._trained = trained
+            self._parallel = self.scorer  # lets go of the old wrapper's hooks first
+            self._parallel = self.processes.parallel(self.scorer)
+
+    def _load(self, sampled: Indices, job: tuple[Indices, int], ahead: Any) -> Batch:
+        """Append the carried rows to the sampled ones, of which `job` is this rank's share."""
+        carried, n_sampled = self.draws.carried(), sampled.shape[1]
+        rows = with_carried(sampled, carried)
+        labels = self.targets[rows]
+        batch = Batch((torch.from_numpy(sampled[0]), torch.from_numpy(labels[0, :n_sampled])))
+        batch.rows, batch.n_carried = rows, rows.shape[1] - n_sampled
+        batch.labels = torch.from_numpy(labels)
+        if self.device.type != "cpu":
+            batch.labels = batch.labels.to(self.device, non_blocking=True)
+        is_last = self.processes.rank == self.processes.size - 1
+        batch.inputs = self.feed.load(job, ahead, carried if is_last else None)
+        return batch
+
+    def scores(self, batch: Batch) -> Tensor:
+        """Return the scores of all the step's rows, with shape (members, rows, outputs)."""
+        if not self.scorer.training:  # a callback has validated since the last step
+            self.train()
+        if self.mixed_precision:
+            with torch.autocast(self.device.type, dtype=torch.bfloat16):
+                local = self._parallel(batch.inputs)
+        else:
+            local = self._parallel(batch.inputs)
+        if local.element_size() < 4:
+            local = local.float()
+        n_rows = batch.rows.shape[1]
+        return self.processes.gather(local, n_rows - batch.n_carried, n_rows)
