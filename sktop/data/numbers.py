@@ -1,14 +1,57 @@
-"""Checks on input that is all numbers."""
+"""Columns of numbers, and checks on input that is all numbers."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sktop.data.rows import Rows
+from sktop.data.frames import Column, is_blank, odd_value
+from sktop.data.rows import Indices, Rows
 from sktop.data.warn import warn
 
+NUMBERS = (Real, Decimal, np.bool_)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+@dataclass
+class Numbers:
+    """Numbers and booleans, which pass through."""
+
+    @classmethod
+    def learn(cls, column: Column, used: Indices) -> Self | None:
+        """Return the kind if every value is a number and the dtype is not categorical."""
+        return cls() if _holds_numbers(column) and not column.is_category else None
+
+    def encode(self, column: Column) -> NDArray[np.float64]:
+        """Return each row's number. Text that spells one is read as that number."""
+        if _holds_numbers(column):
+            return column.spread(column.values)
+        return column.spread([_read_number(column.name, value) for value in column.values])
+
+
+def _holds_numbers(column: Column) -> bool:
+    return column.holds(NUMBERS) and np.timedelta64 not in column.types  # to numpy, an integer
+
+
+def _read_number(name: Any, value: Any) -> float:
+    if isinstance(value, np.datetime64 | np.timedelta64) or hasattr(value, "isoformat"):
+        raise ValueError(
+            f"Column {name!r} holds dates or times, but held numbers in fit. Convert it as in fit."
+        )
+    if not isinstance(value, (str, bytes, *NUMBERS)):
+        raise odd_value(name, type(value))
+    try:
+        return np.nan if is_blank(value) else float(value)
+    except ValueError:
+        raise ValueError(
+            f"Column {name!r} held numbers in fit, but now holds text such as {value!r}. Convert "
+            "it to numbers, with NaN for missing values: see read_csv's decimal, thousands and "
+            "na_values."
+        ) from None
 
 
 def check_table_shape(shape: tuple[int, ...]) -> None:
@@ -51,6 +94,8 @@ def check_numbers(rows: Rows, names: Sequence[Any] | None, *, allow_nan: bool) -
     for block in rows.blocks():
         values = block.data if rows.is_sparse else block
         limit = min(_FLOAT32_MAX, float(np.finfo(values.dtype).max))
+        if -limit <= values.min(initial=0) and values.max(initial=0) <= limit:
+            continue
         bad = np.abs(values) > limit if allow_nan else ~(np.abs(values) <= limit)
         if not bad.any():
             continue

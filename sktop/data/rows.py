@@ -5,7 +5,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_into_series
+from narwhals.dependencies import get_pyarrow, is_into_dataframe, is_into_series
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -66,8 +66,10 @@ def as_rows(X: Any) -> Rows:
         if X.ndim != 2:
             raise ValueError(f"A sparse X must have two dimensions; got shape {X.shape}.")
         return Rows(X.tocsr())
+    if (pa := get_pyarrow()) is not None and isinstance(X, pa.Table | pa.RecordBatch):
+        return Rows(_without_views(pa.table(X)))
     if is_into_dataframe(X):
-        return Rows(X)
+        return Rows(nw.to_native(X, pass_through=True))
     if is_into_series(X):
         data = nw.from_native(X, series_only=True).to_numpy()
     elif isinstance(X, list | tuple):
@@ -87,6 +89,16 @@ def as_rows(X: Any) -> Rows:
             "indices, with train_transform and eval_transform."
         )
     return Rows(data)
+
+
+def _without_views(table: Any) -> Any:
+    """Return an Arrow table without the view types, of which Arrow cannot take rows."""
+    pa = get_pyarrow()
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    for j, dtype in enumerate(table.schema.types):
+        if dtype in plain:
+            table = table.set_column(j, table.field(j).name, table.column(j).cast(plain[dtype]))
+    return table
 
 
 def _from_list(rows: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
