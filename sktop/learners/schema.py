@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sktop.data.columns import TableEncoder, check_columns, column_names
+from sktop.data.columns import TableEncoder
+from sktop.data.frames import check_columns, column_names
 from sktop.data.numbers import check_numbers, check_table_shape
 from sktop.data.rows import Rows
 from sktop.data.warn import warn
@@ -57,15 +58,15 @@ class Schema:
         return {"encoder_": self.encoder, **{k: x for k, x in optional.items() if x is not None}}
 
     def state(self) -> dict[str, Any]:
-        categories = None if self.encoder is None else self.encoder.categories
-        return {
-            "n_features": self.n_features,
-            "feature_names": self.names,
-            "categories": categories,
-        }
+        encoder = None if self.encoder is None else self.encoder.__getstate__()
+        return {"n_features": self.n_features, "feature_names": self.names, "encoder": encoder}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], *, allow_nan: bool) -> "Schema":
-        names, categories = state["feature_names"], state["categories"]
-        encoder = None if categories is None else TableEncoder(names, categories, allow_nan)
+        names, encoder = state["feature_names"], None
+        if state.get("categories") is not None:  # format 1
+            encoder = TableEncoder(names, state["categories"], allow_nan)
+        elif state.get("encoder") is not None:
+            encoder = TableEncoder(names, [], allow_nan)
+            encoder.__setstate__(state["encoder"])
         return cls(state["n_features"], names, encoder)

@@ -1,6 +1,7 @@
 """Data as users have it."""
 
 import copy
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,20 @@ def test_a_raw_table_is_learned(cls):
     X, y = table(seed=1)
     assert roc_auc_score(y == "ok", model.decision_function(X)) > 0.97
     assert model.feature_names_in_.tolist() == ["amount", "channel", "new"]
-    assert np.isfinite(model.decision_function(X.assign(channel="pigeon", new=None))).all()
+    with pytest.warns(UserWarning, match="no longer looks as it did in fit") as caught:
+        assert np.isfinite(model.decision_function(X.assign(channel="pigeon", new=None))).all()
+    assert [str(warning.message).split("'")[1] for warning in caught] == ["channel", "new"]
+
+
+def test_a_saved_model_reads_a_table_as_it_did():
+    X, y = table()
+    X["day"] = pd.date_range("2024-01-01", periods=len(X), freq="7h")
+    model = quick().fit(X, y)
+    loaded = pickle.loads(pickle.dumps(model))
+    respelt = X.assign(channel=X["channel"].str.upper(), day=X["day"].astype(str))
+    np.testing.assert_array_equal(loaded.score_samples(respelt), model.score_samples(X))
+    with pytest.warns(UserWarning, match="'amount' no longer looks"):
+        loaded.predict(X.assign(amount=100 * X["amount"]))
 
 
 def test_frames_and_lists_give_one_model():
