@@ -1,56 +1,45 @@
-"""DeepTopPush (Mácha, Adam, Šmídl), table 3: Fashion-MNIST's class 0 against the rest."""
+"""DeepTopPush (Mácha, Adam, Šmídl), table 3: one class against the rest."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from benchmarks.papers.command import choose_schedule, make_parser
-from benchmarks.papers.fashion import load_fashion, to_pixels
+from benchmarks.papers.cifar import Cifar
+from benchmarks.papers.fashion import to_pixels
 from benchmarks.papers.libauc_peer import Scorer, fit_partial_auc
-from benchmarks.papers.networks import deep_top_push_cnn
-from benchmarks.papers.schedule import cosine_schedule
-from benchmarks.papers.splits import Rows, Split, draw_share
-from benchmarks.papers.study import Config, Figures, Study, describe, spread, table
+from benchmarks.papers.networks import deep_top_push_cnn, mlp
+from benchmarks.papers.splits import Rows, Split, against_rest, draw, draw_share
+from benchmarks.papers.study import Config, Figures, Method, Study, mean_figures
+from benchmarks.papers.training import train
 from sktop import DeepTopPushClassifier
 from sktop.metrics import mean_tpr, tpr_at_fpr
 
-BUDGET: Config = {"epochs": 4, "batch_size": 64, "sgd": False}
-PAPER: Config = {"epochs": 200, "batch_size": 32, "sgd": True}
-FIGURES = {"top": "above the 2nd negative", "0.1%": "at 0.1% FPR", "1%": "at 1% FPR"}
-
-
-def methods(full: bool) -> dict[str, tuple[Config, list[Config]]]:
-    """Return each method's fixed settings, and the candidates that are tuned."""
-    low, high = (1e-4, 1e-3) if full else (2e-3, 4e-3)
-    rates: list[Config] = [{"lr": low}, {"lr": high}]
-    batches: list[Config] = [{"lr": low}, {"lr": high, "objective__positive_share": 0.25}]
-    # DeepTopPush collapses at the higher rate, so it and the baseline also try a lower one.
-    wider = [*batches, {"lr": low / 4}]
-    balanced = {"objective": "cross_entropy", "fpr": 0.01, "objective__positive_share": 0.5}
-    chosen: dict[str, tuple[Config, list[Config]]] = {
-        "cross-entropy": (balanced, wider),
-        "DeepTopPush": ({"objective": "deep_top_push", "fpr": 0}, wider),
-        "Pat&Mat-NP": ({"objective": "pat_mat_np", "fpr": 0.01}, batches),
-        '"auto", fpr=0.01': ({"objective": "auto", "fpr": 0.01}, rates),
-        '"auto", fpr=0': ({"objective": "auto", "fpr": 0}, rates),
-    }
-    if find_spec("libauc") is None:
-        print("LibAUC is not installed, so it is left out.")
-    else:
-        strengths: list[Config] = [{"Lambda": 1.0}, {"Lambda": 0.1}]
-        chosen["LibAUC"] = ({"objective": "libauc", "lr": 2e-3, "margin": 1.0}, strengths)
-    return chosen
-
-
-def one_against_rest(train: Rows, test: Rows, seed: int) -> Split:
-    """Make class 0 the positives, and set a tenth of the training rows aside for validation."""
-    valid, train = draw_share(train, 0.1, np.random.default_rng(seed))
-    return Split(*(Rows(X, (y == 0).astype(np.int64)) for X, y in (train, valid, test)))
+N_CLASSES = 3
+FIGURES = ("TPR at the top", "at 0.1% FPR", "at 1% FPR")
+# The paper's penalty of 1e-3 Σw² has the gradient 2e-3 w. It takes 40 times as many steps, of 1e-4.
+SHARED: Config = {
+    "optimizer": "sgd",
+    "lr": 4e-3,
+    "weight_decay": 2e-3,
+    "batch_size": 32,
+    "max_epochs": 10,
+}
+CANDIDATES: list[Config] = [
+    {"lr": 1e-3},
+    {"optimizer": "adamw", "lr": 3e-4, "weight_decay": 0.1},
+    {"optimizer": "adamw", "lr": 2e-3, "weight_decay": 0.1},
+]
+METHODS = {
+    "cross-entropy": Method(
+        {"objective": "cross_entropy", "fpr": 0.01, "objective__positive_share": 0.5}
+    ),
+    "DeepTopPush": Method({"objective": "deep_top_push", "fpr": 0}),
+    "Pat&Mat-NP": Method({"objective": "pat_mat_np", "fpr": 0.01}),
+    "auto, fpr=0.01": Method({"objective": "auto", "fpr": 0.01}),
+}
+_LIBAUC = Method({"objective": "libauc", "Lambda": 1.0}, [{"Lambda": 0.1}])
 
 
 def tpr_at_top(y: NDArray[np.int64], scores: NDArray[np.float64]) -> float:
@@ -58,59 +47,53 @@ def tpr_at_top(y: NDArray[np.int64], scores: NDArray[np.float64]) -> float:
     return float(np.mean(scores[y == 1] > np.sort(scores[y == 0])[-2]))
 
 
-def make_model(config: Config, n_rows: int, seed: int) -> DeepTopPushClassifier:
-    own = dict(config)
-    epochs, batch_size = own.pop("epochs"), own.pop("batch_size")
-    training: dict[str, Any] = cosine_schedule(n_rows, epochs, batch_size)
-    if own.pop("sgd"):
-        # A constant rate. The paper's penalty of 1e-3 Σw² has the gradient 2e-3 w.
-        training.update(optimizer=torch.optim.SGD, weight_decay=2e-3, callbacks=None)
-    model = DeepTopPushClassifier(
-        module=deep_top_push_cnn, eval_transform=to_pixels, random_state=seed, **training
-    )
-    return model.set_params(**own)
+def _validate(scorer: Scorer, valid: Rows) -> float:
+    return mean_tpr(valid.y, scorer(valid.X), fpr_range=(0, 0.01))
 
 
-def fit(train: Rows, test: Rows, config: Config, seed: int) -> Figures:
-    train, valid, test = one_against_rest(train, test, seed)
+def _figures(scorer: Scorer, split: Split) -> Figures:
+    y, scores = split.test.y, scorer(split.test.X)
+    rates = tpr_at_top(y, scores), *(tpr_at_fpr(y, scores, fpr=x) for x in (0.001, 0.01))
+    return {"valid": _validate(scorer, split.valid), **dict(zip(FIGURES, rates, strict=True))}
+
+
+def one_against_rest(rows: Rows, test: Rows, positive: int, share: float, seed: int) -> Split:
+    """Validate on a tenth of the rows, and train on the positives and a share of the negatives."""
+    rng = np.random.default_rng(seed)
+    valid, rest, test = against_rest(Split(*draw_share(rows, 0.1, rng), test), positive)
+    negatives, positives = np.bincount(rest.y)
+    return Split(draw(rest, {0: round(share * negatives), 1: positives}, rng)[0], valid, test)
+
+
+def fit_class(split: Split, config: Config, seed: int) -> Figures:
     if config["objective"] == "libauc":
-
-        def validate(scorer: Scorer) -> float:
-            return mean_tpr(valid.y, scorer(valid.X), fpr_range=(0, 0.02))
-
-        scorer = fit_partial_auc(train, config, seed, validate)
-        valid_score = validate(scorer)
+        scorer = fit_partial_auc(split.train, config, seed, lambda x: _validate(x, split.valid))
     else:
-        model = make_model(config, len(train.y), seed).fit(*train, X_val=valid.X, y_val=valid.y)
-        scorer = model.score_samples
-        valid_score = max(row["valid_score"] for row in model.history_)
-    scores = scorer(test.X)
-    return {
-        "valid": valid_score,
-        "top": tpr_at_top(test.y, scores),
-        "0.1%": tpr_at_fpr(test.y, scores, fpr=0.001),
-        "1%": tpr_at_fpr(test.y, scores, fpr=0.01),
-    }
+        scorer = train(DeepTopPushClassifier(module=mlp), split, config, seed).score_samples
+    return _figures(scorer, split)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__)
-    parser.add_argument("--methods", nargs="+", help="only these rows of the table")
-    options = parser.parse_args(arguments)
-    known = methods(options.full)
-    if not set(options.methods or ()) <= set(known):
-        parser.error(f"--methods takes names from {list(known)}")
-    schedule = choose_schedule(options, BUDGET, PAPER)
-    data = load_fashion(options.fashion)
-    study = Study(options.results / "deep_top_push.jsonl", partial(fit, *data))
-    rows = []
-    for name in options.methods or known:
-        fixed, candidates = known[name]
-        best = study.tune(schedule | fixed, candidates)
-        runs = study.repeat(schedule | fixed | best)
-        rows.append([name, *(spread(runs, figure) for figure in FIGURES), describe(best)])
-    print(table(["TPR, %", *FIGURES.values(), "chosen"], rows))
+def fit(data: Cifar, config: Config, seed: int) -> Figures:
+    """Return the means over the positive classes that the seed draws."""
+    classes = np.random.default_rng(seed).choice(len(data.superclass), N_CLASSES, replace=False)
+    splits = (one_against_rest(data.train, data.test, x, 0.45, seed) for x in classes)
+    return mean_figures([fit_class(split, config, seed) for split in splits])
 
 
-if __name__ == "__main__":
-    main()
+def fit_cnn(images: tuple[Rows, Rows], config: Config, seed: int) -> Figures:
+    split = one_against_rest(*images, 0, 1, seed)
+    model = DeepTopPushClassifier(module=deep_top_push_cnn, eval_transform=to_pixels)
+    return _figures(train(model, split, config, seed).score_samples, split)
+
+
+def at_the_top(study: Study) -> Iterator[tuple[str, str]]:
+    methods = METHODS | {"auto, fpr=0": Method({"objective": "auto", "fpr": 0})}
+    if find_spec("libauc"):
+        methods["LibAUC"] = _LIBAUC
+    yield "equal settings", study.compare(SHARED, methods, FIGURES)
+    yield "tuned", study.compare(SHARED, methods, FIGURES, CANDIDATES)
+
+
+def cnn(study: Study) -> Iterator[tuple[str, str]]:
+    shared = {"optimizer": "adamw", "lr": 1e-3, "batch_size": 64, "max_epochs": 4}
+    yield "Fashion-MNIST", study.compare(shared, METHODS, FIGURES)

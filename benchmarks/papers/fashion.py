@@ -6,13 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from torch import Tensor
 
 from benchmarks.papers.splits import Rows
 
-DEFAULT_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 # The mean and standard deviation of the training pixels.
 _MEAN, _DEVIATION = 72.9, 90.0
 
@@ -30,8 +28,8 @@ def load_fashion(folder: Path) -> tuple[Rows, Rows]:
     """Return the training and the test images, as uint8 of shape (rows, 28, 28)."""
     if not (folder / "train-images-idx3-ubyte.gz").exists():
         raise FileNotFoundError(
-            f"{folder} does not hold Fashion-MNIST. Install Debian's dataset-fashion-mnist, or "
-            "name the folder of its four .gz files with --fashion."
+            f"{folder} does not hold Fashion-MNIST. Name the folder of its four .gz files, which "
+            "Debian's dataset-fashion-mnist puts in /usr/share/datasets/fashion-mnist."
         )
     train, test = (
         Rows(
@@ -46,14 +44,3 @@ def load_fashion(folder: Path) -> tuple[Rows, Rows]:
 def to_pixels(images: NDArray[np.uint8]) -> Tensor:
     """Turn a batch of images into standardised floats of shape (rows, 1, 28, 28)."""
     return torch.from_numpy(images)[:, None].float().sub_(_MEAN).div_(_DEVIATION)
-
-
-def to_jittered_pixels(images: NDArray[np.uint8]) -> Tensor:
-    """Like `to_pixels`, with each image moved by up to a pixel, and mirrored half of the time."""
-    padded = np.pad(images, ((0, 0), (1, 1), (1, 1)))
-    windows = sliding_window_view(padded, images.shape[1:], axis=(1, 2))
-    down, right = torch.randint(3, (2, len(images))).numpy()
-    moved = windows[np.arange(len(images)), down, right]
-    is_mirrored = (torch.rand(len(images)) < 0.5).numpy()
-    moved[is_mirrored] = moved[is_mirrored, :, ::-1]
-    return to_pixels(moved)

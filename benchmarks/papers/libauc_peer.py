@@ -3,25 +3,26 @@
 import copy
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from benchmarks.papers.fashion import to_pixels
-from benchmarks.papers.networks import deep_top_push_cnn
+from benchmarks.papers.networks import mlp
 from benchmarks.papers.splits import Rows
 from benchmarks.papers.study import Config
+from benchmarks.papers.training import recipe
 from sktop.sampling import BalancedSampler
 
-Scorer = Callable[[NDArray[np.uint8]], NDArray[np.float64]]
+Scorer = Callable[[Any], NDArray[np.float64]]
 
 
 @torch.no_grad()
-def _scores(module: nn.Module, images: NDArray[np.uint8]) -> NDArray[np.float64]:
-    batches = to_pixels(images).split(128)
-    return torch.cat([module(batch) for batch in batches]).ravel().double().numpy()
+def _scores(module: nn.Module, X: NDArray[np.float32]) -> NDArray[np.float64]:
+    return module(torch.from_numpy(X)).ravel().double().numpy()
 
 
 def fit_partial_auc(
@@ -31,24 +32,22 @@ def fit_partial_auc(
     from libauc.losses import pAUC_DRO_Loss
 
     torch.manual_seed(seed)
-    module = deep_top_push_cnn(1)
-    loss = pAUC_DRO_Loss(
-        len(train.y), margin=config["margin"], Lambda=config["Lambda"], device="cpu"
-    )
-    optimizer = torch.optim.AdamW(module.parameters(), config["lr"], fused=True)
-    steps = config["epochs"] * math.ceil(len(train.y) / config["batch_size"])
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    X, y = map(torch.from_numpy, train)
+    module = mlp(X.shape[1], 1)
+    loss = pAUC_DRO_Loss(len(y), margin=1.0, Lambda=config["Lambda"], device="cpu")
+    kind, arguments, schedule, timing = recipe(config["optimizer"], config["max_epochs"])
+    rates = {name: config[name] for name in ("lr", "weight_decay")}
+    optimizer = kind(module.parameters(), fused=True, **rates, **arguments)
+    scheduler = schedule(optimizer, **timing)
     sampler = BalancedSampler(train.y, config["batch_size"], seed=seed)
     best, best_score = module, -math.inf
-    for epoch in range(config["epochs"]):
-        for rows in sampler.batches(epoch).astype(np.int64):
+    for epoch in range(config["max_epochs"]):
+        for rows in torch.from_numpy(sampler.batches(epoch)).long():
             optimizer.zero_grad()
             # LibAUC's margins are meant for scores between 0 and 1.
-            scores = module(to_pixels(train.X[rows])).sigmoid()
-            loss(scores, torch.from_numpy(train.y[rows]), torch.from_numpy(rows)).backward()
+            loss(module(X[rows]).sigmoid(), y[rows], rows).backward()
             optimizer.step()
-            schedule.step()
-        score = validate(lambda images: _scores(module, images))
-        if score >= best_score:
+        scheduler.step()
+        if (score := validate(partial(_scores, module))) >= best_score:
             best, best_score = copy.deepcopy(module), score
-    return lambda images: _scores(best, images)
+    return partial(_scores, best)

@@ -1,106 +1,123 @@
-"""RankReg (Mohammadi, Zhao, Zhai, Tung), table 1: pairs of Fashion-MNIST's classes at 1:100."""
+"""RankReg (Mohammadi, Zhao, Zhai, Tung), tables 2 and 4 to 7, on CIFAR-100."""
 
-import statistics
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
-from benchmarks.papers.command import choose_schedule, make_parser
-from benchmarks.papers.fashion import load_fashion, to_jittered_pixels, to_pixels
-from benchmarks.papers.networks import small_cnn
-from benchmarks.papers.schedule import cosine_schedule
-from benchmarks.papers.splits import Rows, Split, draw
-from benchmarks.papers.study import Config, Figures, Study, describe, spread, table
+from benchmarks.papers.cifar import Cifar
+from benchmarks.papers.networks import mlp
+from benchmarks.papers.splits import Rows, Split, against_rest, draw, draw_share, long_tailed
+from benchmarks.papers.study import Config, Figures, Method, Study, mean_figures
+from benchmarks.papers.training import train
 from sktop import RankRegClassifier
 from sktop.metrics import fpr_at_tpr
 
-# (positive, negative): shirt and T-shirt, coat and pullover, sneaker and ankle boot.
-PAIRS = ((6, 0), (4, 2), (7, 9))
-RATES = {"98%": 0.98, "95%": 0.95, "92%": 0.92}
-BUDGET: Config = {"epochs": 10, "jitter": True}
-# The paper averages ten networks, and does not state its number of epochs.
-PAPER: Config = {"epochs": 100, "jitter": True, "n_members": 10}
-
-_STEP_SIZES: list[Config] = [{"lr": 1e-3}, {"lr": 3e-3}, {"lr": 1e-2}]
-# Each method's fixed settings, and the candidates that are tuned.
-METHODS: dict[str, tuple[Config, list[Config]]] = {
-    "BCE": ({"objective": "cross_entropy"}, [*_STEP_SIZES, {"lr": 3e-2}]),
-    "with the buffer": ({"objective": "rank_reg", "objective__weight": 0}, _STEP_SIZES),
-    "with RankReg": (
-        {"objective": "rank_reg"},
-        [
-            {"lr": 3e-3},
-            {"lr": 3e-3, "objective__gamma": 100},
-            {"lr": 1e-3, "objective__weight": 0.1},
-            {"lr": 1e-2, "objective__weight": 0.1},
-        ],
-    ),
-    "with ALM": (
-        {"objective": "alm"},
-        [{"lr": 3e-3, "objective__mu": mu} for mu in (1e-5, 1e-3, 1e-1)],
-    ),
-    '"auto"': ({"objective": "auto"}, _STEP_SIZES),
+N_PAIRS = 4
+RATES = {"FPR at 95%": 0.95, "FPR at 98%": 0.98, "FPR at 90%": 0.9}
+FIGURES = (*RATES, "AUC")
+BASES = ("bce", "s_ml", "s_fl", "a_ml", "a_fl", "cb_bce", "w_bce", "ldam")
+SHARED: Config = {
+    "optimizer": "adamw",
+    "lr": 1e-3,
+    "weight_decay": 0.0,
+    "batch_size": 64,
+    "max_epochs": 12,
 }
+CANDIDATES: list[Config] = [{"lr": 1e-2}, {"lr": 1e-2, "weight_decay": 1.0}]
+# The buffer fills the other half of a batch.
+_RANK_REG = Method({"objective": "rank_reg", "batch_size": 32}, [{"objective__weight": 10.0}])
+_BUFFER_ALONE = Method(_RANK_REG.settings | {"objective__weight": 0})
+_AUTO = Method({"objective": "auto"})
 
 
-def imbalanced_pair(train: Rows, test: Rows, pair: tuple[int, int], seed: int) -> Split:
-    """Train on one positive to 100 negatives; validate on a 60th of each class, as published."""
-    rng, (positive, negative) = np.random.default_rng(seed), pair
-    n_valid = max(2, np.count_nonzero(train.y == negative) // 60)
-    valid, rest = draw(train, dict.fromkeys(pair, n_valid), rng)
-    n_negatives = np.count_nonzero(rest.y == negative)
-    train, _ = draw(rest, {negative: n_negatives, positive: max(2, n_negatives // 100)}, rng)
-    parts = train, valid, test.take(np.isin(test.y, pair))
-    return Split(*(Rows(X, (y == positive).astype(np.int64)) for X, y in parts))
+def methods(base: str) -> dict[str, Method]:
+    """Return a base loss alone, with ALM and with RankReg."""
+    head: Config = {"module__cosine": True} if base == "ldam" else {}
+    beside = head if base == "bce" else head | {"objective__base": base}
+    return {
+        base: Method(head | {"objective": "cross_entropy" if base == "bce" else base}),
+        "+ ALM": Method(beside | {"objective": "alm"}, [{"objective__mu": 1e-2}]),
+        "+ RankReg": Method(beside | _RANK_REG.settings, _RANK_REG.variants),
+    } | ({"+ the buffer alone": _BUFFER_ALONE, "auto": _AUTO} if base == "bce" else {})
+
+
+def imbalanced_pair(data: Cifar, ratio: int, rng: np.random.Generator) -> Split:
+    """Draw a class and another superclass, with one positive to `ratio` negatives in training."""
+    positive = rng.integers(len(data.superclass))
+    rival = rng.choice(data.superclass[data.superclass != data.superclass[positive]])
+    rows, test = (
+        x.take((x.y == positive) | (data.superclass[x.y] == rival)) for x in (data.train, data.test)
+    )
+    valid, rest, test = against_rest(Split(*draw_share(rows, 0.1, rng), test), positive)
+    n_negatives = np.count_nonzero(rest.y == 0)
+    return Split(draw(rest, {0: n_negatives, 1: max(2, n_negatives // ratio)}, rng)[0], valid, test)
 
 
 def fit_pair(split: Split, config: Config, seed: int) -> Figures:
-    own = dict(config)
-    model = RankRegClassifier(
-        tpr=0.95,
-        module=small_cnn,
-        train_transform=to_jittered_pixels if own.pop("jitter") else None,
-        eval_transform=to_pixels,
-        random_state=seed,
-        **cosine_schedule(len(split.train.y), own.pop("epochs"), own.pop("batch_size")),
-    ).set_params(**own)
-    model.fit(*split.train, X_val=split.valid.X, y_val=split.valid.y)
-    scores = model.score_samples(split.test.X)
+    model = train(RankRegClassifier(tpr=0.95, module=mlp), split, config, seed)
+    y, scores = split.test.y, model.score_samples(split.test.X)
     return {
-        "valid": max(row["valid_score"] for row in model.history_),
-        **{name: fpr_at_tpr(split.test.y, scores, tpr=rate) for name, rate in RATES.items()},
+        "valid": roc_auc_score(split.valid.y, model.score_samples(split.valid.X)),
+        "AUC": roc_auc_score(y, scores),
+        **{name: fpr_at_tpr(y, scores, tpr=rate) for name, rate in RATES.items()},
     }
 
 
-def fit(train: Rows, test: Rows, config: Config, seed: int) -> Figures:
-    """Return the means over the pairs, and each pair's FPR at 95% TPR."""
-    each = {
-        pair: fit_pair(imbalanced_pair(train, test, pair, seed), config, seed) for pair in PAIRS
+def fit(data: Cifar, config: Config, seed: int) -> Figures:
+    """Return the means over the pairs that the seed draws."""
+    own = dict(config)
+    ratio, rngs = own.pop("ratio"), np.random.default_rng(seed).spawn(N_PAIRS)
+    return mean_figures([fit_pair(imbalanced_pair(data, ratio, rng), own, seed) for rng in rngs])
+
+
+def ten_superclasses(data: Cifar, ratio: int, rng: np.random.Generator) -> Split:
+    """Draw ten superclasses as the classes of a long tail. The last is the rarest."""
+    labels = rng.permutation(data.superclass.max() + 1)[data.superclass]
+    rows, test = (Rows(X, labels[y]).take(labels[y] < 10) for X, y in (data.train, data.test))
+    valid, rest = draw_share(rows, 0.1, rng)
+    return Split(long_tailed(rest, ratio, rng), valid, test)
+
+
+def error_of_rest(y: np.ndarray, scores: np.ndarray, rest: np.ndarray, tpr: float) -> float:
+    """Return the error on classes 0 to 8, where `scores` catch `tpr` of class 9."""
+    threshold = np.quantile(-scores[y == 9], tpr, method="inverted_cdf")
+    return float(np.mean(((-scores <= threshold) | (rest != y))[y != 9]))
+
+
+def fit_multi_class(data: Cifar, config: Config, seed: int) -> Figures:
+    own = dict(config)
+    split = ten_superclasses(data, own.pop("ratio"), np.random.default_rng(seed))
+    model = train(RankRegClassifier(tpr=0.9, pos_label=9, module=mlp), split, own, seed)
+    model.threshold_ = np.inf  # so that predict gives the best of the other classes
+    valid, test = ((y, model.score_samples(X), model.predict(X)) for X, y in split[1:])
+    errors = {f"error at {tpr:.0%}": error_of_rest(*test, tpr) for tpr in (0.9, 0.8)}
+    return {"valid": -error_of_rest(*valid, 0.9), **errors}
+
+
+def base_losses(study: Study) -> Iterator[tuple[str, str]]:
+    for ratio, candidates in ((100, []), (200, []), (100, CANDIDATES)):
+        title = f"1:{ratio}, {'tuned' if candidates else 'equal settings'}"
+        for base in BASES:
+            shared = SHARED | {"ratio": ratio}
+            yield title, study.compare(shared, methods(base), FIGURES, candidates)
+
+
+def ablations(study: Study) -> Iterator[tuple[str, str]]:
+    changes = {
+        "penalty": ("raw", "cubed", "exponential"),
+        "buffer_policy": ("fifo", "min"),
+        "buffer_size": (0, 5, 10, 20),
     }
-    means = {name: statistics.mean(x[name] for x in each.values()) for name in ("valid", *RATES)}
-    return means | {f"{a} v {b}": figures["95%"] for (a, b), figures in each.items()}
+    rows = {"RankReg": Method({})} | {
+        f"{name}={x}": Method({f"objective__{name}": x}) for name in changes for x in changes[name]
+    }
+    yield "1:100", study.compare(SHARED | _RANK_REG.settings | {"ratio": 100}, rows, FIGURES)
 
 
-def with_batches(config: Config) -> Config:
-    """Give all methods as many steps of 64 rows, of which a buffer supplies half."""
-    if config["objective"] == "rank_reg":
-        return config | {"batch_size": 32}
-    return config | {"batch_size": 64, "epochs": 2 * config["epochs"]}
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    options = make_parser(__doc__).parse_args(arguments)
-    schedule = choose_schedule(options, BUDGET, PAPER)
-    study = Study(options.results / "rank_reg.jsonl", partial(fit, *load_fashion(options.fashion)))
-    figures, rows = [*RATES, *(f"{a} v {b}" for a, b in PAIRS)], []
-    for name, (fixed, candidates) in METHODS.items():
-        shared = with_batches(schedule | fixed)
-        best = study.tune(shared, candidates)
-        runs = study.repeat(shared | best)
-        rows.append([name, *(spread(runs, figure) for figure in figures), describe(best)])
-    print(table(["FPR, %", *figures, "chosen"], rows))
-
-
-if __name__ == "__main__":
-    main()
+def multi_class(study: Study) -> Iterator[tuple[str, str]]:
+    rows = {"cross-entropy": methods("bce")["bce"], "+ RankReg": _RANK_REG, "auto": _AUTO}
+    figures = ("error at 90%", "error at 80%")
+    for ratio in (100, 200):
+        yield f"1:{ratio}", study.compare(SHARED | {"ratio": ratio}, rows, figures)
+        yield "tuned", study.compare(SHARED | {"ratio": ratio}, rows, figures, CANDIDATES)

@@ -33,3 +33,15 @@ def draw_share(rows: Rows, share: float, rng: np.random.Generator) -> tuple[Rows
     """Return a share of each class, at least one row of it, and all the other rows."""
     sizes = zip(*np.unique(rows.y, return_counts=True), strict=True)
     return draw(rows, {label: max(1, round(share * size)) for label, size in sizes}, rng)
+
+
+def long_tailed(rows: Rows, ratio: float, rng: np.random.Generator) -> Rows:
+    """Cut classes of equal size so that they fall geometrically, by `ratio` from first to last."""
+    labels, sizes = np.unique(rows.y, return_counts=True)
+    counts = np.geomspace(sizes[0], sizes[0] / ratio, len(labels)).round().clip(min=2)
+    return draw(rows, dict(zip(labels, counts.astype(int), strict=True)), rng)[0]
+
+
+def against_rest(split: Split, positive: int) -> Split:
+    """Label one class 1, and all others 0."""
+    return Split(*(Rows(X, (y == positive).astype(np.int64)) for X, y in split))

@@ -1,11 +1,10 @@
 """DeepTopPush (Mácha, Adam, Šmídl), figure 5: the tracked threshold against the true one.
 
 The true threshold is the highest score of all training negatives. Finding it takes a pass over
-them at every step, so the default run trains on a subset.
+them at every step, so it trains on a subset.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,13 @@ from matplotlib.figure import Figure
 from skorch.callbacks import Callback
 from torch import Tensor, nn
 
-from benchmarks.papers.command import choose_schedule, make_parser
-from benchmarks.papers.fashion import load_fashion, to_pixels
+from benchmarks.papers.fashion import to_pixels
 from benchmarks.papers.networks import deep_top_push_cnn
 from benchmarks.papers.splits import Rows, draw_share
-from benchmarks.papers.study import Config, Figures, Study, spread, table
+from benchmarks.papers.study import SEEDS, Config, Study, spread, table
 from sktop import DeepTopPushClassifier
 
-BUDGET: Config = {"epochs": 20, "share": 1 / 60, "watched": 100}
-PAPER: Config = {"epochs": 200, "share": 0.9, "watched": 1000}
+SHARED: Config = {"max_epochs": 20, "lr": 1e-4, "share": 1 / 60, "watched": 100}
 TITLES = {True: "with the carried row (DeepTopPush)", False: "without it"}
 
 
@@ -58,12 +55,12 @@ class ThresholdWatch(Callback):
         self.step_ += training
 
 
-def track(images: Rows, config: Config, seed: int) -> dict[str, list[float]]:
+def track(data: tuple[Rows, Rows], config: Config, seed: int) -> dict[str, list[float]]:
     """Train with the paper's batches and optimizer, and return the last steps' thresholds."""
-    rng = np.random.default_rng(seed)
+    rng, images = np.random.default_rng(seed), data[0]
     train, rest = draw_share(Rows(images.X, (images.y == 0).astype(int)), config["share"], rng)
     valid, _ = draw_share(rest, config["share"], rng)
-    steps = config["epochs"] * -(-len(train.y) // 32)
+    steps = config["max_epochs"] * -(-len(train.y) // 32)
     watch = ThresholdWatch(to_pixels(train.X[train.y == 0]), steps - config["watched"])
     model = DeepTopPushClassifier(
         fpr=0,
@@ -75,17 +72,12 @@ def track(images: Rows, config: Config, seed: int) -> dict[str, list[float]]:
         lr=config["lr"],
         weight_decay=2e-3,
         batch_size=32,
-        max_epochs=config["epochs"],
+        max_epochs=config["max_epochs"],
         early_stopping=False,
         callbacks=[("watch", watch)],
         random_state=seed,
     ).fit(*train, X_val=valid.X, y_val=valid.y)
     return dict(model.net_.callbacks_)["watch"].track_
-
-
-def summarize(thresholds: dict[str, list[float]]) -> Figures:
-    gaps = np.subtract(thresholds["true"], thresholds["batch"])
-    return {"equal": float(np.mean(gaps < 1e-4)), "gap": float(gaps.mean())}
 
 
 def plot(tracks: dict[bool, dict[str, list[float]]], path: Path) -> None:
@@ -99,22 +91,12 @@ def plot(tracks: dict[bool, dict[str, list[float]]], path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    options = make_parser(__doc__).parse_args(arguments)
-    schedule = choose_schedule(options, BUDGET, PAPER) | {"lr": 1e-4}
-    images, _ = load_fashion(options.fashion)
-    study = Study(options.results / "threshold_track.jsonl", partial(track, images))
-    tracks = {carry: study.repeat(schedule | {"carry": carry}) for carry in TITLES}
+def figure_5(study: Study) -> Iterator[tuple[str, str]]:
+    tracks = {x: [study.run(SHARED | {"carry": x}, seed) for seed in SEEDS] for x in TITLES}
     rows = []
     for carry, runs in tracks.items():
-        figures = [summarize(run) for run in runs]
-        gap = np.mean([own["gap"] for own in figures])
-        rows.append([TITLES[carry], spread(figures, "equal"), f"{gap:.3f}"])
-    print(table(["", "steps with the true threshold, %", "mean shortfall"], rows))
-    plot(
-        {carry: runs[0] for carry, runs in tracks.items()}, options.results / "threshold_track.png"
-    )
-
-
-if __name__ == "__main__":
-    main()
+        gaps = np.array([np.subtract(run["true"], run["batch"]) for run in runs])
+        rows.append([TITLES[carry], spread(100 * (gaps < 1e-4).mean(1)), f"{gaps.mean():.3f}"])
+    path = study.path.with_name("threshold_track.png")
+    plot({carry: runs[0] for carry, runs in tracks.items()}, path)
+    yield str(path), table(["", "steps with the true threshold, %", "mean shortfall"], rows)

@@ -1,24 +1,19 @@
 """The papers' scripts: their data preparation, and whole runs on tiny synthetic files."""
 
-import csv
 import gzip
 import json
+import pickle
 import struct
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 import pytest
-import torch
 
-from benchmarks.papers import deep_top_push, long_tail, rank_reg, smooth_top_k, study
-from benchmarks.papers.fashion import load_fashion, read_idx, to_jittered_pixels, to_pixels
-from benchmarks.papers.label_noise import redraw, similar_groups
-from benchmarks.papers.splits import Rows
-from benchmarks.papers.tasks import banking_task
-
-# The fits are far too short to learn anything.
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+from benchmarks.papers import deep_top_push, embed, rank_reg, study, threshold_track, top_k
+from benchmarks.papers.__main__ import EXPERIMENTS, main
+from benchmarks.papers.cifar import Cifar, load_cifar, with_noise
+from benchmarks.papers.fashion import load_fashion, read_idx
+from benchmarks.papers.splits import Rows, long_tailed
 
 
 def write_idx(path: Path, values: np.ndarray) -> None:
@@ -36,15 +31,19 @@ def folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
         images[np.arange(len(labels)), 2 * labels + 4] = 255
         write_idx(folder / f"{part}-images-idx3-ubyte.gz", images)
         write_idx(folder / f"{part}-labels-idx1-ubyte.gz", labels)
-    with gzip.open(folder / "banking77.csv.gz", "wt", newline="") as file:
-        rows = [(f"topic{i % 7},\nrow{i}", f"intent{i % 7}") for i in range(140)]
-        csv.writer(file).writerows([("text", "target"), *rows])
+    y = np.arange(40 * 24) % 40
+    X = rng.integers(-20, 20, size=(len(y), 8))
+    is_train = np.arange(len(y)) < 800
+    np.savez(folder / "cifar.npz", X=X, y=y, is_train=is_train, superclass=np.arange(40) // 4)
     return folder
 
 
 def numbered(size: int) -> Rows:
-    """Return ten classes of this size, where each row is its own number."""
-    return Rows(np.arange(10 * size), np.arange(10 * size) % 10)
+    """Return 100 classes of this size, where each row is its own number."""
+    return Rows(np.arange(100 * size), np.arange(100 * size) % 100)
+
+
+CIFAR = Cifar(numbered(500), numbered(100), np.arange(100) // 5)
 
 
 def test_images_are_read_with_their_labels(folder: Path) -> None:
@@ -54,28 +53,31 @@ def test_images_are_read_with_their_labels(folder: Path) -> None:
 
 
 def test_missing_and_foreign_files_are_refused(tmp_path: Path) -> None:
-    with pytest.raises(FileNotFoundError, match="--fashion"):
+    with pytest.raises(FileNotFoundError, match="Name the folder"):
         load_fashion(tmp_path)
     (tmp_path / "other.gz").write_bytes(gzip.compress(b"text,target"))
     with pytest.raises(ValueError, match="not an IDX file"):
         read_idx(tmp_path / "other.gz")
 
 
-def test_jitter_moves_by_a_pixel_and_mirrors() -> None:
-    images = np.zeros((400, 28, 28), dtype=np.uint8)
-    images[:, 10, 5] = 255
-    torch.manual_seed(0)
-    jittered = to_jittered_pixels(images)
-    places = {divmod(place, 28) for place in jittered.flatten(1).argmax(dim=1).tolist()}
-    assert places == {(row, column) for row in (9, 10, 11) for column in (4, 5, 6, 21, 22, 23)}
-    assert jittered.max() == to_pixels(images).max()
+def test_embeddings_keep_each_image_with_its_labels(tmp_path, monkeypatch) -> None:
+    monkeypatch.setattr(embed, "features", lambda images: images[:, 0, :10].reshape(-1, 320) / 1)
+    for name, size in (("train", 300), ("test", 10)):
+        y = np.arange(size) % 10
+        data = np.random.default_rng(0).integers(9, size=(size, 3072)) + 200 * (y[:, None] == 3)
+        record = {"data": data, "fine_labels": y.tolist(), "coarse_labels": (y % 2).tolist()}
+        (tmp_path / name).write_bytes(pickle.dumps(record))
+    embed.embed(tmp_path, tmp_path / "out.npz")
+    train, test, superclass = load_cifar(tmp_path / "out.npz")
+    assert (train.X.shape, superclass.tolist()) == ((300, 256), [0, 1] * 5)
+    assert test.y[abs(test.X[:, 0]).argmax()] == 3
 
 
 def test_one_against_rest_keeps_validation_rows_apart() -> None:
-    train, valid, _ = deep_top_push.one_against_rest(numbered(100), numbered(5), seed=0)
-    assert sorted([*train.X, *valid.X]) == list(range(1000))
-    assert np.bincount(valid.y).tolist() == [90, 10]
-    np.testing.assert_array_equal(train.y, train.X % 10 == 0)
+    split = deep_top_push.one_against_rest(CIFAR.train, CIFAR.test, 7, 0.5, seed=0)
+    assert [np.bincount(x.y).tolist() for x in split] == [[22275, 450], [4950, 50], [9900, 100]]
+    assert not set(split.train.X) & set(split.valid.X)
+    np.testing.assert_array_equal(split.train.y, split.train.X % 100 == 7)
 
 
 def test_tpr_at_top_allows_one_negative_and_no_tie() -> None:
@@ -83,37 +85,35 @@ def test_tpr_at_top_allows_one_negative_and_no_tie() -> None:
     assert deep_top_push.tpr_at_top(y, scores) == pytest.approx(1 / 3)
 
 
-def test_pair_has_the_published_sizes() -> None:
-    split = rank_reg.imbalanced_pair(numbered(6000), numbered(1000), (6, 0), seed=0)
-    assert [np.bincount(part.y).tolist() for part in split] == [[5900, 59], [100] * 2, [1000] * 2]
+def test_pair_is_a_class_and_another_superclass() -> None:
+    split = rank_reg.imbalanced_pair(CIFAR, 100, np.random.default_rng(0))
+    assert [np.bincount(x.y).tolist() for x in split] == [[2250, 22], [250, 50], [500, 100]]
     assert not set(split.train.X) & set(split.valid.X)
-    for part in split:
-        np.testing.assert_array_equal(part.X % 10, 6 * part.y)
+    assert len({(row % 100 // 5, y) for part in split for row, y in zip(*part, strict=True)}) == 2
 
 
-def test_groups_join_similar_classes() -> None:
-    means = np.array([[9, 0, 0], [0, 9, 0], [9, 1, 0], [0, 0, 9], [0, 9, 2]])
-    groups = similar_groups(Rows(means, np.arange(5)), 2)
-    assert sorted(map(sorted, groups)) == [[0, 2], [1, 4], [3]]
+def test_error_of_rest_counts_false_alarms_and_confusions() -> None:
+    y, scores = np.array([9, 9, 0, 1, 2, 3]), np.array([5.0, 1, 6, 4, 0, 0])
+    rest = np.array([0, 0, 0, 1, 2, 0])
+    assert [rank_reg.error_of_rest(y, scores, rest, tpr) for tpr in (0.5, 1)] == [0.5, 0.75]
 
 
-def test_noise_stays_within_groups_at_its_rate() -> None:
-    labels = np.arange(20_000) % 4
-    noisy = redraw(labels, [[0, 2], [1, 3]], 0.6, np.random.default_rng(0))
-    np.testing.assert_array_equal(noisy % 2, labels % 2)
-    assert np.mean(noisy != labels) == pytest.approx(0.3, abs=0.01)
+def test_noise_stays_within_superclasses_at_its_rate() -> None:
+    noisy = with_noise(CIFAR.train, CIFAR.superclass, 0.6, np.random.default_rng(0))
+    np.testing.assert_array_equal(noisy.y // 5, CIFAR.train.y // 5)
+    assert np.mean(noisy.y != CIFAR.train.y) == pytest.approx(0.48, abs=0.01)
 
 
-def test_noise_touches_only_training_labels(folder: Path) -> None:
-    clean, noisy = (smooth_top_k.noisy_split(banking_task(folder), 1, x, 0) for x in (0, 1))
-    assert [(a.y == b.y).all() for a, b in zip(clean, noisy, strict=True)] == [False, True, True]
-    # The vocabulary holds the topics and the training rows' own words, and no others.
-    assert clean.train.X.shape[1] == 7 + len(clean.train.y)
+def test_noise_spares_the_test_labels() -> None:
+    split = top_k.make_split(CIFAR, 0, share=0.2, noise=1)
+    assert [len(y) for _, y in split] == [10_000, 2_500, 10_000]
+    assert [(y == X % 100).all() for X, y in split] == [False, False, True]
+    assert not set(split.train.X) & set(split.valid.X)
 
 
 def test_long_tail_falls_geometrically() -> None:
     rows = Rows(np.arange(3000), np.arange(3000) % 3)
-    tailed = long_tail.long_tailed(rows, 100, np.random.default_rng(0))
+    tailed = long_tailed(rows, 100, np.random.default_rng(0))
     assert np.bincount(tailed.y).tolist() == [1000, 100, 10]
 
 
@@ -126,54 +126,49 @@ def test_study_tunes_on_validation_and_resumes(tmp_path: Path) -> None:
 
     for _ in range(2):
         fits = study.Study(tmp_path / "fits.jsonl", fit)
-        runs = fits.repeat(fits.tune({}, [{"lr": 0.5}, {"lr": 0.1}]))
-        assert study.spread(runs, "test") == "11.0 ± 1.0"
-    assert calls == [(0.5, 0), (0.1, 0), (0.1, 1), (0.1, 2)]
+        methods = {"a": study.Method({"lr": 0.5}, [{"lr": 0.05}, {"lr": 0.3}])}
+        table = fits.compare({}, methods, ["test"], [{"lr": 0.1}])
+        assert table.endswith("| a | 6.0 ± 1.0 | 0.0 ± 0.0 | lr=0.05 |")
+    assert calls == [(0.5, 0), (0.1, 0), (0.05, 0), (0.3, 0), (0.05, 1), (0.05, 2)]
 
 
 @pytest.fixture
-def arguments(folder: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> list[str]:
-    """Return the command line of a short run, with two seeds and one level of each series."""
-    monkeypatch.setattr(study, "SEEDS", (0, 1))
-    monkeypatch.setattr(rank_reg, "PAIRS", rank_reg.PAIRS[:1])
-    monkeypatch.setattr(smooth_top_k, "NOISES", (smooth_top_k.TUNED_NOISE,))
-    monkeypatch.setattr(smooth_top_k, "SHARES", (smooth_top_k.TUNED_SHARE,))
-    return ["--fashion", str(folder), "--results", str(tmp_path), "--epochs", "1"]
+def run(folder: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch):
+    """Return a short run of an experiment, with two seeds and few of its cases."""
+    for module, name, value in [
+        (study, "SEEDS", (0, 1)),
+        (top_k, "NOISES", (0.6,)),
+        (rank_reg, "N_PAIRS", 1),
+        (rank_reg, "BASES", ("ldam",)),
+        (deep_top_push, "N_CLASSES", 1),
+        (top_k, "CANDIDATES", top_k.CANDIDATES[:1]),
+        (top_k, "TAIL_CANDIDATES", top_k.TAIL_CANDIDATES[:1]),
+    ]:
+        monkeypatch.setattr(module, name, value)
+
+    def run(name: str, epochs: int) -> None:
+        data = folder / "cifar.npz" if EXPERIMENTS[name][2] is load_cifar else folder
+        main([name, str(data), "--results", str(tmp_path), "--epochs", str(epochs)])
+
+    return run
 
 
-@pytest.mark.parametrize(
-    ("script", "n_methods"), [(deep_top_push, 5), (rank_reg, 5), (smooth_top_k, 8), (long_tail, 12)]
-)
-def test_script_prints_each_method(
-    script: ModuleType,
-    n_methods: int,
-    arguments: list[str],
-    folder: Path,
-    capsys: pytest.CaptureFixture[str],
-) -> None:
-    script.main(arguments + ["--data", str(folder)] * (script is long_tail))
+@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name != "figure_5"])
+def test_experiment_prints_its_tables(name: str, run, capsys: pytest.CaptureFixture[str]) -> None:
+    run(name, 1)
     rows = [line for line in capsys.readouterr().out.splitlines() if "±" in line]
-    assert len([row for row in rows if "LibAUC" not in row]) == n_methods
-
-
-def test_methods_can_be_chosen(arguments: list[str], capsys: pytest.CaptureFixture[str]) -> None:
-    deep_top_push.main([*arguments, "--methods", "Pat&Mat-NP"])
-    rows = [line for line in capsys.readouterr().out.splitlines() if "±" in line]
-    assert [row.split(" | ")[0] for row in rows] == ["| Pat&Mat-NP"]
-    with pytest.raises(SystemExit):
-        deep_top_push.main([*arguments, "--methods", "unknown"])
+    assert len(rows) >= 4
+    assert not any("nan" in row for row in rows)
 
 
 def test_batch_threshold_reaches_but_never_passes_the_true_one(
-    arguments: list[str], tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+    run, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    pytest.importorskip("matplotlib")
-    from benchmarks.papers import threshold_track
-
-    monkeypatch.setattr(threshold_track, "BUDGET", {"epochs": 1, "share": 0.5, "watched": 6})
-    threshold_track.main([*arguments, "--epochs", "5"])
+    monkeypatch.setattr(threshold_track, "SEEDS", (0, 1))
+    monkeypatch.setattr(threshold_track, "SHARED", {"lr": 1e-4, "share": 0.5, "watched": 6})
+    run("figure_5", 5)
     gaps = {True: [], False: []}
-    for line in (tmp_path / "threshold_track.jsonl").read_text().splitlines():
+    for line in (tmp_path / "threshold_track.track.jsonl").read_text().splitlines():
         record = json.loads(line)
         track = record["figures"]
         gaps[record["config"]["carry"]].extend(np.subtract(track["true"], track["batch"]))
