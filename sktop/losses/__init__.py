@@ -1,9 +1,10 @@
 """Losses for any torch training loop.
 
-Each is a module that is called as ``loss(scores, labels)`` and gives a scalar mean. A binary loss
-takes labels (..., rows) of 0 or 1 and scores of that shape, or with a trailing 1. A multi-class
-loss takes scores (..., rows, classes) and class indices (..., rows). Leading dimensions are the
-members of an ensemble: thresholds and ranks are each member's own.
+Each is a module that is called as ``loss(scores, labels)`` and gives a scalar mean;
+:class:`ALMLoss` also takes the rows' indices. A binary loss takes labels (..., rows) of 0 or 1 and
+scores of that shape, or with a trailing 1. A multi-class loss takes scores (..., rows, classes) and
+class indices (..., rows), and has torch's ``reduction`` and ``ignore_index``. Leading dimensions
+are the members of an ensemble: thresholds and ranks are each member's own.
 """
 
 from sktop.losses.accuracy_at_top import (

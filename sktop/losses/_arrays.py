@@ -1,4 +1,4 @@
-"""Small arrays outside autograd: numpy's on the CPU, torch's on any other device.
+"""Small arrays outside autograd: numpy's on the CPU, torch's elsewhere or when compiled.
 
 On a few hundred numbers, the cost of an operation is the cost of calling it, and numpy's is a
 fraction of torch's. Code that is written with the operators and methods the two share, with
@@ -8,6 +8,7 @@ Reductions broadcast against their input: they keep the last axis or, for a sing
 a numpy scalar, whose arithmetic is cheaper again.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,7 +24,12 @@ _NUMPY_DTYPES: dict[torch.dtype, type] = {torch.float32: np.float32, torch.float
 
 def uses_numpy(tensor: Tensor) -> bool:
     """Tell whether work on ``tensor`` may go through numpy and branch on values."""
-    return tensor.is_cpu
+    return tensor.is_cpu and not torch.compiler.is_compiling()
+
+
+def quietly() -> AbstractContextManager[Any]:
+    """Keep numpy as silent as torch about overflow and NaN."""
+    return nullcontext() if torch.compiler.is_compiling() else np.errstate(all="ignore")
 
 
 def widest_dtype(tensor: Tensor) -> torch.dtype:

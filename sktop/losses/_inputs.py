@@ -1,7 +1,11 @@
 """Checks of scores and labels, and the precision that losses work in."""
 
+import math
+
 import torch
 from torch import Tensor
+
+from sktop.losses._arrays import uses_numpy
 
 _FULL_PRECISION = (torch.float32, torch.float64)
 # Wide enough for a cosine that was computed in bfloat16.
@@ -83,11 +87,12 @@ def binary_inputs(
 
 
 def multiclass_inputs(
-    scores: Tensor, labels: Tensor, check_values: bool, *, k: int = 0, n_classes: int | None = None
-) -> tuple[Tensor, Tensor]:
-    """Check a multi-class batch, and return scores (n, classes) and int64 labels (n,).
+    scores: Tensor, labels: Tensor, check_values: bool, ignore_index: int
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Check a multi-class batch, and return scores (n, classes), labels (n,) and the ignored rows.
 
-    The scores must have more than ``k`` columns, and exactly ``n_classes`` if that is given.
+    An ignored row gets the scores and the label 0, whatever it held. The mask of these rows is None
+    where it is known to be empty.
     """
     scores = full_precision(scores)
     labels = _labels_beside(scores, labels)
@@ -104,31 +109,46 @@ def multiclass_inputs(
             f"A multi-class loss needs a column of scores for each of two or more classes; got "
             f"{columns}. For a single output, use a binary loss."
         )
-    if k >= columns:
-        raise ValueError(
-            f"k={k} must be below the number of classes, {columns}: otherwise every label is in "
-            "the top k. Lower k."
-        )
-    if n_classes is not None and columns != n_classes:
-        raise ValueError(
-            f"class_counts has {n_classes} entries, but the scores have {columns} columns. Give "
-            "one count for each column, as numpy.bincount(labels, minlength=n_classes) does."
-        )
+    scores = scores if scores.ndim == 2 else scores.reshape(-1, columns)
     labels = labels.reshape(-1).long()
-    if check_values:
-        lowest, highest = map(int, labels.aminmax())
-        if lowest < 0 or highest >= columns:
-            raise ValueError(
-                f"Labels must be column indices from 0 to {columns - 1}; they run from {lowest} "
-                f"to {highest}. Encode them, for example with sklearn's LabelEncoder."
-            )
-    return scores if scores.ndim == 2 else scores.reshape(-1, columns), labels
+    mask = labels == ignore_index
+    ignored = None if uses_numpy(mask) and not mask.any() else mask
+    if ignored is not None:
+        scores, labels = scores.masked_fill(ignored[:, None], 0), labels.masked_fill(ignored, 0)
+    if check_values and ((labels < 0) | (labels >= columns)).any():
+        raise ValueError(
+            f"Labels must be column indices from 0 to {columns - 1}, or ignore_index="
+            f"{ignore_index}; they run from {int(labels.min())} to {int(labels.max())}. Encode "
+            "them, for example with sklearn's LabelEncoder."
+        )
+    return scores, labels, ignored
+
+
+def check_k(k: int, scores: Tensor) -> int:
+    """Return ``k``, or raise unless the scores have more columns."""
+    if k >= scores.shape[-1]:
+        raise ValueError(
+            f"k={k} must be below the number of classes, {scores.shape[-1]}: otherwise every label "
+            "is in the top k. Lower k."
+        )
+    return k
+
+
+def by_class(values: Tensor, scores: Tensor) -> Tensor:
+    """Return values from ``class_counts`` beside the scores, if there is one for each column."""
+    if len(values) != scores.shape[-1]:
+        raise ValueError(
+            f"class_counts has {len(values)} entries, but the scores have {scores.shape[-1]} "
+            "columns. Give one count for each column, as "
+            "numpy.bincount(labels, minlength=n_classes) does."
+        )
+    return values.to(scores)
 
 
 def check_cosine(scores: Tensor) -> None:
-    """Raise if a score lies outside [-1, 1] by more than rounding."""
-    lowest, highest = map(float, scores.detach().aminmax())
-    if lowest < -_COSINE_LIMIT or highest > _COSINE_LIMIT:
+    """Raise if a score other than ``-inf`` lies outside [-1, 1] by more than rounding."""
+    lowest, highest = scores.detach().nan_to_num(0.0, math.inf, 0.0).aminmax()
+    if (lowest < -_COSINE_LIMIT) | (highest > _COSINE_LIMIT):
         raise ValueError(
             f"This loss expects cosine scores in [-1, 1]; they run from {lowest:.3g} to "
             f"{highest:.3g}. End the network with sktop.modules.CosineHead, and leave the "

@@ -1,4 +1,6 @@
-"""Checks of the class counts, generators and base losses that losses are built with."""
+"""Checks of the class counts, generators and other settings that losses are built with."""
+
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -46,3 +48,10 @@ def check_base(base: object) -> nn.Module:
     if getattr(base, "reduction", None) == "none":
         raise ValueError("base must give a scalar; build it with reduction='mean'.")
     return base
+
+
+def check_ignore_index(label: object) -> int:
+    """Return ``label``, or raise unless it is an integer."""
+    if isinstance(label, bool) or not isinstance(label, Integral):
+        raise ValueError(f"ignore_index must be an integer, such as -100; got {label!r}.")
+    return int(label)

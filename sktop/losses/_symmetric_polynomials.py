@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sktop.losses._arrays import Array, namespace, to_array, to_tensor, zeros
+from sktop.losses._arrays import Array, namespace, to_array, to_tensor, uses_numpy, zeros
 from sktop.losses._selection import top_columns
 
 # Newton's identities amplify the rounding of the power sums by up to about 2 ** k.
@@ -46,7 +46,7 @@ def expand(
     scores : Tensor of shape (rows, classes)
         In float32 or float64, on a device that has float64.
     k : int
-        The degree, at most the number of scores that take part.
+        The degree. In a row with fewer scores above ``-inf``, ``soft_kth`` is ``-inf``.
     temperature : float
         The divisor of the scores.
     without : Tensor of shape (rows, 1), default=None
@@ -58,7 +58,13 @@ def expand(
     -------
     Expansion
     """
-    scores = scores.detach()
+    evaluate = _operator if torch.compiler.is_compiling() else _evaluate
+    return Expansion(*evaluate(scores.detach(), k, temperature, without, marginals))
+
+
+def _evaluate(
+    scores: Tensor, k: int, temperature: float, without: Tensor | None, marginals: bool
+) -> tuple[Tensor, Tensor]:
     rows, columns = scores.shape
     route = _by_power_sums if k <= _MAX_K_FLOAT64 else _by_fourier_inversion
     dtype = scores.dtype if k <= _MAX_K_FLOAT32 else torch.float64
@@ -71,20 +77,39 @@ def expand(
         if without is not None:
             x.scatter_(1, without[block], -math.inf)
         out = gradient[block] if dtype == scores.dtype else torch.empty_like(x)
-        soft_kth[block] = route(x, k, temperature, marginals, out)
+        top = top_columns(x, k)
+        is_short = x.gather(1, top).amin(1).isneginf()
+        values = route(x, top, temperature, marginals, out)
+        soft_kth[block] = values.masked_fill(is_short, -math.inf)
+        if not uses_numpy(x) or is_short.any():
+            out.masked_fill_(is_short[:, None], 0)
+            if marginals:
+                out.add_(is_short[:, None] & scores[block].isfinite())
         if dtype != scores.dtype:
             gradient[block] = out
-    return Expansion(soft_kth, gradient)
+    return soft_kth, gradient
 
 
-def _by_power_sums(x: Tensor, k: int, temperature: float, marginals: bool, out: Tensor) -> Tensor:
+# To the compiler this is one operation. Traced, its loops would unroll into thousands.
+_operator = torch.library.custom_op("sktop::expand", _evaluate, mutates_args=())
+_operator.register_fake(
+    lambda scores, *_: (
+        scores.new_empty(scores.shape[0], dtype=torch.float64),
+        scores.new_empty(scores.shape),
+    )
+)
+
+
+def _by_power_sums(
+    x: Tensor, head_columns: Tensor, temperature: float, marginals: bool, out: Tensor
+) -> Tensor:
     """Return ``soft_kth`` and write the gradient to ``out``, for small k. Overwrites ``x``.
 
     The k-th largest score p splits a row into a head of k scores and a tail. Both
     ``v = exp(p - head)`` and ``u = exp(tail - p)`` are at most 1 at any temperature. The tail
     enters only through its first k power sums, and its gradient is a polynomial in u.
     """
-    head_columns = top_columns(x, k)
+    k = head_columns.shape[1]
     head = x.gather(1, head_columns)
     pivot = head.amin(1, keepdim=True)
     u = x.sub_(pivot).mul_(math.log2(math.e) / temperature)
@@ -149,7 +174,7 @@ def _combine(v: Array, sums: Array, marginals: bool) -> tuple[Array, Array, Arra
 
 
 def _by_fourier_inversion(
-    x: Tensor, k: int, temperature: float, marginals: bool, out: Tensor
+    x: Tensor, head_columns: Tensor, temperature: float, marginals: bool, out: Tensor
 ) -> Tensor:
     """Return ``soft_kth`` and write the gradient to ``out``, for any k. Overwrites ``x``.
 
@@ -158,8 +183,8 @@ def _by_fourier_inversion(
     probabilities large, so that inverting the characteristic function loses no precision. The
     count is concentrated, so a number of frequencies that grows as the root of k is enough.
     """
-    columns = x.shape[1]
-    pivot = x.gather(1, top_columns(x, k)).amin(1, keepdim=True)
+    columns, k = x.shape[1], head_columns.shape[1]
+    pivot = x.gather(1, head_columns).amin(1, keepdim=True)
     x.sub_(pivot).div_(temperature)
 
     # Bisect between shifts at which the mean is surely too high and too low.

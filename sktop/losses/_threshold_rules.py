@@ -30,7 +30,7 @@ Threshold = tuple[Array, Array]
 
 def _rounding(x: Array) -> float:
     """Return a relative allowance under which 0.07 * 100 counts as exactly 7."""
-    return 1e-14 if x.itemsize == 8 else 5e-7
+    return 1e-14 if x.dtype.itemsize == 8 else 5e-7
 
 
 def _pooled(scores: Array, pool: Array) -> Array:

@@ -3,12 +3,20 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
 from torch import Tensor
 
 from sktop.data.checks import check_choice, check_integer, check_number
 from sktop.losses import _threshold_rules as rules
-from sktop.losses._arrays import Array, at_least, by_member, inner, namespace, to_tensor, total
+from sktop.losses._arrays import (
+    Array,
+    at_least,
+    by_member,
+    inner,
+    namespace,
+    quietly,
+    to_tensor,
+    total,
+)
 from sktop.losses._autograd import with_gradient
 from sktop.losses._inputs import binary_inputs, like_scores
 from sktop.losses._surrogates import SURROGATES, Surrogate
@@ -18,7 +26,6 @@ Rule = Callable[[Array, Array, Array], rules.Threshold]
 """Maps scores and the 0/1 masks of positives and of negatives to a threshold."""
 
 
-@np.errstate(all="ignore")
 def accuracy_at_top_loss(
     scores: Tensor, labels: Tensor, rule: Rule, surrogate: Surrogate, pool: str
 ) -> Tensor:
@@ -88,7 +95,8 @@ class _AccuracyAtTopLoss(Loss):
             The mean over members. One that lacks a class that the loss needs counts as 0.
         """
         s, y = binary_inputs(scores, labels, self.check_values)
-        loss = accuracy_at_top_loss(s, y, self._rule, SURROGATES[self.surrogate], self._pool)
+        with quietly():
+            loss = accuracy_at_top_loss(s, y, self._rule, SURROGATES[self.surrogate], self._pool)
         return like_scores(loss, scores)
 
     def threshold(self, scores: Tensor, labels: Tensor) -> Tensor:
@@ -110,7 +118,7 @@ class _AccuracyAtTopLoss(Loss):
         checked, labels = binary_inputs(scores, labels, self.check_values)
         s, positive = by_member(checked), by_member(labels)
         negative = 1.0 - positive
-        with np.errstate(all="ignore"):
+        with quietly():
             value, derivative = self._rule(s, positive, negative)
         if self._pool == "negatives":
             value = namespace(s).where(total(negative) > 0, value, -math.inf)
@@ -135,6 +143,16 @@ class DeepTopPushLoss(_AccuracyAtTopLoss):
     ----------
     surrogate : {"squared_hinge", "hinge", "logistic"}, default="squared_hinge"
         The function l: ``max(0, 1 + u) ** 2``, ``max(0, 1 + u)`` or ``log2(1 + exp(u))``.
+
+    See Also
+    --------
+    PatMatNPLoss : Allows a share of the negatives above the threshold.
+    sktop.DeepTopPushClassifier : An estimator that trains with these losses.
+
+    References
+    ----------
+    V. Mácha, L. Adam and V. Šmídl, "DeepTopPush: Simple and Scalable Method for Accuracy at the
+    Top".
 
     Examples
     --------
@@ -167,6 +185,16 @@ class PatMatNPLoss(_AccuracyAtTopLoss):
         The sharpness of the surrogate quantile; the order statistic does not use it.
     surrogate : {"squared_hinge", "hinge", "logistic"}, default="squared_hinge"
         The function l, as in :class:`DeepTopPushLoss`.
+
+    See Also
+    --------
+    DeepTopPushLoss : Takes the largest negative.
+    TauFPLLoss : Takes the mean of the top negatives.
+
+    References
+    ----------
+    V. Mácha, L. Adam and V. Šmídl, "DeepTopPush: Simple and Scalable Method for Accuracy at the
+    Top".
     """
 
     def __init__(
@@ -209,6 +237,15 @@ class RecAtKLoss(_AccuracyAtTopLoss):
         ``top_fraction`` of the weight at or above it.
     surrogate : {"squared_hinge", "hinge", "logistic"}, default="squared_hinge"
         The function l, as in :class:`DeepTopPushLoss`.
+
+    See Also
+    --------
+    PatMatNPLoss : Limits the share of the negatives, and not of all rows.
+
+    References
+    ----------
+    V. Mácha, L. Adam and V. Šmídl, "DeepTopPush: Simple and Scalable Method for Accuracy at the
+    Top".
     """
 
     _pool = "all"
@@ -245,6 +282,15 @@ class PrecAtRecLoss(_AccuracyAtTopLoss):
         The share of positives at or above the threshold.
     surrogate : {"squared_hinge", "hinge", "logistic"}, default="squared_hinge"
         The function l, as in :class:`DeepTopPushLoss`.
+
+    See Also
+    --------
+    RankRegLoss : Another loss for a high true positive rate.
+
+    References
+    ----------
+    V. Mácha, L. Adam and V. Šmídl, "DeepTopPush: Simple and Scalable Method for Accuracy at the
+    Top".
     """
 
     _pool = "positives"
@@ -268,6 +314,16 @@ class TopPushKLoss(_AccuracyAtTopLoss):
         The number of negatives to average. A batch with fewer uses all that it has.
     surrogate : {"squared_hinge", "hinge", "logistic"}, default="squared_hinge"
         The function l, as in :class:`DeepTopPushLoss`.
+
+    See Also
+    --------
+    DeepTopPushLoss : The case ``k=1``.
+    TauFPLLoss : Averages a share of the negatives.
+
+    References
+    ----------
+    A variant of the loss in V. Mácha, L. Adam and V. Šmídl, "DeepTopPush: Simple and Scalable
+    Method for Accuracy at the Top".
     """
 
     def __init__(self, *, k: int = 5, surrogate: str = "squared_hinge") -> None:
@@ -290,6 +346,16 @@ class TauFPLLoss(_AccuracyAtTopLoss):
         The share of negatives allowed above the threshold.
     surrogate : {"squared_hinge", "hinge", "logistic"}, default="squared_hinge"
         The function l, as in :class:`DeepTopPushLoss`.
+
+    See Also
+    --------
+    TopPushKLoss : Averages a fixed number of negatives.
+    PatMatNPLoss : Takes the quantile itself.
+
+    References
+    ----------
+    A variant of the loss in V. Mácha, L. Adam and V. Šmídl, "DeepTopPush: Simple and Scalable
+    Method for Accuracy at the Top".
     """
 
     def __init__(self, *, fpr: float = 0.01, surrogate: str = "squared_hinge") -> None:

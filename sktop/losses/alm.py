@@ -66,6 +66,16 @@ class ALMLoss(Loss):
         The current mu.
     previous_auc : Tensor of shape ()
         The last value given to :meth:`end_epoch`, or 0 before the first.
+
+    See Also
+    --------
+    RankRegLoss : Serves the same goal, and keeps no state.
+
+    References
+    ----------
+    The method of Sangalli et al. (2021), as described in K. Mohammadi, H. Zhao, M. Zhai and F.
+    Tung, "Ranking Regularization for Critical Rare Classes: Minimizing False Positives at a High
+    True Positive Rate".
     """
 
     multipliers: Tensor

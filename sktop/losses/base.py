@@ -1,10 +1,15 @@
-"""The base class of every loss."""
+"""The base classes of the losses."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+
+from sktop.data.checks import check_choice
+from sktop.losses._inputs import check_cosine, like_scores, multiclass_inputs
+from sktop.losses._settings import check_ignore_index
 
 
 class Loss(nn.Module):
-    """A loss that is called as ``loss(scores, labels)`` and gives a scalar mean.
+    """A loss of scores and labels.
 
     Attributes
     ----------
@@ -27,3 +32,49 @@ class Loss(nn.Module):
             and not name.startswith("_")
             and name not in ("training", "check_values", "expects_cosine")
         )
+
+
+class MultiClassLoss(Loss):
+    """A loss of several classes, with torch's ``reduction`` and ``ignore_index``."""
+
+    # These serve a loss that was pickled without them.
+    reduction: str = "mean"
+    ignore_index: int = -100
+
+    def __init__(self, reduction: str, ignore_index: int) -> None:
+        super().__init__()
+        self.reduction = check_choice("reduction", reduction, ("mean", "sum", "none"))
+        self.ignore_index = check_ignore_index(ignore_index)
+
+    def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Map scores (rows, classes), in float32 or float64, and labels (rows,) to (rows,)."""
+        raise NotImplementedError
+
+    def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Compute the loss.
+
+        Parameters
+        ----------
+        scores : Tensor of shape (..., rows, classes)
+            A class whose score is ``-inf`` is absent from that row.
+        labels : Tensor of shape (..., rows)
+            Class indices, or ``ignore_index``.
+
+        Returns
+        -------
+        Tensor of shape (), or (..., rows) with ``reduction="none"``
+            An ignored row costs 0, and does not count in the mean.
+        """
+        s, y, ignored = multiclass_inputs(scores, labels, self.check_values, self.ignore_index)
+        if self.expects_cosine and self.check_values:
+            check_cosine(s)
+        losses = self._row_losses(s, y)
+        if ignored is not None:
+            losses = losses.masked_fill(ignored, 0)
+        if self.reduction == "none":
+            result = losses.reshape(labels.shape)
+        elif self.reduction == "sum":
+            result = losses.sum()
+        else:
+            result = losses.mean() if ignored is None else losses.sum() / torch.sum(~ignored)
+        return like_scores(result, scores)

@@ -129,6 +129,15 @@ class BinaryLoss(Loss):
         For ``"ldam"``, whose margins are ``max_margin * (n_min / n) ** (1 / 4)``. None is 0.5.
     scale : float, default=None
         For ``"ldam"``. None is 30.
+
+    See Also
+    --------
+    RankRegLoss, ALMLoss : Add a term on the ranking to any of these.
+
+    References
+    ----------
+    These are the base losses of K. Mohammadi, H. Zhao, M. Zhai and F. Tung, "Ranking Regularization
+    for Critical Rare Classes: Minimizing False Positives at a High True Positive Rate".
     """
 
     def __init__(

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from sktop.data.checks import check_integer, check_number
 from sktop.losses._class_counts import class_margins
-from sktop.losses._inputs import check_cosine, full_precision, like_scores, multiclass_inputs
+from sktop.losses._inputs import by_class, check_k, full_precision, like_scores
 from sktop.losses._selection import kth_column, shortlist
 from sktop.losses._settings import check_class_counts, check_generator
-from sktop.losses.base import Loss
+from sktop.losses.base import MultiClassLoss
 
 # The most that leaving low scores without noise may change the probability of any event in a draw.
 _TOTAL_VARIATION = 1e-9
@@ -55,6 +55,9 @@ def _draw(
     scores: Tensor, k: int, epsilon: float, n_samples: int, generator: torch.Generator | None
 ) -> tuple[Tensor, Tensor]:
     """Return the column that is k-th largest in each draw, and its noise, both (rows, draws)."""
+    if torch.compiler.is_compiling():
+        # Compiled code would draw other noise from the same seed, and for every score.
+        return torch.compiler.disable(_draw)(scores, k, epsilon, n_samples, generator)
     scores = scores.detach()
     if epsilon == 0:
         return kth_column(scores, k), scores.new_zeros(len(scores), 1)
@@ -111,66 +114,33 @@ def noised_kth_largest(
     return like_scores((s.gather(1, columns) + noise).mean(1).reshape(scores.shape[:-1]), scores)
 
 
-def noised_topk_loss(
-    scores: Tensor,
-    labels: Tensor,
-    k: int,
-    *,
-    margins: Tensor | float,
-    epsilon: float,
-    n_samples: int,
-    generator: torch.Generator | None,
-) -> Tensor:
-    """Compute the mean of ``max(0, margin + noised (k+1)-th largest score - s_y)``.
-
-    Parameters
-    ----------
-    scores : Tensor of shape (rows, classes)
-        In float32 or float64.
-    labels : Tensor of shape (rows,)
-        Class indices.
-    k : int
-        The number of guesses.
-    margins : float or Tensor of shape (rows,)
-        Each row's margin.
-    epsilon, n_samples, generator
-        As in :func:`noised_kth_largest`.
-
-    Returns
-    -------
-    Tensor of shape ()
-    """
-    columns, noise = _draw(scores, k + 1, epsilon, n_samples, generator)
-    # With a single gather, the backward pass fills a single array of the scores' size.
-    draws = columns.shape[1]
-    picked = scores.gather(1, torch.cat([columns, labels.unsqueeze(1)], dim=1))
-    weights = scores.new_full((draws + 1,), 1 / draws)
-    weights[draws:].fill_(-1.0)
-    return ((picked * weights).sum(1) + (noise.mean(1) + margins)).relu().mean()
-
-
-class _NoisedLoss(Loss):
+class _NoisedLoss(MultiClassLoss):
     """The settings that the balanced and the imbalanced loss share."""
 
     def __init__(
-        self, k: int, epsilon: float, n_samples: int, generator: torch.Generator | None
+        self,
+        k: int,
+        epsilon: float,
+        n_samples: int,
+        generator: torch.Generator | None,
+        reduction: str,
+        ignore_index: int,
     ) -> None:
-        super().__init__()
+        super().__init__(reduction, ignore_index)
         self.k = check_integer("k", k)
         self.epsilon = check_number("epsilon", epsilon, at_least=0)
         self.n_samples = check_integer("n_samples", n_samples)
         self.generator = check_generator(generator)
 
     def _hinge(self, scores: Tensor, labels: Tensor, margins: Tensor | float) -> Tensor:
-        return noised_topk_loss(
-            scores,
-            labels,
-            self.k,
-            margins=margins,
-            epsilon=self.epsilon,
-            n_samples=self.n_samples,
-            generator=self.generator,
-        )
+        """Compute each row's ``max(0, margin + noised (k+1)-th largest score - s_y)``."""
+        columns, noise = _draw(scores, self.k + 1, self.epsilon, self.n_samples, self.generator)
+        # With a single gather, the backward pass fills a single array of the scores' size.
+        draws = columns.shape[1]
+        picked = scores.gather(1, torch.cat([columns, labels.unsqueeze(1)], dim=1))
+        weights = scores.new_full((draws + 1,), 1 / draws)
+        weights[draws:].fill_(-1.0)
+        return ((picked * weights).sum(1) + (noise.mean(1) + margins)).relu()
 
 
 class NoisedTopKLoss(_NoisedLoss):
@@ -188,6 +158,20 @@ class NoisedTopKLoss(_NoisedLoss):
         The number of draws for each row.
     generator : torch.Generator, default=None
         The source of the noise, best on the scores' device. None is torch's global generator.
+    reduction : {"mean", "sum", "none"}, default="mean"
+        How the rows' losses are combined.
+    ignore_index : int, default=-100
+        The label of rows to leave out.
+
+    See Also
+    --------
+    ImbalancedNoisedTopKLoss : For a long tail.
+    SmoothTopKLoss : Smooths the hinge without noise.
+
+    References
+    ----------
+    Garcin, Servajean, Joly and Salmon, "Stochastic Smoothing of the Top-K Calibrated Hinge Loss for
+    Deep Imbalanced Classification".
     """
 
     def __init__(
@@ -196,13 +180,15 @@ class NoisedTopKLoss(_NoisedLoss):
         epsilon: float = 0.2,
         n_samples: int = 5,
         generator: torch.Generator | None = None,
+        *,
+        reduction: str = "mean",
+        ignore_index: int = -100,
     ) -> None:
-        super().__init__(k, epsilon, n_samples, generator)
+        super().__init__(k, epsilon, n_samples, generator, reduction, ignore_index)
 
-    def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Compute the mean loss of scores (..., rows, classes) and class indices (..., rows)."""
-        s, y = multiclass_inputs(scores, labels, self.check_values, k=self.k)
-        return like_scores(self._hinge(s, y, 1.0), scores)
+    def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
+        check_k(self.k, scores)
+        return self._hinge(scores, labels, 1.0)
 
 
 class ImbalancedNoisedTopKLoss(_NoisedLoss):
@@ -229,6 +215,20 @@ class ImbalancedNoisedTopKLoss(_NoisedLoss):
         The factor on the loss.
     generator : torch.Generator, default=None
         The source of the noise, best on the scores' device. None is torch's global generator.
+    reduction : {"mean", "sum", "none"}, default="mean"
+        How the rows' losses are combined.
+    ignore_index : int, default=-100
+        The label of rows to leave out.
+
+    See Also
+    --------
+    NoisedTopKLoss : Has one margin for all classes.
+    LogitAdjustedLoss, LDAMLoss : Other losses for a long tail.
+
+    References
+    ----------
+    Garcin, Servajean, Joly and Salmon, "Stochastic Smoothing of the Top-K Calibrated Hinge Loss for
+    Deep Imbalanced Classification".
     """
 
     expects_cosine = True
@@ -244,19 +244,16 @@ class ImbalancedNoisedTopKLoss(_NoisedLoss):
         max_margin: float = 0.2,
         scale: float = 60.0,
         generator: torch.Generator | None = None,
+        reduction: str = "mean",
+        ignore_index: int = -100,
     ) -> None:
-        super().__init__(k, epsilon, n_samples, generator)
+        super().__init__(k, epsilon, n_samples, generator, reduction, ignore_index)
         self.max_margin = check_number("max_margin", max_margin, at_least=0)
         self.scale = check_number("scale", scale, above=0)
         margins = class_margins(check_class_counts(class_counts), self.max_margin)
         self.register_buffer("margins", torch.tensor(margins.tolist()))
 
-    def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Compute the mean loss of cosines (..., rows, classes) and class indices (..., rows)."""
-        s, y = multiclass_inputs(
-            scores, labels, self.check_values, k=self.k, n_classes=len(self.margins)
-        )
-        if self.check_values:
-            check_cosine(s)
-        margins = self.margins.to(s).index_select(0, y)
-        return like_scores(self.scale * self._hinge(s, y, margins), scores)
+    def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
+        check_k(self.k, scores)
+        margins = by_class(self.margins, scores).index_select(0, labels)
+        return self.scale * self._hinge(scores, labels, margins)

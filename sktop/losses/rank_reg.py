@@ -1,8 +1,8 @@
 """RankReg: a base loss plus a penalty on the ranks of the positives."""
 
+import math
 from collections.abc import Callable
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,13 +14,14 @@ from sktop.losses._arrays import (
     by_member,
     inner,
     namespace,
+    quietly,
     sigmoid,
     to_tensor,
     total,
 )
 from sktop.losses._autograd import with_gradient
 from sktop.losses._inputs import binary_inputs, like_scores, multiclass_inputs
-from sktop.losses._settings import check_base
+from sktop.losses._settings import check_base, check_ignore_index
 from sktop.losses.base import Loss
 from sktop.losses.binary import BinaryLoss
 from sktop.losses.ranking import blackbox_gradient, relative_ranks
@@ -34,7 +35,6 @@ _PENALTIES: dict[str, Callable[[Array], tuple[Array, Array | float]]] = {
 }
 
 
-@np.errstate(all="ignore")
 def rank_reg_loss(
     logits: Tensor,
     labels: Tensor,
@@ -44,6 +44,7 @@ def rank_reg_loss(
     gamma: float,
     rank_on: str,
     bce_rows: int = 0,
+    ignored: Tensor | None = None,
 ) -> Tensor:
     """Compute ``weight * mean over positives of penalty(rank / rows)``, with a blackbox gradient.
 
@@ -59,6 +60,8 @@ def rank_reg_loss(
     bce_rows : int
         Add the binary cross-entropy of this many leading rows. That costs far less here than as a
         second branch of the graph.
+    ignored : Tensor of shape (..., rows), default=None
+        Negatives to leave out of the ranks.
 
     Returns
     -------
@@ -70,11 +73,18 @@ def rank_reg_loss(
     probability = sigmoid(z)
     complement = 1.0 - probability
     ranked = probability if rank_on == "probability" else z
+    if ignored is not None:
+        kept = 1.0 - by_member(ignored)
+        ranked = xp.where(kept > 0.0, ranked, -math.inf)
+        # With the ignored rows last, this turns a share of all rows into one of the others.
+        stretch = kept * (z.shape[-1] / at_least(total(kept), 1.0))
     ranks = relative_ranks(ranked)
     weights = positive * (weight / at_least(total(positive), 1.0))
-    penalties, slopes = _PENALTIES[penalty](ranks)
+    penalties, slopes = _PENALTIES[penalty](ranks if ignored is None else ranks * stretch)
     value = inner(weights, penalties)
     gradient = blackbox_gradient(ranked, ranks, weights * slopes, gamma)
+    if ignored is not None:
+        gradient *= stretch
     if rank_on == "probability":
         gradient *= probability * complement
     if bce_rows:
@@ -118,16 +128,20 @@ class _RankRegularised(Loss):
             )
         return rows if self.buffer_in_base else rows - n_buffered
 
-    def _rank_term(self, logits: Tensor, labels: Tensor, bce_rows: int = 0) -> Tensor:
-        return rank_reg_loss(
-            logits,
-            labels,
-            weight=self.weight,
-            penalty=self.penalty,
-            gamma=self.gamma,
-            rank_on=self.rank_on,
-            bce_rows=bce_rows,
-        )
+    def _rank_term(
+        self, logits: Tensor, labels: Tensor, bce_rows: int = 0, ignored: Tensor | None = None
+    ) -> Tensor:
+        with quietly():
+            return rank_reg_loss(
+                logits,
+                labels,
+                weight=self.weight,
+                penalty=self.penalty,
+                gamma=self.gamma,
+                rank_on=self.rank_on,
+                bce_rows=bce_rows,
+                ignored=ignored,
+            )
 
 
 class RankRegLoss(_RankRegularised):
@@ -151,6 +165,16 @@ class RankRegLoss(_RankRegularised):
         Whether that step is taken on the sigmoid of the scores, or on the scores.
     buffer_in_base : bool, default=True
         Whether the buffer's rows count in the base loss. They always count in the rank term.
+
+    See Also
+    --------
+    MultiClassRankRegLoss : For one critical class among several.
+    sktop.RankRegClassifier : An estimator that trains with this loss.
+
+    References
+    ----------
+    K. Mohammadi, H. Zhao, M. Zhai and F. Tung, "Ranking Regularization for Critical Rare Classes:
+    Minimizing False Positives at a High True Positive Rate".
     """
 
     def __init__(
@@ -213,7 +237,25 @@ class MultiClassRankRegLoss(_RankRegularised):
         Whether that step is taken on the critical class's probability, or on its log-odds.
     buffer_in_base : bool, default=True
         Whether the buffer's rows count in the base loss. They always count in the rank term.
+    reduction : {"mean", "sum"}, default="mean"
+        The sum is the mean times the number of rows. A rank depends on the other rows, so there is
+        no loss for each row.
+    ignore_index : int, default=-100
+        The label of rows to leave out, of the base loss and of the ranks.
+
+    See Also
+    --------
+    RankRegLoss : For two classes.
+
+    References
+    ----------
+    K. Mohammadi, H. Zhao, M. Zhai and F. Tung, "Ranking Regularization for Critical Rare Classes:
+    Minimizing False Positives at a High True Positive Rate".
     """
+
+    # These serve a loss that was pickled without them.
+    reduction: str = "mean"
+    ignore_index: int = -100
 
     def __init__(
         self,
@@ -225,9 +267,18 @@ class MultiClassRankRegLoss(_RankRegularised):
         gamma: float = 1.0,
         rank_on: str = "probability",
         buffer_in_base: bool = True,
+        reduction: str = "mean",
+        ignore_index: int = -100,
     ) -> None:
         super().__init__(base, weight, penalty, gamma, rank_on, buffer_in_base)
         self.critical_class = check_integer("critical_class", critical_class, 0)
+        if reduction == "none":
+            raise ValueError(
+                "reduction='none' is not defined for RankReg, since a row's rank depends on the "
+                "other rows. Use 'mean' or 'sum'."
+            )
+        self.reduction = check_choice("reduction", reduction, ("mean", "sum"))
+        self.ignore_index = check_ignore_index(ignore_index)
 
     def forward(self, scores: Tensor, labels: Tensor, n_buffered: int = 0) -> Tensor:
         """Compute the loss.
@@ -237,7 +288,7 @@ class MultiClassRankRegLoss(_RankRegularised):
         scores : Tensor of shape (..., rows, classes)
             Logits. Leading dimensions are members, each ranked on its own.
         labels : Tensor of shape (..., rows)
-            Class indices.
+            Class indices, or ``ignore_index``.
         n_buffered : int, default=0
             How many of the last rows come from the buffer.
 
@@ -246,7 +297,7 @@ class MultiClassRankRegLoss(_RankRegularised):
         Tensor of shape ()
             The mean over members. One without critical rows has a rank term of 0.
         """
-        s, y = multiclass_inputs(scores, labels, self.check_values)
+        s, y, ignored = multiclass_inputs(scores, labels, self.check_values, self.ignore_index)
         critical, n_classes = self.critical_class, s.shape[-1]
         if critical >= n_classes:
             raise ValueError(
@@ -254,9 +305,19 @@ class MultiClassRankRegLoss(_RankRegularised):
                 "Pass the class's index, counted from 0."
             )
         s, y = s.reshape(scores.shape), y.reshape(labels.shape)
-        rows = self._base_rows(y.shape[-1], n_buffered)
+        is_critical = y == critical
         base = F.cross_entropy if self.base is None else self.base
+        if ignored is not None:
+            ignored = ignored.reshape(labels.shape)
+            is_critical = is_critical & ~ignored
+            y = y.masked_fill(ignored, getattr(self.base, "ignore_index", -100))
+        rows = self._base_rows(y.shape[-1], n_buffered)
         loss = base(s[..., :rows, :].reshape(-1, n_classes), y[..., :rows].reshape(-1))
         others = torch.cat([s[..., :critical], s[..., critical + 1 :]], dim=-1)
-        log_odds = s[..., critical] - others.logsumexp(-1)
-        return like_scores(loss + self._rank_term(log_odds, y == critical), scores)
+        # Where all other classes are absent, logsumexp would have no gradient but NaN.
+        log_odds = s[..., critical] - others.clamp(min=-1e30).logsumexp(-1)
+        loss = loss + self._rank_term(log_odds, is_critical, ignored=ignored)
+        if self.reduction == "sum":
+            count = torch.ones_like(y).sum() if ignored is None else torch.sum(~ignored)
+            loss = torch.where(count > 0, loss, 0) * count
+        return like_scores(loss, scores)

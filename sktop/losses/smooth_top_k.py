@@ -8,9 +8,9 @@ from torch import Tensor
 
 from sktop.data.checks import check_integer, check_number
 from sktop.losses._autograd import with_gradient
-from sktop.losses._inputs import full_precision, like_scores, multiclass_inputs
+from sktop.losses._inputs import check_k, full_precision, like_scores
 from sktop.losses._symmetric_polynomials import expand
-from sktop.losses.base import Loss
+from sktop.losses.base import MultiClassLoss
 
 
 def _with_float64(scores: Tensor) -> Tensor:
@@ -18,32 +18,7 @@ def _with_float64(scores: Tensor) -> Tensor:
     return scores.detach().cpu() if scores.is_mps else scores.detach()
 
 
-def smooth_topk_loss(scores: Tensor, labels: Tensor, k: int, tau: float, margin: float) -> Tensor:
-    """Compute the mean smooth top-k loss.
-
-    Parameters
-    ----------
-    scores : Tensor of shape (rows, classes)
-        In float32 or float64.
-    labels : Tensor of shape (rows,)
-        Class indices.
-    k, tau, margin
-        As in :class:`SmoothTopKLoss`.
-
-    Returns
-    -------
-    Tensor of shape ()
-    """
-    s = _with_float64(scores)
-    own = labels.to(s.device).unsqueeze(1)
-    soft_kth, gradient = expand(s, k, k * tau, without=own)
-    excess = (margin + (soft_kth.unsqueeze(1) - s.gather(1, own)) / k) / tau
-    value = -tau * F.logsigmoid(-excess).mean()
-    gradient.scatter_(1, own, -1.0).mul_((excess.sigmoid() / (k * len(s))).to(s.dtype))
-    return with_gradient(scores, value.to(s.dtype).to(scores.device), gradient.to(scores.device))
-
-
-class SmoothTopKLoss(Loss):
+class SmoothTopKLoss(MultiClassLoss):
     """The smooth top-k loss of Berrada, Zisserman and Kumar.
 
     With ``σ_j`` for the elementary symmetric polynomials of ``exp(s / (k * tau))`` over the classes
@@ -62,18 +37,44 @@ class SmoothTopKLoss(Loss):
         The temperature. Towards 0 the loss becomes a hinge, with a sparse gradient.
     margin : float, default=1.0
         The cost of a set of k classes that lacks the label.
+    reduction : {"mean", "sum", "none"}, default="mean"
+        How the rows' losses are combined.
+    ignore_index : int, default=-100
+        The label of rows to leave out.
+
+    See Also
+    --------
+    topk_marginals : Each class's probability of being in the top k.
+    NoisedTopKLoss : Smooths a hinge with noise.
+    sktop.TopKClassifier : An estimator that trains with this loss.
+
+    References
+    ----------
+    L. Berrada, A. Zisserman and M. P. Kumar, "Smooth Loss Functions for Deep Top-k Classification".
     """
 
-    def __init__(self, k: int = 5, tau: float = 1.0, margin: float = 1.0) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        k: int = 5,
+        tau: float = 1.0,
+        margin: float = 1.0,
+        *,
+        reduction: str = "mean",
+        ignore_index: int = -100,
+    ) -> None:
+        super().__init__(reduction, ignore_index)
         self.k = check_integer("k", k)
         self.tau = check_number("tau", tau, above=0)
         self.margin = check_number("margin", margin, at_least=0)
 
-    def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Compute the mean loss of scores (..., rows, classes) and class indices (..., rows)."""
-        s, y = multiclass_inputs(scores, labels, self.check_values, k=self.k)
-        return like_scores(smooth_topk_loss(s, y, self.k, self.tau, self.margin), scores)
+    def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
+        s, k, tau = _with_float64(scores), check_k(self.k, scores), self.tau
+        own = labels.to(s.device).unsqueeze(1)
+        soft_kth, gradient = expand(s, k, k * tau, without=own)
+        excess = (self.margin + (soft_kth.unsqueeze(1) - s.gather(1, own)) / k) / tau
+        values = (-tau * F.logsigmoid(-excess.squeeze(1))).to(s.dtype)
+        gradient.scatter_(1, own, -1.0).mul_((excess.sigmoid() / k).to(s.dtype))
+        return with_gradient(scores, values.to(scores.device), gradient.to(scores.device))
 
 
 def topk_marginals(scores: Tensor, k: int) -> Tensor:
@@ -93,7 +94,8 @@ def topk_marginals(scores: Tensor, k: int) -> Tensor:
     Returns
     -------
     Tensor of shape (..., classes)
-        Probabilities that sum to k in each row. They carry no gradient.
+        Probabilities that sum to k in each row, or to the number of scores above ``-inf`` if that
+        is less. They carry no gradient.
 
     Examples
     --------

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from sktop.data.checks import check_integer
-from sktop.losses._inputs import like_scores, multiclass_inputs
+from sktop.losses._inputs import check_k
 from sktop.losses._selection import kth_column, top_columns
-from sktop.losses.base import Loss
+from sktop.losses.base import MultiClassLoss
 
 
 def _leads(scores: Tensor, own: Tensor, columns: Tensor) -> Tensor:
@@ -17,39 +17,10 @@ def _leads(scores: Tensor, own: Tensor, columns: Tensor) -> Tensor:
     return picked[:, 1:] - picked[:, :1]
 
 
-def topk_hinge_loss(scores: Tensor, labels: Tensor, k: int) -> Tensor:
-    """Compute :class:`TopKHingeLoss` of scores (rows, classes) and labels (rows,)."""
-    own = labels.unsqueeze(1)
-    rival = kth_column(scores.detach().scatter(1, own, -math.inf), k)
-    return (1 + _leads(scores, own, rival)).relu().mean()
-
-
-def convex_topk_hinge_loss(scores: Tensor, labels: Tensor, k: int) -> Tensor:
-    """Compute :class:`ConvexTopKHingeLoss` of scores (rows, classes) and labels (rows,)."""
-    own = labels.unsqueeze(1)
-    detached = scores.detach()
-    rivals = top_columns((detached + 1).scatter_(1, own, detached.gather(1, own)), k)
-    return (_leads(scores, own, rivals) + (rivals != own)).mean(1).relu().mean()
-
-
-def calibrated_topk_hinge_loss(scores: Tensor, labels: Tensor, k: int) -> Tensor:
-    """Compute :class:`CalibratedTopKHingeLoss` of scores (rows, classes) and labels (rows,)."""
-    return (1 + _leads(scores, labels.unsqueeze(1), kth_column(scores, k + 1))).relu().mean()
-
-
-class _TopKHinge(Loss):
-    def __init__(self, k: int = 5) -> None:
-        super().__init__()
+class _TopKHinge(MultiClassLoss):
+    def __init__(self, k: int = 5, *, reduction: str = "mean", ignore_index: int = -100) -> None:
+        super().__init__(reduction, ignore_index)
         self.k = check_integer("k", k)
-
-    @staticmethod
-    def _loss(scores: Tensor, labels: Tensor, k: int) -> Tensor:
-        raise NotImplementedError
-
-    def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Compute the mean loss of scores (..., rows, classes) and class indices (..., rows)."""
-        s, y = multiclass_inputs(scores, labels, self.check_values, k=self.k)
-        return like_scores(self._loss(s, y, self.k), scores)
 
 
 class TopKHingeLoss(_TopKHinge):
@@ -59,9 +30,26 @@ class TopKHingeLoss(_TopKHinge):
     ----------
     k : int, default=5
         The number of guesses. It must be below the number of classes.
+    reduction : {"mean", "sum", "none"}, default="mean"
+        How the rows' losses are combined.
+    ignore_index : int, default=-100
+        The label of rows to leave out.
+
+    See Also
+    --------
+    SmoothTopKLoss : A smooth relative, which trains deep networks better.
+
+    References
+    ----------
+    The loss of Lapin et al. (2015), as described in Garcin, Servajean, Joly and Salmon, "Stochastic
+    Smoothing of the Top-K Calibrated Hinge Loss for Deep Imbalanced Classification".
     """
 
-    _loss = staticmethod(topk_hinge_loss)
+    def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
+        own = labels.unsqueeze(1)
+        rival = kth_column(scores.detach().scatter(1, own, -math.inf), check_k(self.k, scores))
+        # The label itself can come up only where fewer than k other classes are present.
+        return (_leads(scores, own, rival) + (rival != own)).squeeze(1).relu()
 
 
 class ConvexTopKHingeLoss(_TopKHinge):
@@ -73,9 +61,26 @@ class ConvexTopKHingeLoss(_TopKHinge):
     ----------
     k : int, default=5
         The number of guesses. It must be below the number of classes.
+    reduction : {"mean", "sum", "none"}, default="mean"
+        How the rows' losses are combined.
+    ignore_index : int, default=-100
+        The label of rows to leave out.
+
+    See Also
+    --------
+    TopKHingeLoss : Takes the k-th largest score in place of the mean.
+
+    References
+    ----------
+    The loss of Lapin et al. (2015), as described in Garcin, Servajean, Joly and Salmon, "Stochastic
+    Smoothing of the Top-K Calibrated Hinge Loss for Deep Imbalanced Classification".
     """
 
-    _loss = staticmethod(convex_topk_hinge_loss)
+    def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
+        own, detached = labels.unsqueeze(1), scores.detach()
+        raised = (detached + 1).scatter_(1, own, detached.gather(1, own))
+        rivals = top_columns(raised, check_k(self.k, scores))
+        return (_leads(scores, own, rivals) + (rivals != own)).mean(1).relu()
 
 
 class CalibratedTopKHingeLoss(_TopKHinge):
@@ -85,6 +90,21 @@ class CalibratedTopKHingeLoss(_TopKHinge):
     ----------
     k : int, default=5
         The number of guesses. It must be below the number of classes.
+    reduction : {"mean", "sum", "none"}, default="mean"
+        How the rows' losses are combined.
+    ignore_index : int, default=-100
+        The label of rows to leave out.
+
+    See Also
+    --------
+    NoisedTopKLoss : The same loss, smoothed with noise.
+
+    References
+    ----------
+    The loss of Yang and Koyejo (2020), as described in Garcin, Servajean, Joly and Salmon,
+    "Stochastic Smoothing of the Top-K Calibrated Hinge Loss for Deep Imbalanced Classification".
     """
 
-    _loss = staticmethod(calibrated_topk_hinge_loss)
+    def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
+        rival = kth_column(scores, check_k(self.k, scores) + 1)
+        return (1 + _leads(scores, labels.unsqueeze(1), rival)).squeeze(1).relu()

@@ -1,10 +1,12 @@
 """What every loss promises."""
 
 import copy
+import inspect
 import pickle
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.testing import assert_close
 
 from sktop import losses
@@ -170,6 +172,124 @@ def test_cuda_matches_the_cpu(name):
     assert_close(actual, value_and_gradient(LOSSES[name], scores, labels), check_device=False)
 
 
+@pytest.fixture
+def _fresh_compiler():
+    torch.compiler.reset()
+
+
+# The other kinds of BinaryLoss differ from these in numbers alone.
+@pytest.mark.parametrize("name", [x for x in LOSSES if not x.endswith(("_ml", "s_fl", "_bce"))])
+@pytest.mark.usefixtures("_fresh_compiler")
+def test_compiles_to_one_graph(name):
+    scores, labels = batch(name)
+    whole = not hasattr(LOSSES[name], "epsilon")  # noise is drawn outside the graph
+    loss = unchecked(LOSSES[name])
+    expected = value_and_gradient(loss, scores, labels)
+    loss.compile(backend="aot_eager", fullgraph=whole)
+    assert_close(value_and_gradient(loss, scores, labels), expected)
+
+
+@pytest.mark.parametrize("name", ["pat_mat_np", "smooth_5"])
+@pytest.mark.usefixtures("_fresh_compiler")
+def test_compiled_losses_keep_their_checks_and_take_other_sizes(name):
+    loss = torch.compile(LOSSES[name], backend="eager")
+    for rows in (12, 7):
+        inputs = batch(name, (rows,))
+        assert_close(value_and_gradient(loss, *inputs), value_and_gradient(LOSSES[name], *inputs))
+    with pytest.raises(ValueError, match="abels must be"):
+        loss(inputs[0], inputs[1] - 5)
+
+
+@pytest.mark.usefixtures("_fresh_compiler")
+def test_compiled_noise_follows_the_seed():
+    inputs, results = batch("noised"), []
+    for wrap in (lambda x: x, lambda x: torch.compile(x, backend="aot_eager")):
+        loss = losses.NoisedTopKLoss(epsilon=0.01, generator=torch.Generator().manual_seed(0))
+        results.append(value_and_gradient(wrap(loss), *inputs))
+    assert_close(*results)
+
+
+def rebuilt(name, **settings):
+    loss = LOSSES[name]
+    given = {"class_counts": COUNTS, "base": getattr(loss, "base", None)} | vars(loss) | settings
+    return type(loss)(**{key: given[key] for key in inspect.signature(type(loss)).parameters})
+
+
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize("name", MULTICLASS)
+@pytest.mark.parametrize("index", [-100, 0, 255])
+def test_ignored_rows_are_as_good_as_absent(name, index):
+    scores, labels = batch(name)
+    labels, kept = labels + (labels == 0), torch.arange(12) % 3 > 0
+    value, gradient = value_and_gradient(LOSSES[name], scores[kept], labels[kept])
+    gradient = torch.zeros_like(scores).index_put((kept,), gradient)
+    scores[~kept], labels[~kept] = torch.nan, index
+    for reduction, factor in (("mean", 1), ("sum", 8)):
+        loss = rebuilt(name, reduction=reduction, ignore_index=index)
+        assert_close(value_and_gradient(loss, scores, labels), (factor * value, factor * gradient))
+        nothing = torch.full_like(labels, index)
+        torchs = torch.nn.CrossEntropyLoss(reduction=reduction, ignore_index=index)
+        actual, expected = (
+            value_and_gradient(x, scores.nan_to_num(), nothing) for x in (loss, torchs)
+        )
+        assert_close(actual, expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("name", [name for name in MULTICLASS if "critical" not in name])
+def test_no_reduction_gives_each_row_its_own_loss(name):
+    (scores, labels), weights = batch(name, (2, 3)), torch.rand(2, 3)
+    labels[0, 0] = -100
+    values = rebuilt(name, reduction="none")(scores.requires_grad_(), labels)
+    rows = zip(scores.view(6, 1, -1)[1:], labels.view(6, 1)[1:], strict=True)
+    expected = torch.stack([torch.tensor(0.0), *(LOSSES[name](*row) for row in rows)]).view(2, 3)
+    assert_close(values, expected)
+    assert_close(*(torch.autograd.grad((weights * x).sum(), scores) for x in (values, expected)))
+
+
+@pytest.mark.parametrize("name", MULTICLASS)
+def test_a_loss_pickled_without_the_newer_settings_works(name):
+    inputs, old = batch(name), copy.deepcopy(LOSSES[name])
+    del old.reduction, old.ignore_index
+    assert_close(pickle.loads(pickle.dumps(old))(*inputs), LOSSES[name](*inputs))
+
+
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize("name", MULTICLASS)
+def test_masked_classes_are_as_good_as_absent(name):
+    scores, labels = batch(name)
+    value, gradient = value_and_gradient(LOSSES[name], scores, labels)
+    counts = COUNTS + [COUNTS[-1]] * 3
+    base = losses.LDAMLoss(counts) if name == "critical_ldam" else None
+    loss = rebuilt(name, class_counts=counts, base=base)
+    padded = F.pad(scores, (0, 3), value=-torch.inf)
+    assert_close(value_and_gradient(loss, padded, labels), (value, F.pad(gradient, (0, 3))))
+
+
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize("name", [name for name in MULTICLASS if hasattr(LOSSES[name], "k")])
+def test_a_row_with_fewer_than_k_classes_costs_nothing(name):
+    scores, labels = batch(name, (5,))
+    value, gradient = value_and_gradient(LOSSES[name], scores[3:], labels[3:])
+    labels[:3] = torch.tensor([0, 1, 0])
+    scores[:2, 4:] = scores[2, 1:] = -torch.inf
+    expected = 0.4 * value, 0.4 * F.pad(gradient, (0, 0, 3, 0))
+    assert_close(value_and_gradient(LOSSES[name], scores, labels), expected)
+
+
+@pytest.mark.parametrize("name", MULTICLASS)
+def test_finite_where_only_the_label_is_present(name):
+    labels = torch.arange(3)
+    results = value_and_gradient(LOSSES[name], F.one_hot(labels, CLASSES).log(), labels)
+    assert all(result.isfinite().all() for result in results)
+
+
+@pytest.mark.parametrize("k", [3, 22])
+def test_marginals_of_few_present_classes_are_one(k):
+    is_present = torch.arange(CLASSES) < torch.tensor([[1], [k - 1], [k]])
+    scores = torch.randn(3, CLASSES).masked_fill(~is_present, -torch.inf)
+    assert_close(losses.topk_marginals(scores, k), is_present.float())
+
+
 @every_loss
 def test_cosine_losses_refuse_other_scores(name):
     scores, labels = batch(name)
@@ -205,7 +325,7 @@ def test_binary_inputs(name):
 def test_multiclass_inputs(name):
     loss, (scores, labels) = LOSSES[name], batch(name)
     assert_close(loss(scores, labels.int()), loss(scores, labels))
-    for label in (-100, CLASSES):
+    for label in (-1, CLASSES):
         with pytest.raises(ValueError, match="from 0 to 23"):
             loss(scores, torch.full_like(labels, label))
     with pytest.raises(TypeError, match="class indices"):
@@ -232,6 +352,9 @@ def test_multiclass_inputs(name):
         (losses.PrecAtRecLoss, {"tpr": float("nan")}, "tpr"),
         (losses.TopPushKLoss, {"k": 2.5}, "k must be an integer"),
         (losses.SmoothTopKLoss, {"tau": 0}, "tau must be .* above 0"),
+        (losses.SmoothTopKLoss, {"reduction": None}, "reduction must be one of 'mean'"),
+        (losses.FocalLoss, {"ignore_index": 1.0}, "ignore_index must be an integer"),
+        (losses.MultiClassRankRegLoss, {"critical_class": 0, "reduction": "none"}, "other rows"),
         (losses.NoisedTopKLoss, {"n_samples": 0}, "n_samples"),
         (losses.NoisedTopKLoss, {"generator": 0}, "torch.Generator"),
         (losses.LDAMLoss, {"class_counts": [3, -1]}, "not negative"),
