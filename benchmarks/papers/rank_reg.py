@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.papers.cifar import Cifar
 from benchmarks.papers.networks import mlp
 from benchmarks.papers.splits import Rows, Split, against_rest, draw, draw_share, long_tailed
-from benchmarks.papers.study import Config, Figures, Method, Study, mean_figures
+from benchmarks.papers.study import Config, Figures, Method, Study, describe, mean_figures
 from benchmarks.papers.training import train
 from sktop import RankRegClassifier
 from sktop.metrics import fpr_at_tpr
@@ -104,13 +104,15 @@ def base_losses(study: Study) -> Iterator[tuple[str, str]]:
 
 
 def ablations(study: Study) -> Iterator[tuple[str, str]]:
-    changes = {
-        "penalty": ("raw", "cubed", "exponential"),
-        "buffer_policy": ("fifo", "min"),
-        "buffer_size": (0, 5, 10, 20),
-    }
+    changes: list[Config] = [
+        *({"penalty": x} for x in ("raw", "cubed", "exponential")),
+        *({"buffer_size": x} for x in (0, 5, 10, 20)),
+        # A buffer of 32 holds all 22 positives, so only in a smaller one do any leave.
+        *({"buffer_size": 10, "buffer_policy": x} for x in ("fifo", "min")),
+    ]
     rows = {"RankReg": Method({})} | {
-        f"{name}={x}": Method({f"objective__{name}": x}) for name in changes for x in changes[name]
+        describe(own): Method({f"objective__{name}": x for name, x in own.items()})
+        for own in changes
     }
     yield "1:100", study.compare(SHARED | _RANK_REG.settings | {"ratio": 100}, rows, FIGURES)
 

@@ -90,8 +90,8 @@ class Study:
             chosen = self.tune(shared | settings, candidates, variants) if candidates else {}
             values = self.repeat(shared | settings | chosen, figures)
             baseline = values[0] if baseline is None else baseline
-            changes = ", ".join(f"{k.removeprefix('objective__')}={x}" for k, x in chosen.items())
-            rows.append([name, *map(spread, values), spread(values[0] - baseline), changes])
+            cells = map(spread, [*values, values[0] - baseline])
+            rows.append([name, *cells, describe(chosen)])
         return table(["", *figures, "change", "chosen"], rows)
 
 
@@ -102,6 +102,10 @@ def _key(config: Config, seed: int) -> str:
 def spread(values: np.ndarray) -> str:
     """Return the mean and the sample standard deviation."""
     return f"{values.mean():.1f} ± {values.std(ddof=1):.1f}"
+
+
+def describe(config: Config) -> str:
+    return ", ".join(f"{name.removeprefix('objective__')}={x}" for name, x in config.items())
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
