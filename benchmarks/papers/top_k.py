@@ -13,7 +13,7 @@ from sktop import TopKClassifier
 
 FIGURES = ("top-5", "top-1")
 NOISES = (0.6, 0.0, 1.0, 0.2, 0.4, 0.8)
-TUNED_NOISES = (0.6, 0.0, 1.0)
+TUNED_NOISES = (0.6, 0.0)
 SHARED: Config = {
     "optimizer": "nesterov",
     "lr": 0.1,
@@ -101,8 +101,8 @@ def few_rows(study: Study) -> Iterator[tuple[str, str]]:
 
 def noised_settings(study: Study) -> Iterator[tuple[str, str]]:
     for name, values in {
-        "epsilon": (0.2, 0, 1e-3, 1e-2, 1, 10),
-        "n_samples": (10, 1, 3, 50),
+        "epsilon": (0.2, 0, 1e-2, 1, 10),
+        "n_samples": (10, 1, 3),
     }.items():
         methods = {f"{x}": Method(_NOISED | {f"objective__{name}": x}) for x in values}
         yield name, study.compare(_noisy(0.0), methods, FIGURES)
