@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, indexable
 
-from sktop.data.labels import check_labels, check_weights, encode_labels, name_labels
+from sktop.data.labels import (
+    check_labels,
+    check_weights,
+    encode_labels,
+    name_labels,
+    warn_if_regression,
+)
 from sktop.data.rows import Indices
 
 Floats = NDArray[np.float64]
@@ -101,6 +107,7 @@ def require_two_classes(data: Data) -> None:
             f"The training rows hold only one class, {name_labels(data.classes)}. Rows of at least "
             "two classes are needed, with a weight above zero."
         )
+    warn_if_regression(len(data.classes), len(data.active))
 
 
 def recode(data: Data, classes: NDArray[Any]) -> Data:

@@ -23,6 +23,7 @@ from sktop.data.rows import Indices, Rows
 # Numbers are copied this many at a time, which bounds the temporary memory.
 _BLOCK_VALUES = 1 << 18
 _IGNORED = re.compile(r"[\s\0\u0300-\u036f\u200b\ufeff]")  # spaces, and accents once decomposed
+_PLAIN_MARKS = str.maketrans("‘’“”‐–—−", "''\"\"----")
 
 
 @dataclass
@@ -65,8 +66,8 @@ def is_blank(value: Any) -> bool:
 
 
 def fold(text: str) -> str:
-    """Return text without its case, spaces and accents."""
-    return _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
+    """Return text without its case, spaces and accents, and with plain quotes and dashes."""
+    return _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN_MARKS))
 
 
 def _is_missing(value: Any) -> bool:

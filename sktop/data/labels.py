@@ -203,6 +203,16 @@ def _warn_of_lookalikes(classes: list[str]) -> None:
         )
 
 
+def warn_if_regression(n_classes: int, n_rows: int) -> None:
+    """Warn, by scikit-learn's rule and in its words, of training labels that seldom repeat."""
+    if n_rows > 20 and n_classes > round(n_rows / 2):
+        warn(
+            "The number of unique classes is greater than 50% of the number of samples. `y` could "
+            f"represent a regression problem, not a classification problem: {n_rows:,} rows hold "
+            f"{n_classes:,} labels. Check that y is not a price or an id, or group it into classes."
+        )
+
+
 def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
     """Return row weights as a new float64 array, or None for None.
 

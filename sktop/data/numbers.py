@@ -44,6 +44,8 @@ def _read_number(name: Any, value: Any) -> float:
         )
     if not isinstance(value, (str, bytes, *NUMBERS)):
         raise odd_value(name, type(value))
+    if isinstance(value, str):
+        value = {"true": 1, "false": 0}.get(value.strip().lower(), value)
     try:
         return np.nan if is_blank(value) else float(value)
     except ValueError:

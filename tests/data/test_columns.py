@@ -97,6 +97,11 @@ def test_numeric_categories_survive_becoming_floats():
     assert_array_equal(encoder.transform(later)[:, 0], [1, NAN, 0])
 
 
+def test_booleans_may_come_back_as_text():
+    encoder = learn(pd.DataFrame({"x": [True, False]}))
+    assert_array_equal(encoder.transform(pd.DataFrame({"x": [" True", "FALSE"]})), [[1], [0]])
+
+
 def test_a_column_that_changes_its_kind_is_named():
     encoder = learn(pd.DataFrame({"n": [1.0, 2.0, 3.0, 4.0], "t": list("aabb")}))
     with pytest.raises(ValueError, match=r"'n' held numbers.*n/a"):
@@ -155,6 +160,7 @@ def test_every_repeated_value_is_kept_up_to_the_cap(monkeypatch):
         ([False, True], [True, False], [1, 0]),
         ([False, True], ["TRUE", 0], [1, 0]),
         (["Café", "New York"], ["new  york ", "Cafe\u0301", "CAFE", "Caf"], [1, 0, 0, -1]),
+        (["A-1", "St. John's"], ["St. John’s", "A–1"], [1, 0]),
         (["US", "us"], [" us", "US ", "Us"], [1, 0, -1]),
         (["ano", "año"], ["AÑO", "ANO"], [1, 0]),
         (pd.cut([5, 15], [0, 10, 20]), pd.cut([15, NAN, 5], [0, 10, 20]), [1, NAN, 0]),

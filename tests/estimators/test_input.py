@@ -45,6 +45,12 @@ def test_a_saved_model_reads_a_table_as_it_did():
         loaded.predict(X.assign(amount=100 * X["amount"]))
 
 
+def test_prices_or_ids_as_labels_warn():
+    X, _ = multiclass(60)
+    with pytest.warns(UserWarning, match="regression problem.*60 rows hold 40 labels"):
+        quick(TopKClassifier, max_epochs=1).fit(X, np.arange(60) % 40)
+
+
 def test_frames_and_lists_give_one_model():
     X, y = table()
     expected = scores_of(X, y)
