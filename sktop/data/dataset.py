@@ -1,4 +1,4 @@
-"""The data of a fit: the input, and each row's label and weight."""
+"""The data of a fit: the input, and each row's label, weight, group and segment."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, indexable
 
+from sktop.data.groups import check_groups
 from sktop.data.labels import (
     check_labels,
     check_weights,
@@ -15,6 +16,7 @@ from sktop.data.labels import (
     warn_if_regression,
 )
 from sktop.data.rows import Indices
+from sktop.data.segments import Segments
 
 Floats = NDArray[np.float64]
 
@@ -26,6 +28,8 @@ class Scored:
     scores: NDArray[Any]
     codes: NDArray[np.integer]
     weights: Floats | None = None
+    groups: Indices | None = None
+    segments: Indices | None = None
 
     def take(self, rows: Any) -> Self:
         """Return some of the rows."""
@@ -47,6 +51,10 @@ class Data:
         None if the active rows' are all equal.
     active : ndarray of int
         The rows in use: those whose weight is not zero.
+    groups : ndarray of int or None
+        Each row's group. None if every row stands alone.
+    segments : Segments or None
+        The column whose values get thresholds of their own.
     """
 
     X: Any
@@ -54,6 +62,8 @@ class Data:
     codes: NDArray[np.integer]
     weights: Floats | None
     active: Indices
+    groups: Indices | None = None
+    segments: Segments | None = None
 
     def counts(self, rows: Indices) -> NDArray[np.intp]:
         """Return how many of some rows each class has."""
@@ -62,12 +72,27 @@ class Data:
     def weights_of(self, rows: Indices) -> Floats | None:
         return None if self.weights is None else self.weights[rows]
 
+    def groups_of(self, rows: Indices) -> Indices | None:
+        return None if self.groups is None else self.groups[rows]
+
+    def independent_counts(self, rows: Indices) -> NDArray[np.intp]:
+        """Return in how many groups, or else rows, each class occurs among some rows."""
+        if self.groups is None:
+            return self.counts(rows)
+        pairs = np.unique(self.groups[rows].astype(np.int64) * len(self.classes) + self.codes[rows])
+        return np.bincount(pairs % len(self.classes), minlength=len(self.classes))
+
     def without(self, rows: Indices) -> Indices:
-        """Return the active rows but for some of them."""
+        """Return the active rows but for some of them, and for all others of their groups."""
+        if self.groups is not None:
+            return self.active[~np.isin(self.groups[self.active], self.groups[rows])]
         return np.delete(self.active, np.searchsorted(self.active, rows))
 
     def scored(self, rows: Indices, scores: NDArray[Any]) -> Scored:
-        return Scored(scores, self.codes[rows], self.weights_of(rows))
+        segments = None if self.segments is None else self.segments.codes[rows]
+        return Scored(
+            scores, self.codes[rows], self.weights_of(rows), self.groups_of(rows), segments
+        )
 
 
 def take(X: Any, rows: Indices) -> Any:
@@ -77,8 +102,10 @@ def take(X: Any, rows: Indices) -> Any:
     return _safe_indexing(indexable(X)[0], rows)
 
 
-def read_data(X: Any, y: Any, sample_weight: Any = None, *, suffix: str = "") -> Data:
-    """Check labels and weights. Messages call the arguments X and y with `suffix`."""
+def read_data(
+    X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, suffix: str = ""
+) -> Data:
+    """Check labels, weights and groups. Messages call the arguments X and y with `suffix`."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     classes, codes = encode_labels(check_labels(y, name=f"y{suffix}"))
@@ -97,7 +124,10 @@ def read_data(X: Any, y: Any, sample_weight: Any = None, *, suffix: str = "") ->
         classes, codes = classes[present], renumbered[codes]
         if np.ptp(weights[active]) == 0:
             weights = None
-    return Data(X, classes, codes, weights, active)
+    groups = check_groups(groups, n_rows)
+    if groups is not None and np.bincount(groups[active]).max() == 1:
+        groups = None
+    return Data(X, classes, codes, weights, active, groups)
 
 
 def require_two_classes(data: Data) -> None:

@@ -1,5 +1,6 @@
 """Which rows train, which validate, and which set the threshold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,9 @@ from numpy.typing import NDArray
 
 from sktop.data.dataset import Data
 from sktop.data.rows import Indices
+
+# The number of folds of a cross-fit, unless the user gives one.
+CROSS_FIT_FOLDS = 6
 
 
 @dataclass(frozen=True)
@@ -23,12 +27,15 @@ class Split:
         The fit's data, or the caller's validation rows.
     validation : Data or None
         The caller's validation rows, which replace the folds.
+    cross_fit : bool
+        Whether out-of-fold scores set the threshold. The folds then partition the training rows.
     """
 
     training: Indices
     held_out: Indices
     source: Data
     validation: Data | None = None
+    cross_fit: bool = False
 
 
 class Folds:
@@ -40,7 +47,7 @@ class Folds:
     Parameters
     ----------
     rows : ndarray of int
-        The rows to divide.
+        The rows to divide, sorted.
     codes : ndarray of int
         The class of every row of the data.
     fraction : float
@@ -48,6 +55,9 @@ class Folds:
     rng : numpy.random.Generator
     every_class : bool
         Whether a class with two rows or more must be in every fold, however small its share.
+    groups : ndarray of int, optional
+        The group of every row of the data. Whole groups are then divided, each under its rarest
+        class.
     """
 
     def __init__(
@@ -58,8 +68,15 @@ class Folds:
         rng: np.random.Generator,
         *,
         every_class: bool,
+        groups: Indices | None = None,
     ) -> None:
+        self._rows, self._codes, self._groups = rows, codes, groups
         shuffled = rng.permutation(rows)
+        if groups is not None:
+            # One row stands for each group. Large groups would lead a shuffle of all rows.
+            rarest_first = rows[np.argsort(np.bincount(codes[rows])[codes[rows]], kind="stable")]
+            _, first = np.unique(groups[rarest_first], return_index=True)
+            shuffled = rng.permutation(rarest_first[first])
         by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
         self._classes = np.split(by_class, np.flatnonzero(np.diff(codes[by_class])) + 1)
         # A random offset rounds each class's share up or down in proportion.
@@ -77,7 +94,18 @@ class Folds:
             turned = np.roll(rows, -start)
             validation.append(turned[:size])
             training.append(turned[size:])
+        if self._groups is not None:
+            left_out = np.isin(self._groups[self._rows], self._groups[np.concatenate(validation)])
+            return self._rows[~left_out], self._rows[left_out]
         return np.sort(np.concatenate(training)), np.sort(np.concatenate(validation))
 
+    def suit(self, is_enough: Callable[[NDArray[np.bool_]], bool], n_members: int) -> bool:
+        """Return whether each member has enough classes on both sides, which groups can prevent."""
+        if self._groups is None:
+            return True
+        size = int(self._codes.max()) + 1
+        parts = (rows for member in range(n_members) for rows in self.split(member))
+        return all(is_enough(np.bincount(self._codes[x], minlength=size) > 0) for x in parts)
+
     def first_of_each_class(self) -> Indices:
-        return np.array([rows[0] for rows in self._classes])
+        return self._rows[np.unique(self._codes[self._rows], return_index=True)[1]]

@@ -13,7 +13,7 @@ from torch import nn
 from sktop.data.dataset import Data, Scored
 from sktop.data.fingerprint import fingerprint
 from sktop.data.rows import Indices, Rows, as_rows
-from sktop.data.splits import Folds, Split
+from sktop.data.splits import CROSS_FIT_FOLDS, Folds, Split
 from sktop.data.warn import warn
 from sktop.goals.base import Goal
 from sktop.learners import continuation
@@ -160,17 +160,32 @@ class TorchLearner(Learner):
         return self.model
 
     def _folds(self, data: Data, split: Split, goal: Goal) -> Folds:
-        counts, fraction = data.counts(split.training), 0.0
-        if self.settings.early_stopping and split.validation is None:
-            if goal.can_validate(counts >= 2):
-                fraction = self.settings.validation_fraction
-            else:
-                warn(
-                    "There are too few rows of a class to set any aside for validation, so "
-                    "training runs without early stopping. Add data, or pass X_val and y_val."
-                )
-        rng, every_class = stream(self.seed, Use.FOLDS), goal.needs_every_class(fraction * counts)
-        return Folds(split.training, data.codes, fraction, rng, every_class=every_class)
+        settings, counts = self.settings, data.independent_counts(split.training)
+
+        def folds(fraction: float) -> Folds:
+            every_class = not split.cross_fit and goal.needs_every_class(fraction * counts)
+            rng, groups = stream(self.seed, Use.FOLDS), data.groups
+            return Folds(
+                split.training, data.codes, fraction, rng, every_class=every_class, groups=groups
+            )
+
+        if split.cross_fit:
+            return folds(1 / self._n_folds)
+        if settings.early_stopping and split.validation is None:
+            usual = folds(settings.validation_fraction)
+            if goal.can_validate(counts >= 2) and usual.suit(goal.can_validate, self._n_folds):
+                return usual
+            warn(
+                f"There are too few {'rows' if data.groups is None else 'groups'} of a class to "
+                "set any aside for validation, so training runs without early stopping. Add data, "
+                "or pass X_val and y_val."
+            )
+        return folds(0.0)
+
+    @property
+    def _n_folds(self) -> int:
+        known = self.settings.n_members if self.earlier is None else self.earlier.n_members
+        return known or CROSS_FIT_FOLDS
 
     def _build_net(self, task: Task, check: Callable[[Rows], Rows]) -> Net:
         settings, processes, rows = self.settings, self.processes, self.rows[id(task.data.X)]
@@ -181,6 +196,8 @@ class TorchLearner(Learner):
         if not stops_early or stages[-1].cosine:
             stages = stages[-1:]
         recipe = settings.over(self.recipe(task, rows))
+        if task.split.cross_fit:
+            recipe = replace(recipe, n_members=self._n_folds)
         if self.earlier is not None:
             if settings.n_members not in (None, self.earlier.n_members):
                 raise continuation.cannot_continue("n_members")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sktop.training.callbacks.logs import divergence
 from sktop.training.recipe import Feed, Recipe
 from sktop.training.task import Task
 
-# Out-of-fold scores come from a sample of about this many scores, or of this many rows.
+# Unless they set the threshold, out-of-fold scores are a sample of this many scores, or rows.
 _MOST_SCORES = 500_000
 _FEWEST_ROWS = 1000
 
@@ -25,7 +26,7 @@ class Validation(OwnCallback):
 
     def __init__(self, task: Task, recipe: Recipe, feed: Feed) -> None:
         self.data: Data = task.validation
-        self.goal, self.feed = task.goal, feed
+        self.goal, self.feed, self.cross_fit = task.goal, feed, task.split.cross_fit
         folds = [task.validation_rows(member) for member in range(recipe.n_members)]
         self.sizes = [len(fold) for fold in folds]
         # Shorter folds are padded with repeats, which are left out again after scoring.
@@ -96,10 +97,13 @@ class Validation(OwnCallback):
         """Return the members' scores of their own rows, weighted as validation weighs them."""
         (n_members, n_rows), n_outputs = self.indices.shape, self.goal.n_outputs
         wanted = max(_MOST_SCORES // n_outputs, _FEWEST_ROWS) // n_members + 1
-        positions = np.unique(np.linspace(0, n_rows - 1, min(wanted, n_rows)).astype(int))
+        wanted = n_rows if self.cross_fit else min(wanted, n_rows)
+        positions = np.unique(np.linspace(0, n_rows - 1, wanted).round().astype(int))
         rows, real = self.indices[:, positions], positions < np.array(self.sizes)[:, None]
         scores, done = np.empty((*rows.shape, n_outputs)), 0
         for found, _ in net.score_rows(self.feed, rows):
             scores[:, done : done + found.shape[1]] = found.numpy()
             done += found.shape[1]
-        return Scored(scores[real], self.data.codes[rows[real]], self._weights(rows[real]))
+        return replace(
+            self.data.scored(rows[real], scores[real]), weights=self._weights(rows[real])
+        )
