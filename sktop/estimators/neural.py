@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
-from torch import nn
+from torch import inference_mode, nn
 
 from sktop.data.checks import check_dict
 from sktop.data.dataset import Data, read_data, recode, require_two_classes
@@ -114,7 +114,7 @@ class NeuralClassifier(Classifier):
                 read_data(kind.read(X_val).data, y_val, suffix="_val"), data.classes
             )
         earlier = self._earlier_model(goal) if settings.warm_start else None
-        with global_generators_kept():
+        with global_generators_kept(), inference_mode(False):
             learner = kind(type(self).__name__, family, settings, earlier)
             with learner.context():
                 return self._fit(learner, goal, data, validation)

@@ -13,6 +13,7 @@ from torch import nn
 
 from sktop.data.checks import check_dict, check_flag, check_integer, check_keys, check_number
 from sktop.training.callbacks.foreign import check_callbacks
+from sktop.training.devices import check_bfloat16
 from sktop.training.recipe import Recipe
 
 
@@ -127,9 +128,8 @@ class Settings:
             raise ValueError(
                 "warm_start and checkpoint each say where a fit continues from. Use one of them."
             )
-        is_cuda = self.device.type == "cuda"
-        if self.mixed_precision and is_cuda and not torch.cuda.is_bf16_supported():
-            raise ValueError("mixed_precision needs bfloat16, which this GPU lacks. Unset it.")
+        if self.mixed_precision:
+            check_bfloat16(self.device)
 
 
 def check_arguments(name: str, given: Collection[str], function: Callable[..., Any]) -> list[str]:

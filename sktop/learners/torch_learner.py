@@ -25,7 +25,7 @@ from sktop.training import loop
 from sktop.training.callbacks.base import OwnCallback
 from sktop.training.callbacks.checkpoint import Resumable
 from sktop.training.callbacks.validation import Validation
-from sktop.training.collapse import probe_rows, warn_if_collapsed
+from sktop.training.collapse import check_learning, probe_rows
 from sktop.training.net import Net
 from sktop.training.objectives import Objective, choose_stages
 from sktop.training.processes import Processes
@@ -154,9 +154,11 @@ class TorchLearner(Learner):
             resume=None if snapshot is None else (self.identity, snapshot),
             transform=settings.eval_transform,
             num_workers=settings.num_workers,
+            positive=goal.positive,
         )
-        if settings.objective not in ("auto", "cross_entropy"):
-            warn_if_collapsed(self.score(data, probe_rows(task)).scores, objective)
+        may_collapse = settings.objective not in ("auto", "cross_entropy")
+        probed = self.score(data, probe_rows(task)).scores if may_collapse else None
+        check_learning(task, objective, probed, self.out_of_fold())
         return self.model
 
     def _folds(self, data: Data, split: Split, goal: Goal) -> Folds:

@@ -17,6 +17,7 @@ from sktop.goals.base import Rule
 from sktop.learners.base import Finish, Model
 from sktop.learners.schema import Schema
 from sktop.modules.decision import DecisionModule
+from sktop.training.randomness import one_thread_after_fork
 
 # These fields are saved under their names, which are thus part of the format.
 SAVED_FIELDS = (
@@ -49,6 +50,8 @@ class TorchModel(Model):
         The skorch net; the fit's identity and snapshot, for an exact warm start. Neither is saved.
     transform, num_workers
         The estimator's `eval_transform` and `num_workers`.
+    positive : int
+        The positive class's column, for a module that gives two logits.
     """
 
     owner: str
@@ -66,6 +69,10 @@ class TorchModel(Model):
     resume: tuple[dict[str, str], dict[str, Any]] | None = None
     transform: Any = None
     num_workers: int = 0
+    positive: int = 1
+
+    def __post_init__(self) -> None:
+        one_thread_after_fork()
 
     @property
     @abstractmethod

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from sktop.data.warn import warn
 from sktop.losses._arrays import uses_numpy
 
 _FULL_PRECISION = (torch.float32, torch.float64)
@@ -56,7 +57,8 @@ def binary_inputs(
     """Check a binary batch, and return scores and labels of one shape, (..., rows).
 
     A loss that ``compares_rows`` refuses two columns of shape (n, 1). They would read as n members
-    of one row each, which has nothing to be compared with.
+    of one row each, which has nothing to be compared with. It warns of more members than rows,
+    which is how multi-label scores read.
     """
     scores = full_precision(scores)
     labels = _labels_beside(scores, labels)
@@ -75,6 +77,12 @@ def binary_inputs(
             f"Scores and labels both have shape {tuple(shape)}, which is ambiguous: rows lie along "
             "the labels' last dimension. Pass labels.squeeze(-1), or, for members of one row "
             "each, scores.unsqueeze(-1)."
+        )
+    elif compares_rows and check_values and len(shape) == 2 and shape[0] > shape[1]:
+        warn(
+            f"Scores and labels of shape {tuple(shape)} are read as {shape[0]} separate batches of "
+            f"{shape[1]} rows. For multi-label scores of shape (rows, labels), pass scores.T and "
+            "labels.T. If separate batches are meant, pass scores.unsqueeze(-1)."
         )
     if check_values and labels.dtype != torch.bool:
         wrong = (labels != 0) & (labels != 1)

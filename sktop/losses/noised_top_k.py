@@ -46,7 +46,7 @@ def _race(
     source = values.device if generator is None else generator.device
     noise = torch.empty(rows, n_samples, width, dtype=values.dtype, device=source)
     noise.normal_(0, epsilon, generator=generator)
-    noise = noise.to(values.device, non_blocking=not values.is_cpu)
+    noise = noise.to(values.device, non_blocking=values.is_cuda)
     columns = kth_column((noise + values.unsqueeze(1)).reshape(-1, width), k)
     return columns.view(rows, -1), noise.view(-1, width).gather(1, columns).view(rows, -1)
 

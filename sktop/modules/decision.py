@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sktop.modules.ensemble import Inputs, call, input_dtype
+from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype
 
 _TINY = torch.finfo(torch.float64).tiny
 
@@ -47,5 +47,8 @@ class DecisionModule(nn.Module):
     def forward(self, x: Inputs) -> Tensor:
         if isinstance(x, Tensor) and x.is_floating_point():
             x = x.to(input_dtype(self.module, integers=False))
-        scores = call(self.module, x).reshape(-1, self.n_outputs)
+        output = call(self.module, x)
+        scores = as_scores(
+            output, output.shape[0] if output.ndim else 1, self.n_outputs, self.positive
+        )
         return decide(scores.double(), self.threshold, self.positive)

@@ -1,6 +1,7 @@
 """Members that are the user's own module."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,22 +10,29 @@ Inputs = Tensor | Mapping[str, Tensor]
 
 
 def call(module: nn.Module, inputs: Inputs) -> Tensor:
-    """Return a module's output. A dict's entries are its keyword arguments."""
-    return module(inputs) if isinstance(inputs, Tensor) else module(**inputs)
+    """Return a module's output, or its ``logits``. A dict's entries are its keyword arguments."""
+    return _logits(module(inputs) if isinstance(inputs, Tensor) else module(**inputs))
 
 
-def as_scores(output: object, n_rows: int, n_outputs: int) -> Tensor:
+def _logits(output: Any) -> Tensor:
+    return output if isinstance(output, Tensor) else getattr(output, "logits", output)
+
+
+def as_scores(output: object, n_rows: int, n_outputs: int, positive: int) -> Tensor:
     """Return a module's output with shape (rows, outputs), or raise if it cannot have it."""
     if isinstance(output, Tensor) and output.is_floating_point():
         if output.shape == (n_rows, n_outputs):
             return output
-        if n_outputs == 1 and (output.shape == (n_rows,) or (n_rows == 1 and output.ndim == 0)):
+        if n_outputs == 1 and output.shape == (n_rows, 2):
+            return (output[:, positive] - output[:, 1 - positive])[:, None]
+        if n_outputs == 1 and (output.shape == (n_rows,) or (output.ndim == 0 and n_rows == 1)):
             return output.reshape(n_rows, 1)
     found = type(output).__name__
     if isinstance(output, Tensor):
         found = f"shape {tuple(output.shape)} and dtype {output.dtype}"
     wanted = (
-        f"({n_rows}, 1) or ({n_rows},): one score for each row, for the positive class"
+        f"({n_rows}, 1) or ({n_rows},): one score for each row, for the positive class; or "
+        f"({n_rows}, 2): one for each class"
         if n_outputs == 1
         else f"({n_rows}, {n_outputs}): for each row, one score for each class"
     )
@@ -42,7 +50,7 @@ class Ensemble(nn.Module):
         self.members = nn.ModuleList(members)
 
     def forward(self, *args: Tensor, **kwargs: Tensor) -> Tensor:
-        return torch.stack([member(*args, **kwargs) for member in self.members]).mean(dim=0)
+        return torch.stack([_logits(own(*args, **kwargs)) for own in self.members]).mean(dim=0)
 
 
 def members_of(module: nn.Module) -> list[nn.Module]:

@@ -44,8 +44,6 @@ class Criterion(nn.Module):
         self._ours = [part for part in self.parts.modules() if isinstance(part, Loss)]
 
     def forward(self, scores: Tensor, labels: Tensor, rows: Indices, n_carried: int) -> Tensor:
-        if self.is_binary:
-            scores = scores.squeeze(-1)
         if self.shift is not None:
             scores = scores + self.shift
         loss = self._losses[0]
@@ -63,12 +61,12 @@ class Criterion(nn.Module):
 
     def _cross_entropy(self, scores: Tensor, labels: Tensor) -> Tensor:
         if self.is_binary:
-            return F.binary_cross_entropy_with_logits(scores, labels.to(scores.dtype))
+            return F.binary_cross_entropy_with_logits(scores.squeeze(-1), labels.to(scores.dtype))
         return F.cross_entropy(scores.flatten(0, 1), labels.flatten())
 
     def _member_by_member(self, scores: Tensor, labels: Tensor, rows: Indices) -> Tensor:
         if self.is_binary:
-            labels = labels.to(scores.dtype)
+            scores, labels = scores.squeeze(-1), labels.to(scores.dtype)
         values = []
         for member, loss in enumerate(self._losses):
             extra = [torch.from_numpy(rows[member])] if self.needs_auc else []

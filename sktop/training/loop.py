@@ -18,6 +18,7 @@ from sktop.training.callbacks.logs import LossWatch, Progress
 from sktop.training.callbacks.stopping import Stopping
 from sktop.training.callbacks.validation import Validation
 from sktop.training.criterion import Criterion
+from sktop.training.devices import naming_missing_operators
 from sktop.training.interrupts import asks_to_stop, marking_ctrl_c
 from sktop.training.net import Net
 from sktop.training.recipe import Feed
@@ -41,6 +42,8 @@ def build_net(
     task, recipe = steps.task, steps.recipe
     options = copy.deepcopy(recipe.optimizer)
     _check_parameters(module, options.get("param_groups", []))
+    if any(parameter.is_complex() for parameter in module.parameters()):
+        options.pop("fused", None)  # those kernels take only real numbers
     net = Net(
         module,
         nn.ModuleList(Criterion(stage, task, recipe.n_members) for stage in steps.objectives),
@@ -101,7 +104,7 @@ def run(
     """
     data = {"X": net.steps.task.data.X, "y": net.steps.targets}
     try:
-        with marking_ctrl_c():
+        with marking_ctrl_c(), naming_missing_operators():
             net.notify("on_train_begin", **data)
             # Only now, or skorch would work out a schedule's position anew, and wrongly.
             _restore(net, snapshot, history)

@@ -18,14 +18,14 @@ class Processes:
         self.rank, self.size = 0, 1
         if not distributed:
             return
+        if device.type == "cuda":
+            torch.cuda.set_device(device)  # NCCL sends objects through the current device
         if not dist.is_initialized():
             if "WORLD_SIZE" not in os.environ:
                 raise ValueError(
                     "distributed=True needs a process group. Start the script with torchrun, or "
                     "call torch.distributed.init_process_group before fit."
                 )
-            if device.type == "cuda":
-                torch.cuda.set_device(device)
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
 

@@ -1,5 +1,7 @@
 """Seeds, and the global state that a fit borrows and gives back."""
 
+import functools
+import os
 import random
 import threading
 from collections.abc import Callable, Iterator
@@ -50,24 +52,26 @@ def seed_globally(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     torch.default_generator.manual_seed(seed)
-    for backend in _accelerators():
-        backend.manual_seed(seed)
-
-
-def _accelerators() -> list[Any]:
-    used = {torch.cuda: torch.cuda.is_initialized(), torch.mps: torch.backends.mps.is_available()}
-    return [backend for backend, in_use in used.items() if in_use]
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)
+    if torch.backends.mps.is_available():
+        torch.mps.manual_seed(seed)
 
 
 def _save_generators() -> Callable[[], None]:
-    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    states = [(backend, backend.get_rng_state()) for backend in (torch, *_accelerators())]
+    states: list[tuple[Any, Any]] = [
+        (random.setstate, random.getstate()),
+        (np.random.set_state, np.random.get_state()),  # noqa: NPY002
+        (torch.set_rng_state, torch.get_rng_state()),
+    ]
+    if torch.cuda.is_initialized():
+        states.append((torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all()))
+    if torch.backends.mps.is_available():
+        states.append((torch.mps.set_rng_state, torch.mps.get_rng_state()))
 
     def restore() -> None:
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002
-        for backend, state in states:
-            backend.set_rng_state(state)
+        for put, state in states:
+            put(state)
 
     return restore
 
@@ -125,3 +129,10 @@ def one_thread() -> Iterator[None]:
         torch.get_num_threads()  # a new thread takes over the process's setting at its first call
         torch.set_num_threads(1)
         yield
+
+
+@functools.cache
+def one_thread_after_fork() -> None:
+    """Keep forked children on one thread. They would wait for ever for their parent's others."""
+    if hasattr(os, "register_at_fork"):  # Windows has no fork
+        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from sktop.data.rows import Indices
 from sktop.training.callbacks.stopping import Stopping
 from sktop.training.criterion import Criterion
+from sktop.training.devices import to_device
 from sktop.training.draws import Draws
 from sktop.training.objectives import Objective
 from sktop.training.processes import Processes
@@ -90,7 +91,7 @@ class Steps:
         for part in self.scorer.modules():
             trained = [parameter.requires_grad for parameter in part.parameters()]
             if trained and not any(trained):
-                part.eval()
+                part.train(isinstance(part, nn.RNNBase))  # cuDNN's has no backward in eval mode
         # The parallel wrapper shares the gradients of what was trainable when it was made.
         trained = [parameter.requires_grad for parameter in self.scorer.parameters()]
         if trained != self._trained:
@@ -107,7 +108,7 @@ class Steps:
         batch.rows, batch.n_carried = rows, rows.shape[1] - n_sampled
         batch.labels = torch.from_numpy(labels)
         if self.device.type != "cpu":
-            batch.labels = batch.labels.to(self.device, non_blocking=True)
+            batch.labels = to_device(batch.labels, self.device)
         is_last = self.processes.rank == self.processes.size - 1
         batch.inputs = self.feed.load(job, ahead, carried if is_last else None)
         return batch

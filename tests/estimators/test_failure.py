@@ -61,8 +61,8 @@ def test_mistakes_are_named(params, message):
 
 
 def test_a_wrong_output_shape_is_told_the_right_one():
-    with pytest.raises(ValueError, match=r"shape \(32, 2\).*of shape \(32, 1\) or \(32,\)"):
-        quick(module=linear(4, 2), batch_size=32).fit(*binary())
+    with pytest.raises(ValueError, match=r"shape \(32, 3\).*of shape \(32, 1\) or \(32,\)"):
+        quick(module=linear(4, 3), batch_size=32).fit(*binary())
     with pytest.raises(ValueError, match=r"shape \(32, 7\).*of shape \(32, 6\)"):
         quick(TopKClassifier, module=linear(6, 7), batch_size=32).fit(*multiclass())
 

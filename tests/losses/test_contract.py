@@ -371,3 +371,15 @@ def test_multiclass_inputs(name):
 def test_bad_settings(cls, settings, message):
     with pytest.raises((ValueError, TypeError), match=message):
         cls(**settings)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", [x for x in BINARY if not x.startswith(("binary", "alm"))])
+def test_multi_label_scores_warn_until_they_are_transposed(name):
+    scores, labels = torch.rand(256, 4), torch.randint(2, (256, 4))
+    with pytest.warns(UserWarning, match=r"256 separate batches of 4 rows.*scores\.T") as caught:
+        as_given = LOSSES[name](scores, labels)
+    assert len(caught) == 1
+    assert_close(LOSSES[name](scores.unsqueeze(-1), labels), as_given)
+    each = [LOSSES[name](scores[:, j], labels[:, j]) for j in range(4)]
+    assert_close(LOSSES[name](scores.T, labels.T), torch.stack(each).mean())

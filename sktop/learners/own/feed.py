@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from sktop.data.rows import Indices, Rows
+from sktop.learners.own.workers import ByReference, Workers
 from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype, members_of
+from sktop.training.devices import to_device
 from sktop.training.randomness import seeded
 from sktop.training.recipe import Job, with_carried
 
@@ -37,6 +39,12 @@ class Reader(Dataset[list[Inputs]]):
         with seeded(seed) if self.reseed else nullcontext():
             return [_as_inputs(self.transform(self.rows.take(own))) for own in indices]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"rows": ByReference(self.rows.data)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, rows=Rows(state["rows"]))
+
     def _tensor(self, batch: Any) -> Tensor:
         array = batch.toarray() if self.rows.is_sparse else batch
         if not array.dtype.isnative or array.dtype.itemsize > 8:
@@ -59,10 +67,6 @@ def _as_tensor(value: Any) -> Tensor:
     )
 
 
-def _unchanged(batch: Any) -> Any:
-    return batch
-
-
 class ModuleFeed:
     """Gives each of the user's modules its rows, through a transform and loader workers."""
 
@@ -79,25 +83,13 @@ class ModuleFeed:
         self.reader = Reader(rows, transform, input_dtype(module, integers=integers), reseed)
         self.device = next((p.device for p in module.parameters()), torch.device("cpu"))
         # A daemon, such as a Dask worker, may not start processes.
-        self.num_workers = 0 if multiprocessing.current_process().daemon else num_workers
+        self.workers = None
+        if num_workers and not multiprocessing.current_process().daemon:
+            self.workers = Workers(self.reader, num_workers, pin_memory=self.device.type == "cuda")
 
     def prefetch(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, list[Inputs] | None]]:
         """Yield each job with what the workers, if there are any, have loaded for it."""
-        if not self.num_workers:
-            return ((job, None) for job in jobs)
-        listed = list(jobs)
-        loader = DataLoader(
-            self.reader,
-            batch_size=None,
-            sampler=listed,
-            num_workers=self.num_workers,
-            collate_fn=_unchanged,
-            pin_memory=self.device.type == "cuda",
-            generator=torch.Generator(),
-            # Inside joblib's workers the default is joblib's own, which loaders cannot use.
-            multiprocessing_context=multiprocessing.get_all_start_methods()[0],
-        )
-        return zip(listed, loader, strict=True)
+        return self.workers.read(jobs) if self.workers else ((job, None) for job in jobs)
 
     def load(self, job: Job, ahead: Any, carried: Indices | None = None) -> Loaded:
         """Return each member's input of a job's rows and the carried ones, and their number."""
@@ -114,8 +106,8 @@ class ModuleFeed:
 
     def _to_device(self, inputs: Inputs) -> Inputs:
         if isinstance(inputs, Tensor):
-            return inputs.to(self.device, non_blocking=True)
-        return {name: part.to(self.device, non_blocking=True) for name, part in inputs.items()}
+            return to_device(inputs, self.device)
+        return {name: to_device(part, self.device) for name, part in inputs.items()}
 
 
 def _append(batch: Inputs, late: Inputs, n_rows: int) -> Any:
@@ -132,14 +124,15 @@ def _append(batch: Inputs, late: Inputs, n_rows: int) -> Any:
 class MemberScores(nn.Module):
     """Scores each member's own rows, to shape (members, rows, outputs)."""
 
-    def __init__(self, module: nn.Module, n_outputs: int) -> None:
+    def __init__(self, module: nn.Module, n_outputs: int, positive: int) -> None:
         super().__init__()
-        self.module, self.n_outputs, self._members = module, n_outputs, members_of(module)
+        self.module, self._members = module, members_of(module)
+        self.n_outputs, self.positive = n_outputs, positive
 
     def forward(self, loaded: Loaded) -> Tensor:
         inputs, n_rows = loaded
         scores = [
-            as_scores(call(member, own), n_rows, self.n_outputs)
+            as_scores(call(member, own), n_rows, self.n_outputs, self.positive)
             for member, own in zip(self._members, inputs, strict=True)
         ]
         return scores[0][None] if len(scores) == 1 else torch.stack(scores)

@@ -81,7 +81,7 @@ class OwnLearner(TorchLearner):
         feed_of = partial(ModuleFeed, module=module, num_workers=settings.num_workers, reseed=True)
         return Trainee(
             module,
-            MemberScores(module, task.goal.n_outputs),
+            MemberScores(module, task.goal.n_outputs, task.goal.positive),
             feed_of(rows, transform=settings.train_transform),
             partial(feed_of, transform=settings.eval_transform),
         )

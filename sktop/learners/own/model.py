@@ -25,7 +25,8 @@ class OwnModel(TorchModel):
         feed = ModuleFeed(rows, self.module, self.transform, workers)
         for job, ahead in feed.prefetch(chunks(indices[None], self.batch_size)):
             (inputs,), n_rows = feed.load(job, ahead)
-            yield as_scores(call(self.module, inputs), n_rows, self.n_outputs).cpu().double()
+            output = call(self.module, inputs)
+            yield as_scores(output, n_rows, self.n_outputs, self.positive).cpu().double()
 
     def state(self) -> dict[str, Any]:
         return {**super().state(), "members": members_of(self.module)}
@@ -33,4 +34,5 @@ class OwnModel(TorchModel):
     @classmethod
     def from_state(cls, owner: str, state: dict[str, Any]) -> Self:
         schema, module = Schema.from_state(state, allow_nan=False), joined(state["members"]).eval()
-        return cls(owner, schema, module, **{key: state[key] for key in SAVED_FIELDS})
+        fields = {key: state[key] for key in (*SAVED_FIELDS, "positive")}
+        return cls(owner, schema, module, **fields)

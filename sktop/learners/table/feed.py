@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sktop.data.rows import Indices, Rows
 from sktop.learners.table.features import Bag, FeatureLayer, Features
+from sktop.training.devices import to_device
 from sktop.training.recipe import Job, with_carried
 
 # A dense table in memory is encoded once, if that takes no more than this.
@@ -54,9 +55,9 @@ class TableFeed:
                 wide.values.float(),
                 wide.starts,
             )
-            wide = Bag(*(part.to(self.device, non_blocking=True) for part in parts))
+            wide = Bag(*(to_device(part, self.device) for part in parts))
         dense = dense.float().view(*indices.shape, self.encoding.n_dense)
-        return Features(dense.to(self.device, non_blocking=True), wide)
+        return Features(to_device(dense, self.device), wide)
 
     def prefetch(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, None]]:
         """Yield each job with what was loaded ahead for it: nothing."""

@@ -152,7 +152,7 @@ class TrainableTableNetwork(TableNetwork):
         if not (self.training and self.dropout):
             return hidden
         kept, scale = self._kept(hidden.shape, self.dropout)
-        return hidden * torch.from_numpy(kept * scale).to(hidden, non_blocking=True)
+        return hidden * torch.from_numpy(kept * scale).to(hidden, non_blocking=hidden.is_cuda)
 
     def _first_layer(self, features: Features, weight: Tensor) -> Tensor:
         dense, wide = features
@@ -161,7 +161,7 @@ class TrainableTableNetwork(TableNetwork):
                 (*dense.shape[:-1], len(self._group_sizes)), self.column_dropout
             )
             mask = np.repeat(kept * scale, self._group_sizes, axis=-1)
-            dense = dense * torch.from_numpy(mask).to(dense, non_blocking=True)
+            dense = dense * torch.from_numpy(mask).to(dense, non_blocking=dense.is_cuda)
         return super()._first_layer(Features(dense, wide), self._gated(weight))
 
     def _gated(self, weight: Tensor) -> Tensor:

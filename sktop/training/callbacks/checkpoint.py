@@ -2,7 +2,8 @@
 
 import os
 import pickle
-from pathlib import Path
+import zipfile
+from pathlib import Path, PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from sktop import __version__
 from sktop.training.callbacks.base import OwnCallback
 from sktop.training.processes import Processes
 
-# What a safe load may build beside tensors: the numpy values that schedules keep and hand on.
-_NUMPY: list[Any] = [
+# What a safe load may build beside tensors: paths, and the numpy values that schedules keep.
+_HARMLESS: list[Any] = [
+    *(PosixPath, WindowsPath, PurePosixPath, PureWindowsPath),
     np.ndarray,
     np.dtype,
     *(value.__reduce__()[0] for value in (np.zeros(1), np.float64(0))),
@@ -35,7 +37,7 @@ class Resumable(OwnCallback):
     def __init__(
         self, path: str | os.PathLike[str], identity: dict[str, str], processes: Processes
     ) -> None:
-        self.path, self.processes = Path(path), processes
+        self.path, self.processes = Path(path).expanduser(), processes
         self.identity = {**identity, "sktop release": __version__}
 
     def read(self) -> dict[str, Any] | None:
@@ -43,6 +45,12 @@ class Resumable(OwnCallback):
         saved = self.processes.first(self._load() if self.processes.rank == 0 else None)
         if saved is None:
             return None
+        if isinstance(saved, pickle.UnpicklingError):
+            raise ValueError(
+                f"{self.path} is whole, but holds an object that torch does not load by default, "
+                "as from a module's get_extra_state. If you trust the file, allow that class with "
+                "torch.serialization.add_safe_globals, and fit again."
+            ) from saved
         if not isinstance(saved, dict) or "identity" not in saved:
             raise ValueError(
                 f"{self.path} is damaged, or not a checkpoint of sktop. Name another file, or "
@@ -60,11 +68,16 @@ class Resumable(OwnCallback):
         self.path.parent.mkdir(parents=True, exist_ok=True)
         if not self.path.exists():
             return None
-        with self.path.open("rb") as file, torch.serialization.safe_globals(_NUMPY):
+        with self.path.open("rb") as file, torch.serialization.safe_globals(_HARMLESS):
             try:
+                if zipfile.ZipFile(file).testzip():  # torch does not read the checksums
+                    return "damaged"
+                file.seek(0)
                 return torch.load(file, map_location="cpu", weights_only=True)
-            except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError):
-                return "unreadable"
+            except pickle.UnpicklingError as error:
+                return error  # for every rank to raise
+            except (zipfile.BadZipFile, RuntimeError, EOFError, OSError, LookupError, ValueError):
+                return "damaged"
 
     def after_epoch(self, net: Any) -> None:
         """Replace the file in one step, so that a kill leaves the old one or the new one."""
@@ -78,5 +91,15 @@ class Resumable(OwnCallback):
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(self.path)
+        except (OSError, RuntimeError) as error:
+            cause = (
+                error.__context__ if isinstance(error, RuntimeError) else error
+            )  # torch hides it
+            if not isinstance(cause, OSError):
+                raise
+            reason = (
+                f"{cause.strerror}. The checkpoint was not replaced; make room, or name another"
+            )
+            raise OSError(cause.errno, reason, str(self.path)) from error
         finally:
             partial.unlink(missing_ok=True)
