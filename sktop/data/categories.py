@@ -20,6 +20,7 @@ from sktop.data.warn import warn
 
 MAX_CATEGORIES = 100_000
 UNSEEN = -1
+_MISSING = ("", "nan", "None", "<NA>")  # as str() writes a missing value
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?")
 _INTERVAL = re.compile(r"([(\[])([^,]+), ?([^,]+)([)\]])")
 
@@ -106,6 +107,17 @@ class Categories:
                 "as unseen. Read the column with the dtype that it had in fit."
             )
         return column.spread(codes)
+
+    def spellings(self) -> dict[str, float]:
+        """Return the codes of the likeliest spellings, for a reader that can only look text up."""
+        likely = [x for name in self.names for x in (name.upper(), name.lower())]
+        likely += [f"{name}.0" for name in self.names if name.lstrip("-").isdecimal()]
+        codes = self.encode(Column(None, np.array(likely, dtype=object), np.arange(len(likely))))
+        return {
+            **dict(zip(likely, codes.tolist(), strict=True)),
+            **dict.fromkeys(_MISSING, math.nan),
+            **self._index(str),
+        }
 
     def _spell(self, column: Column) -> list[str]:
         return column.values.tolist() if column.types == {str} else list(map(spell, column.values))

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
-from torch import inference_mode, nn
+from torch import inference_mode
 
 from sktop.data.checks import check_dict
 from sktop.data.dataset import Data, read_data, recode, require_two_classes
-from sktop.estimators.base import Classifier
+from sktop.estimators.shipping import ShippedClassifier
 from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
 from sktop.learners.own.learner import OwnLearner
@@ -26,7 +26,7 @@ from sktop.training.randomness import global_generators_kept
 _DICT_PREFIXES = ("module", "optimizer", "objective")
 
 
-class NeuralClassifier(Classifier):
+class NeuralClassifier(ShippedClassifier):
     """The base of the neural estimators. A subclass gives its signature and its goal."""
 
     module: Any
@@ -128,20 +128,6 @@ class NeuralClassifier(Classifier):
         if self._rule.goal.positive != goal.positive:
             raise cannot_continue("the positive class (which pos_label can fix)")
         return self._model
-
-    def to_module(self) -> nn.Module:
-        """Return a torch module, on the CPU, that gives what ``decision_function`` gives.
-
-        It is a copy that holds the encoding, the members and the threshold, and suits
-        :func:`torch.export.export`. Its input is a numeric batch: for a raw table,
-        ``torch.from_numpy(encoder_.transform(X))``; with `eval_transform`, what that returns.
-
-        Returns
-        -------
-        torch.nn.Module
-        """
-        model, rule = self._fitted()
-        return model.to_module(rule)
 
     def __sklearn_clone__(self) -> Self:
         # Callbacks may hold a logger or a trial, which a clone must share. Each fit copies them.

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from sktop.data.dataset import Data, read_data, recode, require_two_classes
 from sktop.data.labels import check_weights, name_labels, positive_index
 from sktop.data.warn import warn
+from sktop.estimators.shipping import ShippedClassifier
 from sktop.estimators.thresholded import ThresholdedClassifier
 from sktop.goals import goal_for
 from sktop.learners.base import Learner
@@ -33,7 +34,7 @@ from sktop.saving.formats import stamp, upgrade
 from sktop.saving.rules import load_rule
 
 
-class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier):
+class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, ShippedClassifier):
     """Give any binary classifier a threshold that meets a target rate on new data.
 
     The classifier is fitted on some rows and the threshold is set on others. It is never refitted,

@@ -111,7 +111,11 @@ class TorchModel(Model):
             done += len(finished)
         return result
 
-    def to_module(self, rule: Rule) -> nn.Module:
+    def source(self, X: Any) -> Any:
+        """Return what an export starts from: the encoder of raw columns, or tensors made of X."""
+        return self.schema.encoder
+
+    def to_module(self, rule: Rule) -> DecisionModule:
         """Return a copy on the CPU that gives the rule's decision values."""
         module = copy.deepcopy(self.module).cpu().requires_grad_(False)
         return DecisionModule(module, self.n_outputs, rule.cut(), rule.goal.positive)

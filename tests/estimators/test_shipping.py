@@ -1,0 +1,168 @@
+"""ONNX files and torch modules make the estimator's decisions."""
+
+import json
+import pickle
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+from imblearn.over_sampling import RandomOverSampler
+from imblearn.pipeline import make_pipeline
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import StandardScaler
+from torch import nn
+
+from sktop import OperatingPointClassifier, RankRegClassifier, TopKClassifier
+from tests.support import MLP, ROOT, binary, multiclass, python, quick, table
+
+ALONE = """
+import json, sys
+sys.modules.update(dict.fromkeys(["sktop", "torch", "sklearn", "pandas", "onnx"]))
+import numpy as np, onnxruntime
+session = onnxruntime.InferenceSession("model.onnx")
+columns = json.load(open("columns.json"))
+outputs = session.run(["label", "decision"], {name: np.array(x) for name, x in columns.items()})
+print(json.dumps([output.tolist() for output in outputs]))
+"""
+
+
+def payments(n, seed):
+    X, y = table(n, seed)
+    rng = np.random.default_rng(seed)
+    X["shop"] = pd.Categorical(rng.integers(60, size=n))
+    X["till"] = [f"Till {number}" for number in rng.integers(40, size=n)]
+    X["time"] = pd.to_datetime(1.7e9 + rng.integers(4 * 10**7, size=n), unit="s")
+    X["note"] = np.nan
+    return X.mask(rng.random(X.shape) < 0.05), y
+
+
+def run(model, feed, folder, X=None):
+    model.to_onnx(folder / "model.onnx", X)
+    onnx.checker.check_model(folder / "model.onnx", full_check=True)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    if isinstance(feed, pd.DataFrame):
+        kinds = {x.name: object if "string" in x.type else float for x in session.get_inputs()}
+        feed = {name: feed[name].to_numpy(kind) for name, kind in kinds.items()}
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, feed), strict=True))
+
+
+def assert_same_decisions(outputs, model, X):
+    assert_array_equal(outputs["label"], model.predict(X))
+    assert_allclose(outputs["decision"], model.decision_function(X), atol=1e-5)
+
+
+def test_raw_columns_give_the_label_without_sktop_or_torch(tmp_path, capfd, recwarn):
+    model = quick().fit(*payments(600, 0))
+    recwarn.clear()
+    model.to_onnx(tmp_path / "model.onnx")
+    assert (capfd.readouterr(), recwarn.list) == (("", ""), [])
+    assert str(ROOT).encode() not in (tmp_path / "model.onnx").read_bytes()
+
+    X, _ = payments(300, 1)
+    X.loc[:9, "channel"], X.loc[10:19, "channel"], X["note"] = "pigeon", "WEB", 7.0
+    columns = {name: X[name].astype(float).tolist() for name in ("amount", "new", "note")}
+    columns["time"] = (X["time"] - pd.Timestamp(0)).dt.total_seconds().tolist()
+    for name in ("channel", "shop", "till"):
+        columns[name] = ["" if pd.isna(value) else str(value) for value in X[name]]
+    (tmp_path / "columns.json").write_text(json.dumps(columns), encoding="utf-8")
+    label, decision = json.loads(python("-c", ALONE, cwd=tmp_path))
+    assert set(label) == {"fraud", "ok"}
+    assert_same_decisions({"label": label, "decision": decision}, model, X)
+
+
+def test_top_k_gives_its_probabilities_and_takes_a_frames_own_missing_values(tmp_path):
+    X, y = payments(400, 0)
+    X, y = X.drop(columns="time").rename(columns={"new": "label"}), (y == "ok") + 2 * (X.index % 2)
+    model = quick(TopKClassifier, objective="ldam").fit(X, y)
+    outputs = run(model, X, tmp_path)
+    assert list(outputs) == ["label_", "decision", "probabilities"]
+    assert_array_equal(outputs["label_"], model.predict(X))
+    assert_allclose(outputs["probabilities"], model.predict_proba(X), atol=1e-6)
+    assert onnx.load(tmp_path / "model.onnx").metadata_props[0].value == "[0, 1, 2, 3]"
+
+
+def test_a_sparse_matrix_is_one_dense_input(tmp_path):
+    X, y = multiclass()
+    X = np.where(np.abs(X) > 1, X, 0)
+    model = quick(RankRegClassifier, pos_label=2).fit(sparse.csr_array(X), y)
+    assert_same_decisions(run(model, {"X": X}, tmp_path), model, sparse.csr_array(X))
+
+
+def test_a_score_at_the_threshold_is_not_flagged(tmp_path):
+    X, y = binary()
+    X = pd.DataFrame(X).add_prefix("c")
+    model = quick(module=MLP, pos_label=False).fit(X, y == 1)
+    nn.init.zeros_(model.module_.head.weight)
+    model.threshold_ = model.module_.head.bias.item()
+    assert run(model, X[:1], tmp_path)["label"].tolist() == [True]
+
+
+class Words(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(10, 1)
+
+    def forward(self, ids, mask=None):
+        return (self.embedding(ids)[..., 0] * (1 if mask is None else mask)).sum(dim=1)
+
+
+def tokenize(rows):
+    return {"ids": torch.from_numpy(rows), "mask": torch.from_numpy(rows > 0)}
+
+
+@pytest.mark.parametrize("transform", [None, tokenize])
+def test_a_module_of_tensors_exports_from_an_example(transform, tmp_path):
+    X = np.random.default_rng(0).integers(10, size=(400, 5))
+    model = quick(module=Words, train_transform=transform, eval_transform=transform)
+    model.fit(X, X[:, 0] > 6)
+    with pytest.raises(ValueError, match=r"to_onnx\(path, X\)"):
+        model.to_onnx(tmp_path / "model.onnx")
+    later = X if transform is None else X[:, :3].copy()
+    feed = {"X": later} if transform is None else {"ids": later, "mask": later > 0}
+    assert_same_decisions(run(model, feed, tmp_path, X[:1]), model, later)
+
+
+def test_a_moved_threshold_ships(tmp_path):
+    inner = quick().fit(*table())
+    X, y = table(seed=1)
+    model = OperatingPointClassifier(FrozenEstimator(inner), fpr=0.4).fit(X, y)
+    assert (model.predict(X) != inner.predict(X)).any()
+    assert_same_decisions(run(model, X, tmp_path), model, X)
+
+
+@pytest.mark.parametrize("pos_label", [0, 1])
+@pytest.mark.parametrize(
+    "inner",
+    [
+        quick(pos_label=1),
+        quick(TopKClassifier),
+        GridSearchCV(quick(module=MLP), {"lr": [0.01]}, cv=2),
+        make_pipeline(RandomOverSampler(random_state=0), quick()),
+    ],
+)
+def test_the_wrappers_module_gives_its_decision_function(inner, pos_label):
+    X, y = binary()
+    model = OperatingPointClassifier(inner, fpr=0.3, pos_label=pos_label, random_state=0).fit(X, y)
+    module = pickle.loads(pickle.dumps(model.to_module()))
+    assert_allclose(module(torch.from_numpy(X)), model.decision_function(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("inner", "message"),
+    [
+        (LogisticRegression(), "not LogisticRegression"),
+        (make_pipeline(StandardScaler(), quick()), "standardscaler"),
+    ],
+)
+def test_what_cannot_be_exported_is_named(inner, message):
+    model = OperatingPointClassifier(inner, fpr=0.3).fit(*binary())
+    with pytest.raises(TypeError, match=message):
+        model.to_module()
