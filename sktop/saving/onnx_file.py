@@ -26,7 +26,8 @@ from sktop.saving.onnx_columns import PREFIX, ROWS, Graph, add_columns
 
 
 def _one_plus(x: Any) -> Any:
-    return op.Add(x, op.CastLike(op.Constant(value_float=1.0), x))
+    one: Any = op.Constant(value_float=1.0)
+    return op.Add(x, op.CastLike(one, x))
 
 
 def _asinh(x: Any) -> Any:
