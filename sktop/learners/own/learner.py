@@ -4,7 +4,7 @@ import copy
 import math
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
@@ -30,6 +30,8 @@ class OwnLearner(TorchLearner):
     """Builds or copies the user's module for each member."""
 
     model_type = OwnModel
+    # A module that can memorise its labels does so as long as cross-entropy leads the loss.
+    tuned_objectives: ClassVar = {"smooth": {"cross_entropy": 0.1}}
 
     @staticmethod
     def read(X: Any) -> Rows:
