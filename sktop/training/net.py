@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from sklearn.base import ClassifierMixin
 from skorch import NeuralNet
-from skorch.callbacks import EpochTimer, PassthroughScoring
+from skorch.callbacks import EpochTimer
 from skorch.dataset import Dataset
+from skorch.history import History
 from skorch.utils import TeeGenerator
 from torch import Tensor, nn
 
@@ -62,6 +63,13 @@ class _EachEpoch:
         return self.start()
 
 
+class _History(History):
+    """skorch's, without its costly parsing of the index that each step asks for three times."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return list.__getitem__(self, index) if type(index) is int else super().__getitem__(index)
+
+
 class Net(ClassifierMixin, NeuralNet):
     """A net of several members, of which callbacks see the first, with labels as losses get them.
 
@@ -89,8 +97,11 @@ class Net(ClassifierMixin, NeuralNet):
     rule: Rule | None = None
 
     def get_default_callbacks(self) -> list[Any]:
-        logs = [EpochTimer(), PassthroughScoring("train_loss", on_train=True)]
-        return [(f"sktop_{type(own).__name__}", own) for own in [*logs, *self.own]]
+        return [(f"sktop_{type(own).__name__}", own) for own in [EpochTimer(), *self.own]]
+
+    def initialize_history(self) -> "Net":
+        self.history = _History()
+        return self
 
     def get_all_learnable_params(self) -> Iterator[tuple[str, nn.Parameter]]:
         for name, parameter in super().get_all_learnable_params():
@@ -104,7 +115,7 @@ class Net(ClassifierMixin, NeuralNet):
 
     def get_iterator(self, dataset: Any, training: bool = False) -> _EachEpoch:
         if training:
-            return _EachEpoch(lambda: self.steps.of_epoch(len(self.history), self.stopping))
+            return _EachEpoch(lambda: self.steps.of_epoch(self))
         return _EachEpoch(lambda: self._validation_batches(dataset))
 
     def train_step(self, batch: Batch, **kwargs: Any) -> dict[str, Tensor]:
@@ -152,6 +163,8 @@ class Net(ClassifierMixin, NeuralNet):
 
     def notify(self, method_name: str, **kwargs: Any) -> None:
         """Tell the callbacks. At an epoch's end all hear of it, even if one asks to stop."""
+        if method_name == "on_batch_begin" and not self.callbacks:
+            return self.history.new_batch()  # none of ours listens
         if method_name != "on_epoch_end":
             return super().notify(method_name, **kwargs)
         self.asking_to_stop = [

@@ -8,18 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from sktop.data.rows import Indices
-from sktop.training.callbacks.stopping import Stopping
 from sktop.training.criterion import Criterion
 from sktop.training.devices import to_device
 from sktop.training.draws import Draws
 from sktop.training.objectives import Objective
 from sktop.training.processes import Processes
 from sktop.training.randomness import Use, derive, seed_globally
-from sktop.training.recipe import Feed, Recipe, with_carried
+from sktop.training.recipe import Feed, Job, Recipe, with_carried
 from sktop.training.task import Task
 
 
-class Batch(tuple[Tensor, Tensor]):
+class Batch(tuple[Any, ...]):
     """What callbacks see of a step: the first member's sampled row indices, and their labels.
 
     The attributes have the rest. `rows`, `labels` and `scores` are those of all members and ranks,
@@ -59,14 +58,12 @@ class Steps:
 
     def begin_stage(self, stage: int, criterion: Criterion) -> None:
         vars(self).pop("draws", None)  # first, since the samplers of a large fit take much memory
-        self.criterion, self.draws = (
-            criterion,
-            Draws(self.objectives[stage], self.task, self.recipe),
-        )
+        self.criterion = criterion
+        self.draws = Draws(self.objectives[stage], self.task, self.recipe)
 
-    def of_epoch(self, epoch: int, stopping: Stopping) -> Iterator[Batch]:
+    def of_epoch(self, net: Any) -> Iterator[Batch]:
         """Yield an epoch's batches, until validation finds that the stage has stalled."""
-        seed, rank = self.task.seed, self.processes.rank
+        epoch, seed, rank = len(net.history), self.task.seed, self.processes.rank
         self.criterion.reseed(derive(seed, Use.LOSS, epoch), self.device)
         if self.recipe.draws_globally or not self.criterion.takes_members:
             seed_globally(derive(seed, Use.MODULE, epoch, rank))
@@ -78,11 +75,11 @@ class Steps:
         for number, (job, ahead) in enumerate(self.feed.prefetch(jobs), start=1):
             if number <= 2:
                 self.criterion.check_values(number == 1)
-            batch = self._load(sampled[number - 1], job, ahead)
+            batch = self._load(sampled[number - 1], job, ahead, bool(net.callbacks))
             batch.number = number
             batch.is_check = number % self.recipe.check_every == 0 or number == len(sampled)
             yield batch
-            if batch.is_check and stopping.is_idle:
+            if batch.is_check and net.stopping.is_idle:
                 return
 
     def train(self) -> None:
@@ -99,12 +96,13 @@ class Steps:
             self._parallel = self.scorer  # lets go of the old wrapper's hooks first
             self._parallel = self.processes.parallel(self.scorer)
 
-    def _load(self, sampled: Indices, job: tuple[Indices, int], ahead: Any) -> Batch:
+    def _load(self, sampled: Indices, job: Job, ahead: Any, is_watched: bool) -> Batch:
         """Append the carried rows to the sampled ones, of which `job` is this rank's share."""
         carried, n_sampled = self.draws.carried(), sampled.shape[1]
         rows = with_carried(sampled, carried)
-        labels = self.targets[rows]
-        batch = Batch((torch.from_numpy(sampled[0]), torch.from_numpy(labels[0, :n_sampled])))
+        labels = self.targets.take(rows)
+        shown = sampled[0], labels[0, :n_sampled]
+        batch = Batch(map(torch.from_numpy, shown) if is_watched else shown)
         batch.rows, batch.n_carried = rows, rows.shape[1] - n_sampled
         batch.labels = torch.from_numpy(labels)
         if self.device.type != "cpu":

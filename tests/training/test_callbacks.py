@@ -84,3 +84,14 @@ def test_skorch_runs_the_loop(monkeypatch):
     monkeypatch.setattr(NeuralNet, "run_single_epoch", spy)
     quick(max_epochs=2).fit(*binary())
     assert prefixes == [("train", "fit_loop"), ("valid", "fit_loop")] * 2
+
+
+def test_the_training_loss_is_the_mean_of_the_batches_and_each_stage_has_its_own_best():
+    model = quick(module=MLP, batch_size=32, callbacks=[Callback()]).fit(*binary())
+    rows = list(model.net_.history)
+    for row in rows:
+        losses = [batch["train_loss"] for batch in row["batches"] if "train_loss" in batch]
+        assert row["train_loss"] == pytest.approx(np.mean(losses))
+    first = next(row for row in rows if row["objective"] != "cross_entropy")
+    assert first["train_loss"] > rows[0]["train_loss"]
+    assert first["train_loss_best"]

@@ -149,7 +149,7 @@ def load_callback_state(callback: skorch.Callback, state: dict[str, Any]) -> Non
 
 
 class Restart:
-    """What starts afresh with a new objective: schedules, patience, and the record of the loss.
+    """What starts afresh with a new objective: schedules, and patience with the loss.
 
     It is made after ``on_train_begin``, and remembers how they stood then.
     """
@@ -159,7 +159,7 @@ class Restart:
             (callback, copy.deepcopy(callback_state(callback)))
             for _, callback in net.callbacks_
             if isinstance(callback, skorch.LRScheduler)
-            or "train_loss" in (getattr(callback, "monitor", None), getattr(callback, "name", None))
+            or getattr(callback, "monitor", None) == "train_loss"
         ]
         self.groups = [{**group} for group in net.optimizer_.param_groups]
 

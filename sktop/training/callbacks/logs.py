@@ -22,7 +22,7 @@ def divergence(what: str) -> ValueError:
 
 
 class LossWatch(OwnCallback):
-    """Raises if the loss diverges, and records the threshold of a loss that has one."""
+    """Raises if the loss diverges, and records its mean, and its threshold if it has one."""
 
     def __init__(self) -> None:
         self.limits: dict[int, float] = {}
@@ -34,7 +34,7 @@ class LossWatch(OwnCallback):
         if not training:
             return
         self._total += loss.item()
-        mean = self._total / batch.number
+        self._mean = mean = self._total / batch.number
         if not abs(mean) <= self.limits.setdefault(
             net.stopping.stage, _RUNAWAY * max(1, abs(mean))
         ):
@@ -43,6 +43,9 @@ class LossWatch(OwnCallback):
             self._thresholds.append(net.steps.criterion.threshold(batch.scores, batch.labels))
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        *earlier, row = net.history
+        stage = (own["train_loss"] for own in earlier if own["objective"] == row["objective"])
+        row.update(train_loss=self._mean, train_loss_best=self._mean < min(stage, default=math.inf))
         # Loggers want the same entries in every epoch, so a warm-up without one records NaN.
         if any(criterion.has_threshold for criterion in net.criterion_):
             found = self._thresholds
