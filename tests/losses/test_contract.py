@@ -383,3 +383,8 @@ def test_multi_label_scores_warn_until_they_are_transposed(name):
     assert_close(LOSSES[name](scores.unsqueeze(-1), labels), as_given)
     each = [LOSSES[name](scores[:, j], labels[:, j]) for j in range(4)]
     assert_close(LOSSES[name](scores.T, labels.T), torch.stack(each).mean())
+
+
+@pytest.mark.parametrize("name", [name for name in losses.__all__ if name.endswith("Loss")])
+def test_the_docstring_names_relatives_and_sources(name):
+    assert {"See Also", "References"} <= set(inspect.getdoc(getattr(losses, name)).splitlines())
