@@ -49,6 +49,8 @@ class Trainee:
         Gives a feed of other checked rows, to score them. It must suit pickle.
     callbacks : list
         These run before all others.
+    optimizer : callable
+        The optimizer, unless the user names one. It takes AdamW's arguments.
     """
 
     module: nn.Module
@@ -56,6 +58,7 @@ class Trainee:
     feed: Feed
     feed_of: Callable[[Rows], Feed]
     callbacks: list[OwnCallback] = field(default_factory=list)
+    optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW
 
 
 class TorchLearner(Learner):
@@ -221,7 +224,7 @@ class TorchLearner(Learner):
             steps,
             validation,
             partial(_read, check, trainee.feed_of),
-            optimizer=settings.optimizer or torch.optim.AdamW,
+            optimizer=settings.optimizer or trainee.optimizer,
             stops_early=stops_early,
             first=trainee.callbacks,
             last=[self.resumable] if self.resumable else [],

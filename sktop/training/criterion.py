@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,8 +16,15 @@ from sktop.training.objectives import Objective
 from sktop.training.task import Task
 
 
+def _for_each_kind(labels: Tensor, scores: Tensor) -> Tensor:
+    return labels if len(labels) == len(scores) else labels.repeat(len(scores) // len(labels), 1)
+
+
 class Criterion(nn.Module):
-    """The sum of the members' losses, for scores of shape (members, rows, outputs)."""
+    """The sum of the members' losses, for scores of shape (members, rows, outputs).
+
+    A mixture gives all members once for each kind, and a member's loss is the mean over its kinds.
+    """
 
     shift: Tensor | None
 
@@ -46,7 +54,7 @@ class Criterion(nn.Module):
     def forward(self, scores: Tensor, labels: Tensor, rows: Indices, n_carried: int) -> Tensor:
         if self.shift is not None:
             scores = scores + self.shift
-        loss = self._losses[0]
+        loss, labels = self._losses[0], _for_each_kind(labels, scores)
         if loss is None:
             total = self._cross_entropy(scores, labels)
         elif self.takes_members:
@@ -68,9 +76,9 @@ class Criterion(nn.Module):
         if self.is_binary:
             scores, labels = scores.squeeze(-1), labels.to(scores.dtype)
         values = []
-        for member, loss in enumerate(self._losses):
+        for i, member in enumerate(np.arange(len(scores)) % self.n_members):
             extra = [torch.from_numpy(rows[member])] if self.needs_auc else []
-            values.append(loss(scores[member], labels[member], *extra))
+            values.append(self._losses[member](scores[i], labels[i], *extra))
         if not isinstance(values[0], Tensor) or values[0].ndim:
             raise ValueError(
                 "The objective must give a tensor with a single number, such as the mean over the "
@@ -91,12 +99,13 @@ class Criterion(nn.Module):
 
     def threshold(self, scores: Tensor, labels: Tensor) -> float:
         """Return the mean of the members' thresholds in a batch."""
-        return self._losses[0].threshold(scores, labels).mean().item()
+        return self._losses[0].threshold(scores, _for_each_kind(labels, scores)).mean().item()
 
     def after_step(self, scores: Tensor, labels: Tensor, rows: Indices) -> None:
         """Update ALM's multipliers."""
         for member, loss in enumerate(self._losses if self.needs_auc else ()):
-            loss.update(scores[member], labels[member], torch.from_numpy(rows[member]))
+            own = scores[member :: self.n_members].mean(dim=0)
+            loss.update(own, labels[member], torch.from_numpy(rows[member]))
 
     def after_epoch(self, aucs: list[float]) -> None:
         """Tell ALM each member's AUC on its validation rows."""

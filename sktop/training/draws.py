@@ -67,7 +67,8 @@ class Draws:
         if scores.shape[-1] > 1:
             scores = positive_score(scores, self.positive)
         # The next rows depend on these scores, so this must wait for an accelerator.
-        values = scores.numpy(force=True).reshape(rows.shape)
+        values = scores.numpy(force=True).reshape(-1, *rows.shape)
+        values = values[0] if len(values) == 1 else values.mean(axis=0)  # over a mixture's kinds
         is_positive = self.is_positive[rows]
         for member, memory in enumerate(self.memories):
             memory._advance(rows[member], values[member], is_positive[member])

@@ -149,7 +149,7 @@ def _restore(
         net.load_history(history)
         stopping.step = sum(row.get("train_batch_count", 0) for row in history)
         if stopping.stops_early and net.validation is not None:
-            stopping.observe(net, net.validation.measure(net))  # the model to beat
+            stopping.observe(net, net.validation.measure(net)[1])  # the model to beat
             best = [row["objective"] for row in history if row.get("best")][-1:]
-            stopping.best_stage = 0 if best == [net.steps.objectives[0].name] else -1
-    stopping.progress_step, stopping.finished, stopping.stage_is_over = stopping.step, False, False
+            stopping.go_on(best_stage=0 if best == [net.steps.objectives[0].name] else -1)
+    stopping.go_on()

@@ -1,5 +1,6 @@
 """What a learner hands the loop: the numbers of a fit, and the means to feed its module."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -32,6 +33,8 @@ class Recipe:
         The decay of the running average of the weights, which is what predicts; 0 for none.
     draws_globally : bool
         Whether the module draws from the global generators, which must then be seeded.
+    horizon : float
+        The steps over which the learner lowers the learning rate, if it does.
     """
 
     n_members: int
@@ -44,6 +47,7 @@ class Recipe:
     validation_batch: int
     averaging: float = 0.0
     draws_globally: bool = False
+    horizon: float = math.inf
 
 
 class Feed(Protocol):

@@ -1,51 +1,165 @@
+"""The built-in network's features."""
+
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
+import pytest
 import torch
 from scipy import sparse
 
-from sktop.data.rows import Rows
-from sktop.learners.table.bins import bin_edges
-from sktop.learners.table.learn_features import learn_features
+from sktop.data.columns import TableEncoder
+from sktop.data.dataset import read_data
+from sktop.data.rows import as_rows
+from sktop.data.splits import Folds, Split
+from sktop.goals.guesses import TopK
+from sktop.learners.table.bins import Values
+from sktop.learners.table.feed import TableFeed
+from sktop.learners.table.learn_features import learn_features, with_rates
+from sktop.learners.table.lookups import find
+from sktop.learners.table.rates import exact_value_matters
+from sktop.training.task import Task
 
 
-def learn(X, categories=None):
-    n, d = X.shape
+def learn(X, y=None, groups=None, fraction=0.0, n_members=1, folds=None):
+    """Return the layer, the features that each member trains on, and the folds."""
+    y = np.arange(X.shape[0]) % 2 if y is None else y
+    data = replace(read_data(X, y), groups=groups)
     rng = np.random.default_rng(0)
-    return learn_features(
-        Rows(X), np.arange(n), np.arange(n) % 2, categories or [None] * d, rng,
-        n_bins=16, supervised_bins=True,
-    )  # fmt: skip
+    folds = folds or Folds(data.active, data.codes, fraction, rng, every_class=True, groups=groups)
+    split = Split(data.active, data.active[:0], data)
+    task = Task(data, split, TopK(data.classes, 0, 1, False), folds, 0)
+    encoder = TableEncoder._learn(as_rows(X), data.active, numbers_only=False)
+    given = encoder._encode(as_rows(X)), encoder, task, n_members
+    arrays = learn_features(*given, n_bins=16, supervised_bins=True, rates=True)
+    layer, rates = with_rates(arrays, *given)
+    feed = TableFeed(given[0], layer, torch.device("cpu"), rates)
+    return layer, feed.load((np.tile(data.active, (n_members, 1)), 0), None).dense, folds
 
 
-def test_ramps_and_flags_worked_by_hand():
-    X = np.array([[0.0, 0, 7], [10, 1, 7], [30, 1, 7], [np.nan, 1, 7]])
-    encoding = learn(X, [None, ["a", "b"], None])
-    features = encoding(torch.tensor([[20.0, 0, 8], [np.nan, -1, 7]])).dense
-    # Ramps over 0-10 and 10-30, "is missing", "is a" and "is b", each minus its mean.
-    expected = [[1 - 2 / 3, 0.5 - 1 / 3, -0.25, 0.75, -0.75], [0, 0, 0.75, -0.25, -0.75]]
+def test_ramps_flags_and_smooth_values_worked_by_hand():
+    X = pd.DataFrame({"x": [0.0, 10, 30, np.nan], "c": list("aabb"), "constant": 7})
+    layer = learn(X)[0]
+    features = layer(torch.tensor([[20.0, 0, 8], [np.nan, -1, 7]])).dense[0]
+    # Ramps over 0-10 and 10-30, "is missing", "is a" and "is b", each minus its mean; then z.
+    z = (20 - 10) / 30
+    expected = [
+        [1 - 2 / 3, 0.5 - 1 / 3, -0.25, 0.5, -0.5, z / (1 + (z / 3) ** 2) ** 0.5],
+        [0, 0, 0.75, -0.5, -0.5, 0],
+    ]
     np.testing.assert_allclose(features, expected)
-    assert encoding.group_sizes().tolist() == [2, 1, 1, 1]
+    assert layer.sources()[:, 0].tolist() == [0, 0, 0, 1, 1, 0]
+    assert (layer.span(bins=True, smooth=False), layer.span(bins=False, smooth=True)) == (
+        (0, 5),
+        (2, 6),
+    )
+    assert len(set(layer.groups())) == 4
 
 
-def test_supervised_bins_put_a_step_where_the_class_changes():
+def test_a_step_lies_where_the_class_changes():
     values = np.arange(1000.0)
     codes = ((values >= 137) & (values < 811)).astype(int)
-    assert {136, 137, 810, 811} <= set(bin_edges(values, codes, 16, supervised=True))
-    assert not {136, 137} & set(bin_edges(values, codes, 16, supervised=False))
+    cuts = Values.of(values).best_cuts(codes, np.ones((1, 1000), dtype=bool), 7)
+    assert sorted(cuts[0]) == [137, 811]
+
+
+def test_values_that_differ_by_rounding_are_one():
+    rng = np.random.default_rng(0)
+    net, fee = rng.lognormal(5, 1, 3000), rng.choice([0.3, 1.1, 2.7], 3000)
+    np.testing.assert_allclose(Values.of((net + fee) - net).distinct, [0.3, 1.1, 2.7])
+    assert len(Values.of((net + 0.3) - net).distinct) <= 2
+    assert len(Values.of(1.7e9 + np.arange(100.0)).distinct) == 100
 
 
 def test_wide_tables_get_fewer_bins():
-    assert learn(np.random.default_rng(0).normal(size=(200, 700))).n_dense == 700
+    assert len(learn(np.random.default_rng(0).normal(size=(200, 700)))[0].ramp_columns) == 700
+
+
+def test_values_that_the_sample_misses_still_get_features(monkeypatch):
+    monkeypatch.setattr("sktop.learners.table.learn_features._SAMPLE_ROWS", 100)
+    X = np.zeros((5000, 20))
+    X[np.arange(20), np.arange(20)] = [1.0] * 19 + [np.nan]
+    features = learn(X)[1][0]
+    assert (features[:20] - features[-1]).argmax(dim=1).tolist() == list(range(20))
 
 
 def test_sparse_rows_stay_sparse_and_match_their_dense_form():
     rng = np.random.default_rng(0)
-    X = sparse.hstack(
-        [rng.normal(size=(80, 1)), sparse.random(80, 300, 0.01, random_state=0)]
-    ).tocsr()
-    encoding = learn(X)
-    assert set(encoding.ramp_columns.tolist()) == {0}
-    assert encoding.n_wide == len(set(X.indices)) - 1
-    (dense, bag), expected = encoding.encode(X), encoding.encode(X.toarray())
+    rare = sparse.random(80, 300, 0.01, random_state=0)
+    X = sparse.hstack([rare, rng.normal(size=(80, 1))]).tocsr()
+    layer = learn(X)[0]
+    assert set(layer.ramp_columns.tolist()) == {300}
+    assert layer.n_wide == len(set(X.indices)) - 1
+    (dense, bag), expected = layer.encode(X), layer(torch.tensor(X.toarray()))
     torch.testing.assert_close(dense, expected.dense)
     rebuilt = sparse.csr_array((bag.values, bag.columns, bag.starts), shape=expected.wide.shape)
     np.testing.assert_allclose(rebuilt.toarray(), expected.wide)
+
+
+@pytest.mark.parametrize("sizes", [(1,), (2, 1), (8, 9, 3)])
+def test_keys_are_found_as_in_a_dict(sizes):
+    rng = np.random.default_rng(0)
+    parts = [np.sort(rng.choice(12, size, replace=False)) for size in sizes]
+    known, bounds = np.concatenate(parts), np.cumsum([0, *sizes])
+    keys = torch.arange(-1, 13)[:, None].expand(-1, len(sizes))
+    found = find(keys, torch.tensor(known), torch.tensor(bounds), max(sizes))
+    for j, part in enumerate(parts):
+        places = {key: bounds[j] + i for i, key in enumerate(part)}
+        assert found[:, j].tolist() == [places.get(key, len(known)) for key in range(-1, 13)]
+
+
+def test_rates_worked_by_hand():
+    shop = np.repeat(np.arange(20), 10)
+    y = np.tile(np.arange(10) < 2, 20) | (shop == 0)
+    layer = learn(pd.DataFrame({"shop": pd.Categorical(shop)}), y)[0]
+    found = layer(torch.tensor([[0.0], [-1.0]])).dense[0, :, -2:]
+    # Ten positive rows beside ten imagined ones, of which 49 in 202 are positive.
+    np.testing.assert_allclose(found, [[np.log(11) / 4, np.log1p(202 / 49)], [0, 0]], rtol=1e-6)
+
+
+def shops(n=1500):
+    rng = np.random.default_rng(0)
+    price = rng.integers(100, size=n)
+    X = pd.DataFrame(rng.integers(40, size=(n, 2))).astype(str).radd("shop ").rename(columns=str)
+    return X.assign(amount=rng.normal(size=n), price=price), (price % 3 == 0).astype(int)
+
+
+def test_no_feature_of_a_member_depends_on_the_labels_of_its_fold():
+    X, y = shops()
+    layer, features, folds = learn(X, y, fraction=0.25, n_members=2)
+    assert layer.rate_columns.tolist() == [[0, 0], [1, 1], [3, 3], [0, 1]]
+    changed, own = y.copy(), folds.split(0)[1]
+    changed[own] = 1 - y[own]
+    other = learn(X, changed, n_members=2, folds=folds)[1]
+    torch.testing.assert_close(other[0], features[0], rtol=0, atol=0)
+    assert not torch.equal(other[1], features[1])
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_training_row_never_reads_a_rate_of_its_own_label_or_group(grouped):
+    X, y = shops()
+    X, groups = X[["0", "1"]], np.arange(len(y)) // (10 if grouped else 1)
+    features, changed = learn(X, y, groups if grouped else None)[1][0], y.copy()
+    changed[groups == 0] = 1 - y[groups == 0]
+    other = learn(X, changed, groups if grouped else None)[1][0]
+    assert torch.equal(other[groups == 0], features[groups == 0])
+    assert not torch.equal(other, features)
+
+
+def test_an_exact_value_counts_only_beyond_a_trend_or_a_step():
+    rng = np.random.default_rng(0)
+    value, noise = rng.integers(200, size=6000), rng.random(6000)
+    assert exact_value_matters(value, (noise < rng.random(200)[value]).astype(int))
+    assert not exact_value_matters(value, (noise < value / 200).astype(int))
+    assert not exact_value_matters(value, (value > 100).astype(int))
+
+
+def test_a_date_gives_its_hour_weekday_and_day_of_the_year():
+    times = pd.Series(pd.date_range("2021-01-01", "2024-01-01", freq="29h"))
+    layer, features, _ = learn(times.to_frame("time"))
+    hour, weekday, season, trend = features[0, :, -4:].numpy().T
+    parts = (hour, times.dt.hour), (weekday, (times.dt.day_of_week + 4) % 7), (trend, times)
+    for found, expected in parts:
+        assert pd.Series(found).rank().equals(expected.rank())
+    assert np.corrcoef(season, times.dt.day_of_year)[0, 1] > 0.97
+    assert not layer.sources().any()

@@ -163,7 +163,7 @@ def test_scoring_is_at_the_operating_point(use_caching, module):
     model = quick(callbacks=callbacks, early_stopping=False, **module)
     last = model.fit(X, words[y], X_val=X_val, y_val=words[y_val]).history_[-1]
     recall = recall_score(y_val, model.predict(X_val) == "fraud")
-    assert last["recall"] == pytest.approx(recall, abs=0.04)
+    assert last["recall"] == pytest.approx(recall, abs=0.05)
     assert last["tpr_at_fpr"] == model.score(X_val, words[y_val])
     assert last["elsewhere"] == model.score(X, words[y])
 

@@ -1,54 +1,84 @@
-"""Where to put the bin edges of one numeric column."""
+"""Where to put the bin edges, and the steps, of one numeric column."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
-_CANDIDATE_CUTS = 1024
+from sktop.data.dataset import Floats
+
+_CANDIDATE_CUTS = 512
 _FEWEST_ROWS_IN_A_BIN = 30
+# Two values differ by rounding alone if their gap is this small a share of their size and range.
+_FLOAT32_NOISE = 1e-6
+_FLOAT64_NOISE = 1e-11
 
 
-def bin_edges(
-    values: NDArray[np.float64], codes: NDArray[np.integer], n_bins: int, supervised: bool
-) -> NDArray[np.float64]:
-    """Return increasing edges that span a column's values, none of which is missing.
+@dataclass(frozen=True)
+class Values:
+    """A column's values, without the missing ones, as positions among its distinct values."""
 
-    Half of the bins hold equal numbers of rows. With `supervised`, the other half come from the
-    cuts that best separate the classes; each gets an edge on both sides, and so a steep step.
-    """
-    distinct, position = np.unique(values, return_inverse=True)
-    if len(distinct) <= n_bins + 1:
-        return distinct
-    if n_bins < 4:  # so few bins cannot spare their range for outliers
-        edges = np.unique(
-            np.quantile(values, np.linspace(0.01, 0.99, n_bins + 1), method="nearest")
+    distinct: Floats
+    position: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        """Values that differ by rounding alone count as the lowest of them."""
+        distinct, position = np.unique(values, return_inverse=True)
+        size = np.abs(distinct[1:])
+        noise = np.minimum(size, distinct[-1] - distinct[0]) * _FLOAT32_NOISE
+        is_new = np.append(True, np.diff(distinct) > np.maximum(noise, size * _FLOAT64_NOISE))
+        return cls(distinct[is_new], (np.cumsum(is_new) - 1)[position])
+
+    def quantiles(self, shares: list[float] | Floats) -> Floats:
+        below = np.cumsum(np.bincount(self.position))
+        ranks = np.round(np.multiply(shares, below[-1] - 1))
+        return self.distinct[np.searchsorted(below, ranks, side="right")]
+
+    def edges(self, n_bins: int) -> Floats:
+        """Return the increasing edges of bins that hold about equal numbers of rows."""
+        if len(self.distinct) <= n_bins + 1:
+            return self.distinct
+        if n_bins >= 4:
+            return np.unique(self.quantiles([*np.linspace(0, 1, n_bins + 1), 0.005, 0.995]))
+        # So few bins reach into the tails, but cannot spare their range for outliers.
+        low, high = self.quantiles([0.01, 0.99])
+        reach = (high - low) / 2 or np.inf
+        return np.unique(
+            self.quantiles(np.linspace(0, 1, n_bins + 1)).clip(low - reach, high + reach)
         )
-        return edges if len(edges) > 1 else distinct[[0, len(distinct) // 2]]
-    n_even = n_bins // 2 if supervised else n_bins
-    shares = np.concatenate([np.linspace(0, 1, n_even + 1), [0.005, 0.995]])
-    edges = np.quantile(values, shares, method="nearest")
-    if supervised:
-        cuts = _best_cuts(position, codes, n_bins - n_even - 1)
-        edges = np.concatenate([edges, distinct[cuts - 1], distinct[cuts]])
-    return np.unique(edges)
 
+    def centre_and_scale(self) -> tuple[float, float]:
+        """Return the median and the interquartile range, or else the usual distance from it."""
+        low, median, high = self.quantiles([0.25, 0.5, 0.75])
+        if high > low:
+            return median, high - low
+        distances = np.abs(self.distinct - median)[self.position]
+        return median, float(np.median(distances[distances > 0]))
 
-def _best_cuts(
-    position: NDArray[np.intp], codes: NDArray[np.integer], n_cuts: int
-) -> NDArray[np.intp]:
-    """Return the positions that start a new bin, chosen greedily to lower the labels' entropy."""
-    if len(position) < 2 * _FEWEST_ROWS_IN_A_BIN:
-        return position[:0]
-    starts = np.unique(np.sort(position)[:: max(1, len(position) // _CANDIDATE_CUTS)])
-    cell = np.searchsorted(starts, position, side="right") - 1
-    # The tree sees one weighted row for each class in each cell between two candidates.
-    n_classes = int(codes.max()) + 1
-    counts = np.bincount(cell * n_classes + codes)
-    cells, labels = np.divmod(np.flatnonzero(counts), n_classes)
-    tree = DecisionTreeClassifier(
-        criterion="entropy",
-        max_leaf_nodes=n_cuts + 1,
-        min_weight_fraction_leaf=(_FEWEST_ROWS_IN_A_BIN - 0.5) / len(position),
-        random_state=0,
-    ).fit(cells[:, None], labels, counts[counts > 0])
-    return starts[np.ceil(tree.tree_.threshold[tree.tree_.feature >= 0]).astype(np.intp)]
+    def best_cuts(
+        self, codes: NDArray[np.integer], members: NDArray[np.bool_], n_cuts: int
+    ) -> list[NDArray[np.intp]]:
+        """Return for each member's rows the positions that start a new bin, by least entropy."""
+        starts = np.unique(np.sort(self.position)[:: max(1, len(codes) // _CANDIDATE_CUTS)])
+        n_classes = int(codes.max()) + 1
+        cell = (np.searchsorted(starts, self.position, side="right") - 1) * n_classes + codes
+        found = []
+        for used in members:
+            # The tree sees one weighted row for each class in each cell between two candidates.
+            counts = np.bincount(cell[used])
+            if counts.sum() < 2 * _FEWEST_ROWS_IN_A_BIN:
+                found.append(starts[:0])
+                continue
+            cells, labels = np.divmod(np.flatnonzero(counts), n_classes)
+            tree = DecisionTreeClassifier(
+                criterion="entropy",
+                max_leaf_nodes=n_cuts + 1,
+                min_weight_fraction_leaf=(_FEWEST_ROWS_IN_A_BIN - 0.5) / counts.sum(),
+                random_state=0,
+            ).fit(cells[:, None], labels, counts[counts > 0])
+            cuts = tree.tree_.threshold[tree.tree_.feature >= 0]
+            found.append(starts[np.floor(cuts).astype(np.intp) + 1])
+        return found

@@ -1,6 +1,7 @@
 """The built-in network's defaults: one rule for all data, which looks at its size and kind."""
 
 import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,10 @@ _CHECK_STEPS = 25
 # Members are dropped to keep within these: rows in an epoch, and weights in the first layer.
 _MEMBER_ROWS = 1_000_000
 _MEMBER_WEIGHTS = 4_000_000
-_VALIDATION_BATCH = 1024
+_MOST_MEMBERS = 4
+_VALIDATION_BATCH = 512
+_HORIZON_STEPS = 600
+_HORIZON_EPOCHS = 6
 _STRONGEST_L1 = 0.3
 _L1_ROWS = 150
 _L1_COLUMNS = 75
@@ -26,6 +30,48 @@ TUNED_OBJECTIVES: dict[str, dict[str, Any]] = {
     "pat_mat_np": {"theta": 0.3, "cross_entropy": 0.0},
     "rank_reg": {"positive_share": 0.5, "weight": 4.0, "gamma": 0.3},
 }
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One kind of network. Its fields from `hidden_sizes` on are keys of ``module_params``.
+
+    Attributes
+    ----------
+    bins, smooth : bool
+        Whether it reads the numbers' steps and ramps, and their smooth values.
+    muon : float
+        Muon's rate for its hidden matrices, as a multiple of ``lr``; 0 leaves them to AdamW.
+    dropout, column_dropout : float
+        The shares of hidden units and of whole columns that are hidden from a training row.
+    gates : bool
+        Whether each column has a learned scale, by which noise columns fade out together.
+    l1 : float
+        After each step, the dense first-layer weights move this share of ``lr`` towards zero.
+    """
+
+    bins: bool
+    smooth: bool
+    muon: float
+    hidden_sizes: Any
+    activation: str
+    dropout: float
+    column_dropout: float
+    gates: bool = True
+    l1: float = 1.0
+
+
+_ONE_OUTPUT = {
+    "ramps": Kind(True, False, 0.0, (64, 32), "relu", 0.1, 0.1),
+    "smooth": Kind(False, True, 3.0, (96, 64), "silu", 0.05, 0.0),
+    "both": Kind(True, True, 2.0, (64, 64), "silu", 0.05, 0.05),
+}
+_MANY_OUTPUTS = {
+    "ramps": Kind(True, False, 0.0, (256,), "relu", 0.3, 0.1),
+    "smooth": Kind(False, True, 1.0, (128, 128), "silu", 0.1, 0.0),
+    "both": Kind(True, True, 1.0, (128, 128), "silu", 0.1, 0.05),
+}
+_KIND_KEYS = ("hidden_sizes", "activation", "dropout", "column_dropout", "gates", "l1")
 
 
 def choose_defaults(settings: Settings, task: Task, rows: Rows) -> tuple[Recipe, dict[str, Any]]:
@@ -40,6 +86,7 @@ def choose_defaults(settings: Settings, task: Task, rows: Rows) -> tuple[Recipe,
     check_every = math.ceil(steps / n_checks)
     # With one output, validation rests on the few positives, and needs longer to show a trend.
     n_waits = 8 if task.goal.n_outputs == 1 else 5
+    horizon = max(_HORIZON_STEPS, _HORIZON_EPOCHS * steps)
     return Recipe(
         n_members=_n_members(task, rows, network),
         batch_size=batch_size,
@@ -50,6 +97,7 @@ def choose_defaults(settings: Settings, task: Task, rows: Rows) -> tuple[Recipe,
         optimizer=adam,
         validation_batch=_VALIDATION_BATCH,
         averaging=network["averaging"],
+        horizon=math.inf if settings.optimizer or _is_wide(rows) else horizon,
     ), network
 
 
@@ -59,30 +107,33 @@ def _network(settings: Settings, task: Task, rows: Rows) -> tuple[dict[str, Any]
     counts = task.data.counts(task.split.training)
     n_rare, n_columns = counts.sum() - counts.max(), rows.shape[1]
     l1 = min(_STRONGEST_L1, _L1_ROWS / n_rare, n_columns / _L1_COLUMNS)
+    # This step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
+    l1 = l1 if settings.optimizer is None else 0.0
+    kinds = _ONE_OUTPUT if task.goal.n_outputs == 1 else _MANY_OUTPUTS
+    kinds = {name: replace(kind, l1=kind.l1 * l1) for name, kind in kinds.items()}
     network: dict[str, Any] = {
-        "hidden_sizes": (64, 32),
-        "activation": "relu",
-        "dropout": 0.1,
-        "column_dropout": 0.1,
+        "kinds": tuple(kinds),
         "n_bins": 16,
         "supervised_bins": True,
-        "gates": True,
-        # This step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
-        "l1": l1 if settings.optimizer is None else 0.0,
+        "rates": True,
         "averaging": 0.98,
     }
     adam: dict[str, Any] = {"lr": 0.01, "weight_decay": 0.05, "betas": (0.9, 0.99)}
     if _is_wide(rows):
-        network.update(hidden_sizes=(128,), activation="tanh", dropout=0.8, averaging=0.95)
+        words = Kind(True, False, 0.0, (128,), "tanh", 0.8, 0.1, l1=l1)
+        kinds = {**kinds, "ramps": words}
+        network.update(kinds=("ramps",), averaging=0.95)
         # Adam's usual eps would move a word seen once as fast as one seen in every batch.
         adam.update(lr=0.06, weight_decay=0.05, eps=3e-4)
     elif task.goal.n_outputs > 1:
-        network.update(hidden_sizes=(256,), dropout=0.3, averaging=0.95)
-        network.update(n_bins=6, supervised_bins=False)
+        network.update(averaging=0.95, n_bins=6, supervised_bins=False)
         adam.update(lr=0.02, weight_decay=0.2)
-    check_keys("module_params", settings.module_params, network, "the built-in network")
-    network.update(settings.module_params)
-    _check_network(network)
+    given = settings.module_params
+    check_keys("module_params", given, [*network, *_KIND_KEYS], "the built-in network")
+    network.update({key: given[key] for key in network if key in given})
+    _check_network(network, kinds)
+    own = {key: given[key] for key in _KIND_KEYS if key in given}
+    network["kinds"] = {name: _checked(replace(kinds[name], **own)) for name in network["kinds"]}
     return network, adam
 
 
@@ -93,23 +144,36 @@ def _is_wide(rows: Rows) -> bool:
 
 def _n_members(task: Task, rows: Rows, network: dict[str, Any]) -> int:
     n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else rows.shape[1]
-    weights = n_inputs * (network["hidden_sizes"] or [task.goal.n_outputs])[0]
+    widths = [(kind.hidden_sizes or [task.goal.n_outputs])[0] for kind in network["kinds"].values()]
     by_rows = max(_MEMBER_ROWS // len(task.split.training), 2)
-    most = 6 if task.goal.n_outputs == 1 else 4
-    return int(np.clip(min(by_rows, _MEMBER_WEIGHTS // weights), 1, most))
+    return int(np.clip(min(by_rows, _MEMBER_WEIGHTS // (n_inputs * sum(widths))), 1, _MOST_MEMBERS))
 
 
-def _check_network(network: dict[str, Any]) -> None:
-    sizes = network["hidden_sizes"]
+def _check_network(network: dict[str, Any], kinds: dict[str, Kind]) -> None:
+    if not (isinstance(network["kinds"], list | tuple) and network["kinds"]):
+        raise ValueError(
+            f"kinds must be a tuple of one or more of {tuple(kinds)}; got {network['kinds']!r}."
+        )
+    for name in network["kinds"]:
+        check_choice("each of kinds", name, kinds)
+    network["n_bins"] = check_integer("n_bins", network["n_bins"])
+    network["averaging"] = check_number("averaging", network["averaging"], at_least=0, below=1)
+    for name in ("supervised_bins", "rates"):
+        network[name] = check_flag(name, network[name])
+
+
+def _checked(kind: Kind) -> Kind:
+    sizes = kind.hidden_sizes
     if not isinstance(sizes, list | tuple):
         raise ValueError(
             f"hidden_sizes must be a tuple of widths, such as (64, 64); got {sizes!r}."
         )
-    network["hidden_sizes"] = [check_integer("each of hidden_sizes", size) for size in sizes]
-    network["n_bins"] = check_integer("n_bins", network["n_bins"])
-    network["l1"] = check_number("l1", network["l1"], at_least=0)
-    check_choice("activation", network["activation"], ACTIVATIONS)
-    for name in ("dropout", "column_dropout", "averaging"):
-        network[name] = check_number(name, network[name], at_least=0, below=1)
-    for name in ("supervised_bins", "gates"):
-        network[name] = check_flag(name, network[name])
+    return replace(
+        kind,
+        hidden_sizes=[check_integer("each of hidden_sizes", size) for size in sizes],
+        activation=check_choice("activation", kind.activation, ACTIVATIONS),
+        dropout=check_number("dropout", kind.dropout, at_least=0, below=1),
+        column_dropout=check_number("column_dropout", kind.column_dropout, at_least=0, below=1),
+        gates=check_flag("gates", kind.gates),
+        l1=check_number("l1", kind.l1, at_least=0),
+    )

@@ -1,5 +1,6 @@
 """From a numeric table to features of a bounded size, whatever the columns' scales."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,21 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor, nn
+
+from sktop.learners.table.lookups import find, keys_of
+
+# A smooth value bends towards this many interquartile ranges.
+_SMOOTH_LIMIT = 3.0
+# The layer's arrays with their number of dimensions. The names are part of the saved format.
+ARRAYS = {
+    **dict.fromkeys(("cycle_columns", "cycle_units", "cycle_lengths"), 1),
+    **{"step_columns": 1, "step_lows": 3, "step_widths": 3, "step_centres": 3},
+    **dict.fromkeys(("ramp_columns", "ramp_lows", "ramp_widths"), 1),
+    **dict.fromkeys(("flag_columns", "flag_codes", "centres"), 1),
+    **{"rate_columns": 2, "rate_bounds": 1, "rate_keys": 1, "rate_tables": 3},
+    **dict.fromkeys(("smooth_columns", "smooth_centres", "smooth_scales"), 1),
+    **dict.fromkeys(("wide_columns", "wide_scales", "wide_gain"), 1),
+}
 
 
 class Bag(NamedTuple):
@@ -18,99 +34,207 @@ class Bag(NamedTuple):
 
 
 class Features(NamedTuple):
-    """The encoded rows: dense features, and those that stay sparse."""
+    """The encoded rows: dense features (members or 1, rows, features), and the sparse ones."""
 
     dense: Tensor
     wide: Bag | Tensor | None
 
 
 def _columns(x: Tensor, columns: Tensor) -> Tensor:
-    """Return ``x[:, columns]``, in a quarter of the time that indexing takes."""
-    return x.gather(1, columns.expand(x.shape[0], -1))
+    """Return ``x[..., columns]``, in a quarter of the time that indexing takes."""
+    return x.gather(-1, columns.expand(*x.shape[:-1], -1))
+
+
+def with_cycles(x: Tensor, columns: Tensor, units: Tensor, lengths: Tensor) -> Tensor:
+    """Put each date's place in its cycles, such as the weekday, in front of the columns."""
+    if not len(columns):
+        return x
+    count = (_columns(x, columns) / units).floor()
+    return torch.cat([count - (count / lengths).floor() * lengths, x], dim=-1)
 
 
 class FeatureLayer(nn.Module):
     """The fixed input layer of the built-in network. It computes in float64.
 
-    There are three kinds of feature. A *ramp* rises from 0 to 1 across one bin of a number. A
-    *flag* says whether a column equals a category's code, or is missing (code NaN). Both are
-    centred, and a missing number's ramps are 0. A *wide* feature is a column of sparse input,
-    ``gain * asinh(x / scale)``, which keeps zeros at zero.
+    The cycles of dates count as further columns, in front of the table's own. The dense features
+    are about centred, those of a missing number are 0, and they come in this order:
+
+    - a *step* rises from 0 to 1 where a number's classes change;
+    - a *ramp* does so across one bin of a number;
+    - a *flag* says whether a column equals a category's code, or is missing (code NaN);
+    - *rates* are looked up by a value or a pair of values: its log count and its classes' log odds;
+    - a *smooth* value is ``z / sqrt(1 + (z / 3)²)``, for ``z = (x - median) / IQR``.
+
+    Steps and rates are learnt from labels, so each member has its own. A *wide* feature is a column
+    of sparse input, ``gain * asinh(x / scale)``, which keeps zeros at zero.
 
     Parameters
     ----------
     arrays : dict of ndarray
-        One array for each of this class's buffers.
+        This class's buffers. One that is left out is empty.
     """
 
+    cycle_columns: Tensor
+    cycle_units: Tensor
+    cycle_lengths: Tensor
+    step_columns: Tensor
+    step_lows: Tensor
+    step_widths: Tensor
+    step_centres: Tensor
     ramp_columns: Tensor
     ramp_lows: Tensor
     ramp_widths: Tensor
     flag_columns: Tensor
     flag_codes: Tensor
     centres: Tensor
+    rate_columns: Tensor
+    rate_bounds: Tensor
+    rate_keys: Tensor
+    rate_tables: Tensor
+    smooth_columns: Tensor
+    smooth_centres: Tensor
+    smooth_scales: Tensor
     wide_columns: Tensor
     wide_scales: Tensor
     wide_gain: Tensor
 
-    def __init__(self, arrays: dict[str, NDArray[Any]]) -> None:
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
         super().__init__()
-        for name, array in arrays.items():
-            dtype = torch.int64 if name.endswith("columns") else torch.float64
-            self.register_buffer(name, torch.tensor(np.asarray(array), dtype=dtype))
-        # A sparse batch is made dense in these columns alone.
-        ramps, flags = self.ramp_columns.numpy(), self.flag_columns.numpy()
-        self._narrow = np.union1d(ramps, flags)
-        self._narrow_ramps = torch.from_numpy(np.searchsorted(self._narrow, ramps))
-        self._narrow_flags = torch.from_numpy(np.searchsorted(self._narrow, flags))
-        wide = self.wide_columns.numpy()
-        self._wide_position = np.full(wide.max(initial=-1) + 2, -1, dtype=np.int32)
-        self._wide_position[wide] = np.arange(len(wide))
+        for name, n_dimensions in ARRAYS.items():
+            array = np.asarray(arrays.get(name, np.empty([0] * n_dimensions)))
+            dtype = torch.int64 if name.endswith(("columns", "bounds")) else torch.float64
+            self.register_buffer(name, torch.tensor(array, dtype=dtype))
+        self.n_tables = max(len(self.step_lows), len(self.rate_tables), 1)
+        self.n_rates = len(self.rate_columns) * self.rate_tables.shape[2]
+        self.n_dense = len(self.step_columns) + len(self.centres)
+        self.n_dense += self.n_rates + len(self.smooth_columns)
+        self.n_wide = len(self.wide_columns)
+        self._most_keys = int(np.diff(self.rate_bounds.numpy()).max(initial=0))
+        # A sparse batch is made dense in the narrow columns alone. A column's place is its position
+        # among the wide ones, or -2 minus that among the narrow ones, or -1 if it is not used.
+        self._narrow, wide = np.unique(self.sources()), self.wide_columns.numpy()
+        last = max(self._narrow.max(initial=-1), wide.max(initial=-1))
+        self._place = np.full(last + 2, -1, dtype=np.int32)
+        self._place[wide] = np.arange(len(wide))
+        self._place[self._narrow] = -2 - np.arange(len(self._narrow))
 
-    @property
-    def n_dense(self) -> int:
-        return len(self.centres)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "n_dense" in state:
+            super().__setstate__(state)
+        else:  # format 1
+            FeatureLayer.__init__(self, {name: x.numpy() for name, x in state["_buffers"].items()})
 
-    @property
-    def n_wide(self) -> int:
-        return len(self.wide_columns)
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Return what builds this layer again."""
+        arrays = {name: getattr(self, name).numpy(force=True) for name in ARRAYS}
+        return {**arrays, "rate_tables": arrays["rate_tables"].astype(np.float32)}  # exactly
 
-    def group_sizes(self) -> NDArray[np.intp]:
-        """Return the lengths of the runs of dense features: a number's ramps, or one flag."""
-        ramps = np.unique(self.ramp_columns.numpy(), return_counts=True)[1]
-        return np.concatenate([ramps, np.ones(len(self.flag_columns), dtype=np.intp)])
+    def _inputs(self) -> NDArray[np.int64]:
+        """Return the two columns of each dense feature, with cycles counted as columns."""
+        before = torch.cat([self.step_columns, self.ramp_columns, self.flag_columns])
+        rates = self.rate_columns.reshape(-1, 2).repeat_interleave(self.rate_tables.shape[2], 0)
+        twice = [columns[:, None].expand(-1, 2) for columns in (before, self.smooth_columns)]
+        return torch.cat([twice[0], rates, twice[1]]).numpy()
+
+    def sources(self) -> NDArray[np.int64]:
+        """Return each dense feature's two columns of the table: one twice, unless of a pair."""
+        inputs, dates = self._inputs(), self.cycle_columns.numpy()
+        own = np.arange(inputs.max(initial=0) + 1)
+        return np.concatenate([dates, own])[inputs]
+
+    def groups(self) -> NDArray[np.intp]:
+        """Number each dense feature's group: all of one number, one flag, or one lookup's rates."""
+        names = self._inputs()[:, 0].copy()
+        start = len(self.step_columns) + len(self.ramp_columns)
+        rates = start + len(self.flag_columns)
+        names[start:rates] = -1 - np.arange(start, rates)
+        lookups = np.repeat(np.arange(len(self.rate_columns)), self.rate_tables.shape[2])
+        names[rates : rates + self.n_rates] = -1 - rates - lookups
+        return np.unique(names, return_inverse=True)[1]
+
+    def span(self, *, bins: bool, smooth: bool) -> tuple[int, int]:
+        """Return the range of the dense features with or without the numbers' two forms."""
+        # The ramps of columns with two values come last, and stand in for their smooth values.
+        n_binned = np.isin(self.ramp_columns.numpy(), self.smooth_columns.numpy()).sum()
+        start = 0 if bins else len(self.step_columns) + int(n_binned)
+        return start, self.n_dense - (0 if smooth else len(self.smooth_columns))
 
     def forward(self, x: Tensor) -> Features:
         """Encode a dense batch of shape (rows, columns)."""
-        dense = self._dense(x, self.ramp_columns, self.flag_columns)
+        dense = self.dense(x[None])
         if not self.n_wide:
             return Features(dense, None)
-        wide = _columns(x, self.wide_columns).double()
-        return Features(dense, self._squash(wide, self.wide_scales))
+        return Features(dense, self._squash(_columns(x, self.wide_columns), self.wide_scales))
 
-    def encode(self, batch: Any) -> Features:
-        """Encode an array or a CSR matrix, which stays sparse."""
-        if not sparse.issparse(batch):
-            return self(torch.from_numpy(np.asarray(batch, dtype=np.float64)))
+    def encode(
+        self, batch: Any, n_parts: int = 1, tables: tuple[Tensor, Tensor] | None = None
+    ) -> Features:
+        """Encode an array, or a CSR matrix, which stays sparse.
+
+        With several parts, the batch holds each member's rows in turn. `tables` is as in `dense`.
+        """
+        shape = (n_parts, batch.shape[0] // n_parts)
+        if not (sparse.issparse(batch) or self.n_wide):
+            x = torch.from_numpy(np.asarray(batch, dtype=np.float64))
+            return Features(self.dense(x.reshape(*shape, x.shape[1]), tables), None)
+        batch = batch if sparse.issparse(batch) else sparse.csr_array(batch)
         batch.sum_duplicates()
-        narrow = torch.from_numpy(batch[:, self._narrow].toarray().astype(np.float64))
-        dense = self._dense(narrow, self._narrow_ramps, self._narrow_flags)
+        place = self._place.take(batch.indices, mode="clip")
+        narrow, cells = np.zeros((batch.shape[0], len(self._narrow))), np.flatnonzero(place < -1)
+        rows = np.searchsorted(batch.indptr, cells, side="right") - 1
+        narrow[rows, -2 - place[cells]] = batch.data[cells]
+        x = torch.from_numpy(narrow).view(*shape, len(self._narrow))
+        dense = self.dense(x, tables, is_narrow=len(self._narrow) < batch.shape[1])
         if not self.n_wide:
             return Features(dense, None)
-        position = self._wide_position.take(batch.indices, mode="clip")
-        kept = np.flatnonzero(position >= 0)
-        columns = torch.from_numpy(position[kept].astype(np.int64))
+        kept = np.flatnonzero(place >= 0)
+        columns = torch.from_numpy(place[kept].astype(np.int64))
         values = torch.from_numpy(batch.data[kept].astype(np.float64, copy=False))
         starts = torch.from_numpy(np.searchsorted(kept, batch.indptr))
         return Features(
             dense, Bag(columns, self._squash(values, self.wide_scales[columns]), starts)
         )
 
-    def _dense(self, x: Tensor, ramp_columns: Tensor, flag_columns: Tensor) -> Tensor:
-        numbers, codes = _columns(x, ramp_columns), _columns(x, flag_columns)
-        ramps = numbers.double().sub_(self.ramp_lows).div_(self.ramp_widths).clamp_(0, 1)
+    def dense(
+        self, x: Tensor, tables: tuple[Tensor, Tensor] | None = None, is_narrow: bool = False
+    ) -> Tensor:
+        """Return the dense features of rows (members or 1, rows, columns).
+
+        `tables` has other tables of rates, and which of them each member reads for each row.
+        """
+        x = x.to(self.centres.dtype)
+        x = with_cycles(x, self.cycle_columns, self.cycle_units, self.cycle_lengths)
+
+        def read(columns: Tensor) -> Tensor:
+            if is_narrow:
+                columns = torch.from_numpy(np.searchsorted(self._narrow, columns.numpy()))
+            return _columns(x, columns)
+
+        parts = []
+        if len(self.step_columns):
+            steps = (read(self.step_columns) - self.step_lows).div_(self.step_widths)
+            parts.append(steps.clamp_(0, 1).sub_(self.step_centres).nan_to_num_(0.0))
+        ramps = read(self.ramp_columns).sub_(self.ramp_lows).div_(self.ramp_widths).clamp_(0, 1)
+        codes = read(self.flag_columns)
         flags = (codes == self.flag_codes) | (codes.isnan() & self.flag_codes.isnan())
-        return torch.cat([ramps, flags.double()], dim=1).sub_(self.centres).nan_to_num_(0.0)
+        shared = torch.cat([ramps, flags.to(x.dtype)], dim=-1)
+        parts.append(shared.sub_(self.centres).nan_to_num_(0.0))
+        if self.n_rates:
+            first, second = self.rate_columns.unbind(dim=1)
+            keys = keys_of(read(first), read(second), first != second)
+            parts.append(self._rates(keys, tables).to(x.dtype))
+        if len(self.smooth_columns):
+            z = read(self.smooth_columns).sub_(self.smooth_centres).div_(self.smooth_scales)
+            z = z.clamp_(-1e6, 1e6).nan_to_num_(0.0)
+            parts.append(z / (1 + (z / _SMOOTH_LIMIT).square()).sqrt())
+        size = max(self.n_tables, x.shape[0])
+        return torch.cat([part.expand(size, -1, -1) for part in parts], dim=-1)
+
+    def _rates(self, keys: Tensor, tables: tuple[Tensor, Tensor] | None) -> Tensor:
+        values, chosen = tables or (self.rate_tables, torch.arange(self.n_tables)[:, None])
+        found = find(keys, self.rate_keys, self.rate_bounds, self._most_keys)
+        cells = chosen.to(found.device)[..., None] * values.shape[1] + found
+        return nn.functional.embedding(cells, values.flatten(0, 1)).flatten(2)
 
     def _squash(self, values: Tensor, scales: Tensor) -> Tensor:
         return (torch.asinh(values / scales) * self.wide_gain).nan_to_num(0.0)

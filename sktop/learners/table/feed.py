@@ -5,48 +5,61 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from sktop.data.rows import Indices, Rows
 from sktop.learners.table.features import Bag, FeatureLayer, Features
+from sktop.learners.table.rates import CrossFitted
 from sktop.training.devices import to_device
 from sktop.training.recipe import Job, with_carried
 
 # A dense table in memory is encoded once, if that takes no more than this.
-_CACHE_BYTES = 1 << 27
+_CACHE_BYTES = 1 << 28
 _ENCODED_VALUES_AT_ONCE = 1 << 17
 
 
 class TableFeed:
-    """Gives the built-in network the features of each member's rows."""
+    """Gives the built-in network the features of each member's rows.
 
-    def __init__(self, rows: Rows, encoding: FeatureLayer, device: torch.device) -> None:
-        self.rows, self.encoding, self.device = rows, encoding, device
+    `rates` are those of the fit's own rows. Any other rows read the layer's.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        encoding: FeatureLayer,
+        device: torch.device,
+        rates: CrossFitted | None = None,
+    ) -> None:
+        self.rows, self.encoding, self.device, self.rates = rows, encoding, device, rates
         self._cache: Tensor | None = None
-        small = len(rows) * encoding.n_dense * 4 <= _CACHE_BYTES
+        small = encoding.n_tables * len(rows) * encoding.n_dense * 4 <= _CACHE_BYTES
         if small and not (rows.is_sparse or rows.is_mapped or encoding.n_wide):
-            self._cache = self._dense(np.arange(len(rows)))
+            self._cache = self._dense(np.arange(len(rows))[None])
+
+    def _encode(self, indices: Indices) -> Features:
+        tables = None if self.rates is None else self.rates.of(indices)
+        return self.encoding.encode(self.rows.take(indices.ravel()), len(indices), tables)
 
     def _dense(self, indices: Indices) -> Tensor:
         # In pieces, which keeps the float64 temporaries in the processor's cache.
-        dense = torch.empty(len(indices), self.encoding.n_dense, dtype=torch.float32)
-        size = max(1, _ENCODED_VALUES_AT_ONCE // max(self.encoding.n_dense, 1))
-        for start in range(0, len(indices), size):
-            batch = self.rows.take(indices[start : start + size])
-            dense[start : start + size] = self.encoding.encode(batch).dense
+        n_members, n_dense = max(len(indices), self.encoding.n_tables), self.encoding.n_dense
+        dense = torch.empty(n_members, indices.shape[1], n_dense, dtype=torch.float32)
+        size = max(64, _ENCODED_VALUES_AT_ONCE // max(n_members * n_dense, 1))
+        for start in range(0, indices.shape[1], size):
+            dense[:, start : start + size] = self._encode(indices[:, start : start + size]).dense
         return dense
 
     def load(self, job: Job, ahead: Any, carried: Indices | None = None) -> Features:
         """Return the features of a job's rows, followed by the carried ones."""
-        indices = with_carried(job[0], carried)
-        flat, wide = indices.ravel(), None
+        indices, wide = with_carried(job[0], carried), None
         if self._cache is not None:
-            dense = self._cache.index_select(0, torch.from_numpy(flat))
+            flat = indices + np.arange(len(self._cache))[:, None] * len(self.rows)
+            dense = self._cache.flatten(0, 1).index_select(0, torch.from_numpy(flat.ravel()))
         elif not self.encoding.n_wide:
-            dense = self._dense(flat)
+            dense = self._dense(indices)
         else:
-            dense, wide = self.encoding.encode(sparse.csr_matrix(self.rows.take(flat)))
+            dense, wide = self._encode(indices)
         if isinstance(wide, Bag):
             shifts = torch.arange(len(indices)) * self.encoding.n_wide
             filled = wide.starts[:: indices.shape[1]].diff()

@@ -1,18 +1,29 @@
 """Choosing the built-in network's features from the training rows."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sktop.data.columns import TableEncoder
+from sktop.data.dataset import Floats
 from sktop.data.rows import Indices, Rows
-from sktop.learners.table.bins import bin_edges
+from sktop.learners.table.bins import Values
 from sktop.learners.table.features import FeatureLayer
+from sktop.learners.table.rates import CrossFitted, choose_lookups, count_rates, exact_value_matters
+from sktop.learners.table.sample import Sample, Table
+from sktop.training.task import Task
 
 _SAMPLE_ROWS = 50_000
-_SAMPLE_VALUES = 10_000_000
+_COUNTED_ROWS = 500_000
 # Wide tables get fewer bins a column, so that all ramps together stay near this number.
 _RAMP_BUDGET = 1024
+# A column with more values than this is large; a category keeps flags for its commonest.
+_FEW_VALUES = 16
+_MOST_FLAGS = 32
+# The hour, the weekday and the day of the year: seconds in a unit, and units in the cycle.
+_CYCLES = ((3600, 24), (86_400, 7), (86_400, 365.2425))
 # Columns of sparse input that are filled this often are encoded like those of a dense table.
 _DENSE_SHARE = 0.9
 _MOST_DENSE_COLUMNS = 256
@@ -22,59 +33,147 @@ _SCALE_SLACK = 4.0
 
 def learn_features(
     rows: Rows,
-    training: Indices,
-    codes: NDArray[np.integer],
-    categories: list[list[str] | None],
-    rng: np.random.Generator,
+    encoder: TableEncoder,
+    task: Task,
+    n_members: int,
     *,
     n_bins: int,
     supervised_bins: bool,
-) -> FeatureLayer:
-    """Return the features that suit the training rows. Constant columns get no feature."""
-    if rows.is_sparse:
-        columns, wide = _sparse_columns(rows, training)
-    else:
-        columns = np.arange(rows.shape[1])
-        wide = {"wide_columns": np.empty(0), "wide_scales": np.empty(0), "wide_gain": np.ones(1)}
-    n_sampled = min(len(training), _SAMPLE_ROWS, max(1000, _SAMPLE_VALUES // max(len(columns), 1)))
-    sampled = np.sort(rng.choice(training, n_sampled, replace=False))
-    sample = rows.take(sampled)[:, columns].toarray() if rows.is_sparse else rows.take(sampled)
-    sample = np.asfortranarray(sample, dtype=np.float64)
-    low, high = np.fmin.reduce(sample, axis=0), np.fmax.reduce(sample, axis=0)
-    many_valued = ((sample > low) & (sample < high)).any(axis=0)
-    n_bins = int(np.clip(_RAMP_BUDGET // max(many_valued.sum(), 1), 1, n_bins))
+    rates: bool,
+) -> dict[str, Any]:
+    """Return the arrays of the features that suit the training rows, short of the rates' tables.
 
-    ramps: list[tuple[float, float, float, float]] = []
-    flags: list[tuple[float, float, float]] = []
-    for j, column in enumerate(columns):
-        values, missing = sample[:, j], np.isnan(sample[:, j])
-        present = values[~missing]
-        if 0 < len(present) < len(values):
-            flags.append((column, np.nan, missing.mean()))
-        if categories[column] is not None:
-            found = zip(*np.unique(present, return_counts=True), strict=True)
-            flags += [(column, code, n / len(values)) for code, n in found if n < len(values)]
-        elif high[j] > low[j]:
-            edges = np.array([low[j], high[j]])
-            if many_valued[j]:
-                edges = bin_edges(present, codes[sampled][~missing], n_bins, supervised_bins)
-            for start, width in zip(edges, np.diff(edges), strict=False):
-                ramps.append(
-                    (column, start, width, np.clip(present - start, 0, width).mean() / width)
-                )
-
-    ramp_table, flag_table = np.reshape(ramps, (-1, 4)).T, np.reshape(flags, (-1, 3)).T
-    return FeatureLayer(
-        {
-            "ramp_columns": ramp_table[0],
-            "ramp_lows": ramp_table[1],
-            "ramp_widths": ramp_table[2],
-            "flag_columns": flag_table[0],
-            "flag_codes": flag_table[1],
-            "centres": np.concatenate([ramp_table[3], flag_table[2]]),
-            **wide,
-        }
+    Constant columns get no feature.
+    """
+    table, training = Table(rows, _cycles(rows, encoder.dates, task)), task.split.training
+    n_cycles = len(table.cycles["cycle_columns"])
+    columns, wide = (
+        _sparse_columns(rows, training)
+        if rows.is_sparse
+        else (np.arange(n_cycles + rows.shape[1]), {})
     )
+    sample = Sample.draw(table, columns, task, n_members, _SAMPLE_ROWS)
+    lows, highs, gaps = _extremes(table, training, columns)
+    is_category = [_is_category(encoder, column - n_cycles) for column in columns.tolist()]
+    many_valued: Any = ((sample.values > lows) & (sample.values < highs)).any(axis=0)
+    n_numbers = int(np.count_nonzero(many_valued & np.logical_not(is_category)))
+    n_bins = int(np.clip(_RAMP_BUDGET // max(n_numbers, 1), 1, n_bins))
+    n_cuts = n_bins // 2 - 1 if supervised_bins and n_bins >= 4 else 0
+
+    found: dict[str, list[Any]] = defaultdict(list)
+    for j, column in enumerate(columns.tolist()):
+        is_present = ~np.isnan(sample.values[:, j])
+        present = sample.values[is_present, j]
+        if gaps[j] and highs[j] >= lows[j]:
+            found["flags"].append((column, np.nan, 1 - is_present.mean()))
+        if is_category[j]:
+            codes, counts = np.unique(present, return_counts=True)
+            found["categories"].append((len(codes), column))
+            for i in np.sort(np.argsort(-counts, kind="stable")[: _MOST_FLAGS if rates else 255]):
+                if counts[i] < len(is_present):
+                    found["flags"].append((column, codes[i], counts[i] / len(is_present)))
+            continue
+        if not highs[j] > lows[j]:
+            continue
+        values = Values.of(present if many_valued[j] else np.array([lows[j], highs[j]]))
+        if len(values.distinct) <= 2:
+            ends = Values.of(np.array([lows[j], highs[j]])).distinct
+            found["switches"] += _ramps(column, ends, present)
+            continue
+        is_cut = n_cuts > 0 and len(values.distinct) > n_bins + 1
+        found["ramps"] += _ramps(column, values.edges(n_bins // 2 if is_cut else n_bins), present)
+        found["smooth"].append((column, *values.centre_and_scale()))
+        labels, members = task.data.codes[sample.rows[is_present]], sample.members[:, is_present]
+        if is_cut:
+            found["steps"] += _steps(column, values, values.best_cuts(labels, members, n_cuts))
+        repeats = _FEW_VALUES < len(values.distinct) <= len(present) / 3
+        # The dates to come are new ones, so nothing is to be had from their exact values.
+        if rates and repeats and column - n_cycles not in encoder.dates:
+            tests = (exact_value_matters(values.position[own], labels[own]) for own in members)
+            found["exact"] += [column] if any(tests) else []
+
+    by_size = sorted(found["categories"], key=lambda pair: -pair[0])
+    large = [column for size, column in by_size if rates and size > _FEW_VALUES]
+    ramps, flags = found["ramps"] + found["switches"], found["flags"]
+    steps = np.reshape([step[1] for step in found["steps"]], (-1, 3, n_members, 1))
+    return {
+        **table.cycles,
+        "step_columns": [step[0] for step in found["steps"]],
+        **_named("step", "lows widths centres", steps.transpose(1, 2, 3, 0) if len(steps) else ()),
+        **_named("ramp", "columns lows widths", np.transpose(ramps)),
+        **_named("flag", "columns codes", np.transpose(flags)),
+        "centres": [feature[-1] for feature in ramps + flags],
+        "rate_columns": choose_lookups(large, found["exact"], task),
+        **_named("smooth", "columns centres scales", np.transpose(found["smooth"])),
+        **wide,
+    }
+
+
+def with_rates(
+    arrays: dict[str, Any], rows: Rows, encoder: TableEncoder, task: Task, n_members: int
+) -> tuple[FeatureLayer, CrossFitted | None]:
+    """Return the layer with its rates counted on this fit's rows, and those that training reads."""
+    lookups = arrays["rate_columns"]
+    if not len(lookups):
+        return FeatureLayer(arrays), None
+    table = Table(rows, {name: x for name, x in arrays.items() if name.startswith("cycle")})
+    sample = Sample.draw(table, np.unique(lookups), task, n_members, _COUNTED_ROWS)
+    own = lookups[:, 0] - len(arrays["cycle_columns"])
+    is_number = np.array([not _is_category(encoder, column) for column in own])
+    counted, cross_fitted = count_rates(lookups, is_number, sample, task)
+    return FeatureLayer({**arrays, **counted}), cross_fitted
+
+
+def _is_category(encoder: TableEncoder, column: int) -> bool:
+    return column >= 0 and encoder.categories[column] is not None
+
+
+def _named(kind: str, names: str, arrays: Any) -> dict[str, Any]:
+    return {f"{kind}_{name}": x for name, x in zip(names.split(), arrays, strict=False)}
+
+
+def _ramps(column: int, edges: Floats, present: Floats) -> list[tuple[float, ...]]:
+    """Return the column, the start, the width and the mean of each bin's ramp."""
+    return [
+        (column, low, width, np.clip(present - low, 0, width).sum() / max(len(present), 1) / width)
+        for low, width in zip(edges, np.diff(edges), strict=False)
+    ]
+
+
+def _steps(column: int, values: Values, cuts: list[NDArray[np.intp]]) -> list[tuple[int, Floats]]:
+    """Return each step's column, with its start, width and mean (3, members)."""
+    above = 1 - np.cumsum(np.bincount(values.position)) / len(values.position)
+    steps = np.zeros((max(map(len, cuts)), 3, len(cuts)))
+    steps[:, :2] = [[np.inf], [1.0]]  # one that never rises, for a member with fewer cuts
+    for member, own in enumerate(cuts):
+        lows = values.distinct[own - 1]
+        steps[: len(own), :, member] = np.c_[lows, values.distinct[own] - lows, above[own - 1]]
+    return [(column, step) for step in steps]
+
+
+def _extremes(table: Table, training: Indices, columns: Indices) -> tuple[Floats, Floats, Any]:
+    """Return each column's ends, and whether it has gaps. A sample would miss rare values."""
+    lows, highs = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
+    gaps = np.zeros(len(columns), dtype=bool)
+    for block in table.blocks(training, columns):
+        lows, highs = np.fmin(lows, np.fmin.reduce(block)), np.fmax(highs, np.fmax.reduce(block))
+        gaps |= np.isnan(block).any(axis=0)
+    return lows, highs, gaps
+
+
+def _cycles(rows: Rows, dates: list[int], task: Task) -> dict[str, NDArray[Any]]:
+    """Return the arrays of the dates' cycles. One that the rows span only once is a mere trend."""
+    cycles = []
+    for column in dates:
+        seconds = rows.data[task.split.training, column]
+        span = np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
+        cycles += [(column, unit, length) for unit, length in _CYCLES if span > unit * length]
+    columns, units, lengths = np.reshape(cycles, (-1, 3)).T
+    return {
+        "cycle_columns": columns.astype(np.int64),
+        "cycle_units": units,
+        "cycle_lengths": lengths,
+    }
 
 
 def _sparse_columns(rows: Rows, training: Indices) -> tuple[Indices, dict[str, NDArray[Any]]]:

@@ -1,7 +1,9 @@
 """Learning the built-in network."""
 
+import math
 from contextlib import AbstractContextManager
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from torch import nn
@@ -11,29 +13,47 @@ from sktop.data.numbers import check_table_shape
 from sktop.data.rows import Indices, Rows, as_rows
 from sktop.learners.continuation import cannot_continue
 from sktop.learners.schema import Schema
-from sktop.learners.table.defaults import TUNED_OBJECTIVES, choose_defaults
+from sktop.learners.table.defaults import TUNED_OBJECTIVES, Kind, choose_defaults
 from sktop.learners.table.feed import TableFeed
-from sktop.learners.table.learn_features import learn_features
+from sktop.learners.table.learn_features import learn_features, with_rates
 from sktop.learners.table.model import TableModel
-from sktop.learners.table.network import MeanScore, TableNetwork, TrainableTableNetwork, initialize
+from sktop.learners.table.network import MeanScore, TableNetwork
+from sktop.learners.table.trainable import TrainableNetwork, initialize
 from sktop.learners.torch_learner import TorchLearner, Trainee
+from sktop.modules.mixture import Mixture
 from sktop.training.callbacks.base import OwnCallback
+from sktop.training.muon import Muon
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, one_thread, stream
 from sktop.training.recipe import Recipe
 from sktop.training.task import Task
 
+# Training takes about 30 bytes for each weight.
+MOST_WEIGHTS = 500_000_000
+# The learning rate falls along a cosine to this share of itself.
+_SLOWEST_PACE = 0.1
+
 
 class Regularisers(OwnCallback):
-    """Seeds the network's dropout for each epoch, and takes its L1 step."""
+    """Seeds the networks' dropout for each epoch, paces Muon, and takes the L1 step."""
 
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
         position = len(net.history), net.steps.processes.rank
-        net.module_.rng = stream(net.steps.task.seed, Use.MODULE, *position)
+        for kind, network in enumerate(net.module_.members):
+            network.rng = stream(net.steps.task.seed, Use.MODULE, *position, kind)
+        self._set_pace(net, net.stopping.step)
 
     def on_batch_end(self, net: Any, training: bool, **kwargs: Any) -> None:
         if training:
-            net.module_.shrink(net.optimizer_.param_groups[-1]["lr"])
+            for kind in net.module_.running:
+                net.module_.members[kind].shrink(self.pace * net.optimizer_.param_groups[-1]["lr"])
+            self._set_pace(net, net.stopping.step + 1)
+
+    def _set_pace(self, net: Any, step: int) -> None:
+        done = min(step / net.steps.recipe.horizon, 1.0)
+        self.pace = 1 - (1 - _SLOWEST_PACE) * math.sin(done * math.pi / 2) ** 2
+        if isinstance(net.optimizer_, Muon):
+            net.optimizer_.pace = self.pace
 
 
 class TableLearner(TorchLearner):
@@ -60,46 +80,63 @@ class TableLearner(TorchLearner):
         return recipe
 
     def build(self, task: Task, rows: Rows, recipe: Recipe, objective: Objective) -> Trainee:
-        options, cosine = self.options, objective.cosine
-        if cosine and not options["hidden_sizes"]:
+        kinds: dict[str, Kind] = self.options["kinds"]
+        encoder, n_members, cosine = self.schema.encoder, recipe.n_members, objective.cosine
+        assert encoder is not None
+        if cosine and not all(kind.hidden_sizes for kind in kinds.values()):
             raise ValueError(
                 "An objective on cosines needs a hidden layer. Add one to hidden_sizes."
             )
         if self.earlier is None:
-            plain = self._new_network(task, rows, recipe.n_members, cosine)
+            self._check_size(task, n_members, n_inputs=1)  # at once, before features are learnt
+            own = {key: self.options[key] for key in ("n_bins", "supervised_bins", "rates")}
+            arrays = learn_features(rows, encoder, task, n_members, **own)
         else:
-            self.features, plain = self.earlier.module.encoding, self.earlier.module.network
-            if plain.cosine != cosine:
+            arrays = self.earlier.module.encoding.arrays()
+        self.features, rates = with_rates(arrays, rows, encoder, task, n_members)
+        if self.earlier is None:
+            networks = self._new_networks(task, n_members, cosine)
+            shares = [1 / len(networks)] * len(networks)
+        else:
+            networks, shares = self.earlier.module.networks, self.earlier.module.shares
+            if networks[0].cosine != cosine:
                 raise cannot_continue("whether the objective works on cosines")
-        regularisers = {key: options[key] for key in ("dropout", "column_dropout", "gates", "l1")}
-        module = TrainableTableNetwork(plain, self.features.group_sizes(), **regularisers)
+        trained, matrices = [], {}
+        for plain in networks:
+            kind = kinds.get(plain.kind) or next(iter(kinds.values()))
+            trained.append(TrainableNetwork(plain, self.features.groups(), kind))
+            hidden = [x for x in list(trained[-1].weights)[:-1] if kind.muon and x.numel()]
+            matrices.update(dict.fromkeys(hidden, kind.muon))
+        module = Mixture(trained, shares)
         feed_of = partial(TableFeed, encoding=self.features, device=self.settings.device)
-        return Trainee(module, module, feed_of(rows), feed_of, [Regularisers()])
+        optimizer = partial(Muon, matrices=matrices)
+        feed = feed_of(rows, rates=rates)
+        return Trainee(module, module, feed, feed_of, [Regularisers()], optimizer)
 
-    def _new_network(self, task: Task, rows: Rows, n_members: int, cosine: bool) -> TableNetwork:
-        options = self.options
-        assert self.schema.encoder is not None
-        self.features = learn_features(
-            rows,
-            task.split.training,
-            task.data.codes,
-            self.schema.encoder.categories,
-            stream(task.seed, Use.ENCODING),
-            n_bins=options["n_bins"],
-            supervised_bins=options["supervised_bins"],
+    def _check_size(self, task: Task, n_members: int, n_inputs: int) -> None:
+        kinds, n_outputs = self.options["kinds"].values(), task.goal.n_outputs
+        layers = (
+            pair for kind in kinds for pair in pairwise([n_inputs, *kind.hidden_sizes, n_outputs])
         )
-        network = TableNetwork(
-            self.features.n_dense,
-            self.features.n_wide,
-            options["hidden_sizes"],
-            task.goal.n_outputs,
-            n_members,
-            options["activation"],
-            cosine,
-        )
-        initialize(network, [stream(task.seed, Use.WEIGHTS, m) for m in range(n_members)])
-        return network
+        if (size := n_members * sum(a * b for a, b in layers)) > MOST_WEIGHTS:
+            raise ValueError(
+                f"The built-in network would have {size:,} weights or more, and its limit is "
+                f"{MOST_WEIGHTS:,}. Lower n_members or module__hidden_sizes, or drop columns."
+            )
+
+    def _new_networks(self, task: Task, n_members: int, cosine: bool) -> list[TableNetwork]:
+        features, networks = self.features, list[TableNetwork]()
+        self._check_size(task, n_members, features.n_dense + features.n_wide)
+        for name, kind in self.options["kinds"].items():
+            start, stop = features.span(bins=kind.bins, smooth=kind.smooth)
+            shape = stop - start, features.n_wide, kind.hidden_sizes, task.goal.n_outputs, n_members
+            network = TableNetwork(*shape, kind.activation, cosine, name, start)
+            rngs = [stream(task.seed, Use.WEIGHTS, m, len(networks)) for m in range(n_members)]
+            initialize(network, rngs)
+            networks.append(network)
+        return networks
 
     def finish(self, module: nn.Module) -> nn.Module:
-        assert isinstance(module, TrainableTableNetwork)
-        return MeanScore(self.features, module.plain())
+        assert isinstance(module, Mixture)
+        trained: Any = module.members
+        return MeanScore(self.features, [x.plain() for x in trained], module.shares.tolist())

@@ -13,19 +13,7 @@ from sktop.learners.table.features import FeatureLayer
 from sktop.learners.table.network import MeanScore, TableNetwork
 from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
 
-_ROWS_AT_ONCE = 512
-# The keys are written out, so that renaming a buffer cannot change the format.
-_ENCODING = (
-    "ramp_columns",
-    "ramp_lows",
-    "ramp_widths",
-    "flag_columns",
-    "flag_codes",
-    "centres",
-    "wide_columns",
-    "wide_scales",
-    "wide_gain",
-)
+_ROWS_AT_ONCE = 256
 
 
 class TableModel(TorchModel):
@@ -35,12 +23,12 @@ class TableModel(TorchModel):
 
     @property
     def n_members(self) -> int:
-        return self.module.network.n_members
+        return self.module.networks[0].n_members
 
     def batches(self, rows: Rows, indices: Indices) -> Iterator[Tensor]:
         for start in range(0, len(indices), _ROWS_AT_ONCE):
             batch = rows.take(indices[start : start + _ROWS_AT_ONCE])
-            yield self.module.network(self.module.encoding.encode(batch)).mean(dim=0)
+            yield self.module.score(self.module.encoding.encode(batch))
 
     def state(self) -> dict[str, Any]:
         return {**super().state(), "network": _dump_network(self.module)}
@@ -55,31 +43,38 @@ def _dump_network(model: MeanScore) -> dict[str, Any]:
     def array(tensor: torch.Tensor) -> np.ndarray:
         return tensor.float().numpy(force=True)  # exact: they were trained in float32
 
-    network = model.network
-    return {
-        "encoding": {key: getattr(model.encoding, key).numpy(force=True) for key in _ENCODING},
-        "activation": network.activation,
-        "cosine": network.cosine,
-        "weights": [array(weight) for weight in network.weights],
-        "biases": [array(bias) for bias in network.biases],
-        "wide_weight": array(network.wide_weight),
-    }
+    kinds = [
+        {
+            "kind": network.kind,
+            "share": share,
+            "start": network.start,
+            "activation": network.activation,
+            "cosine": network.cosine,
+            "weights": [array(weight) for weight in network.weights],
+            "biases": [array(bias) for bias in network.biases],
+            "wide_weight": array(network.wide_weight),
+        }
+        for network, share in zip(model.networks, model.shares, strict=True)
+    ]
+    return {"encoding": model.encoding.arrays(), "kinds": kinds}
 
 
 def _load_network(state: dict[str, Any]) -> MeanScore:
-    encoding = FeatureLayer({key: state["encoding"][key] for key in _ENCODING})
+    # Format 1 has one kind, whose keys lie beside the encoding.
+    kinds = state.get("kinds") or [{**state, "kind": "ramps", "share": 1.0, "start": 0}]
+    networks = [_load_kind(kind) for kind in kinds]
+    return MeanScore(FeatureLayer(state["encoding"]), networks, [kind["share"] for kind in kinds])
+
+
+def _load_kind(state: dict[str, Any]) -> TableNetwork:
     *hidden_sizes, n_outputs = (weight.shape[2] for weight in state["weights"])
+    n_members, n_wide, _ = state["wide_weight"].shape
+    shape = state["weights"][0].shape[1], n_wide, hidden_sizes, n_outputs, n_members
     network = TableNetwork(
-        encoding.n_dense,
-        encoding.n_wide,
-        hidden_sizes,
-        n_outputs,
-        len(state["wide_weight"]),
-        state["activation"],
-        state["cosine"],
+        *shape, state["activation"], state["cosine"], state["kind"], state["start"]
     )
     tensors = [*network.weights, *network.biases, network.wide_weight]
     arrays = [*state["weights"], *state["biases"], state["wide_weight"]]
     for tensor, array in zip(tensors, arrays, strict=True):
         tensor.detach().copy_(torch.tensor(np.asarray(array)))
-    return MeanScore(encoding, network)
+    return network

@@ -33,11 +33,6 @@ class Averaging(OwnCallback):
                 own.data, other.data = other.data, own.data
             self.is_shown = average
 
-    def restart(self) -> None:
-        """Forget all but the module's present weights."""
-        if self.decay:
-            self.spare.module.load_state_dict(self.module.state_dict())
-
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
         self.show(False)
 

@@ -2,25 +2,45 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from skorch.callbacks import EarlyStopping
 
+from sktop.modules.mixture import Mixture, kinds_of, shares_by_error
 from sktop.training.callbacks.base import OwnCallback
 from sktop.training.callbacks.foreign import epoch_loaded, restores_weights
 
 # The error must fall by this share of itself, plus this much, to count as progress.
 _RELATIVE_PROGRESS = 2e-3
 _ABSOLUTE_PROGRESS = 2e-5
+# Without progress, a second stage lasts a third of the first, and so a quarter of the fit.
+_TRIAL_SHARE = 1 / 3
+_SHORTEST_TRIAL = 25
+
+
+@dataclass
+class Record:
+    """How one kind of network has fared. The fields are plain values, and go into checkpoints."""
+
+    patience: float = math.inf
+    is_running: bool = True
+    n_steps: int = 0
+    best_error: float = math.inf
+    best_stage: int = -1
+    best_weights: dict[str, Any] = field(default_factory=dict)
+    progress_error: float = math.inf
+    progress_step: int = 0
 
 
 @dataclass(eq=False, repr=False)
 class Stopping(OwnCallback):
     """Keeps the best weights, and ends a stage that has stopped bettering them.
 
-    A warm-up also ends after half of the epochs, or when skorch's ``EarlyStopping`` says so. The
-    fields are plain values, and go into checkpoints.
+    Each kind of a mixture does so by itself, and the stage ends with the last. A warm-up also ends
+    after half of the epochs, or when skorch's ``EarlyStopping`` says so.
     """
 
     stops_early: bool
@@ -30,42 +50,79 @@ class Stopping(OwnCallback):
     step: int = 0
     stage_is_over: bool = False
     finished: bool = False
-    best_error: float = math.inf
-    best_stage: int = -1
-    best_weights: dict[str, Any] = field(default_factory=dict)
-    progress_error: float = math.inf
-    progress_step: int = 0
+    records: list[Record] = field(default_factory=list)
 
     @property
     def is_idle(self) -> bool:
-        return self.stops_early and self.step - self.progress_step >= self.patience
+        return not any(record.is_running for record in self.records)
 
     @property
     def is_warm_up(self) -> bool:
         return self.stage < self.n_stages - 1
 
-    def observe(self, net: Any, error: float) -> bool:
-        """Note a validation, and return whether the module's weights are now the best.
+    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+        self.records = [Record() for _ in kinds_of(net.module_)]
+
+    def observe(self, net: Any, errors: Sequence[float]) -> bool:
+        """Note each kind's validation error, and return whether any has its best weights now.
 
         Of equal errors the later wins: a ranking can be perfect long before the scores are.
         """
-        if error < self.progress_error * (1 - _RELATIVE_PROGRESS) - _ABSOLUTE_PROGRESS:
-            self.progress_error, self.progress_step = error, self.step
-        if error > self.best_error:
-            return False
-        self.best_error, self.best_stage = error, self.stage
-        self.best_weights = copy.deepcopy(net.module_.state_dict())
-        return True
+        is_best, horizon = False, net.steps.recipe.horizon
+        # Past the horizon the learning rate is low, and the error too steady to wait long for.
+        patience = self.patience // 4 if self.step >= horizon else self.patience
+        for kind, record, error in zip(kinds_of(net.module_), self.records, errors, strict=True):
+            if not record.is_running:
+                continue
+            if error < record.progress_error * (1 - _RELATIVE_PROGRESS) - _ABSOLUTE_PROGRESS:
+                record.progress_error, record.progress_step = error, self.step
+            if error <= record.best_error:
+                record.best_error, record.best_stage, is_best = error, self.stage, True
+                record.best_weights = copy.deepcopy(kind.state_dict())
+            record.is_running = self.step - record.progress_step < min(patience, record.patience)
+            if not (record.is_running or self.is_idle):
+                self._restore_best(net, [record])
+        if isinstance(net.module_, Mixture):
+            shares = shares_by_error([record.best_error for record in self.records])
+            net.module_.shares.copy_(torch.tensor(shares))
+        self._tell_mixture(net)
+        return is_best
+
+    def _tell_mixture(self, net: Any) -> None:
+        if isinstance(net.module_, Mixture) and not self.is_idle:
+            net.module_.running = [i for i, own in enumerate(self.records) if own.is_running]
+
+    def go_on(self, best_stage: int | None = None) -> None:
+        """Give a warm start its full patience. `best_stage` is that of the weights it starts at."""
+        self.finished = self.stage_is_over = False
+        for record in self.records:
+            record.progress_step, record.is_running = self.step, True
+            record.best_stage = record.best_stage if best_stage is None else best_stage
 
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
         if self.is_warm_up and (self.stage_is_over or len(net.history) > net.max_epochs // 2):
-            self.stage, self.progress_step = self.stage + 1, self.step
-            self._restore_best(net)
-            net.begin_stage()
+            self._begin_trial(net)
+        self._tell_mixture(net)
         net.history.record("objective", net.steps.objectives[self.stage].name)
+
+    def _begin_trial(self, net: Any) -> None:
+        """Go on to the next objective, from the best weights of the kinds that count."""
+        self.stage += 1
+        self._restore_best(net, self.records)
+        for record, share in zip(self.records, self._shares(net), strict=True):
+            record.progress_step, record.is_running = self.step, share > 0
+            # The stage ends at a check, so the last one before the limit must end it.
+            limit = record.n_steps * _TRIAL_SHARE - net.steps.recipe.check_every + 1
+            record.patience = max(limit, _SHORTEST_TRIAL)
+        net.begin_stage()
+
+    def _shares(self, net: Any) -> list[float]:
+        return net.module_.shares.tolist() if isinstance(net.module_, Mixture) else [1.0]
 
     def on_batch_end(self, net: Any, training: bool, **kwargs: Any) -> None:
         self.step += training
+        for record in self.records:
+            record.n_steps += training and record.is_running
 
     def after_epoch(self, net: Any) -> None:
         asks = [isinstance(callback, EarlyStopping) for callback in net.asking_to_stop]
@@ -75,18 +132,23 @@ class Stopping(OwnCallback):
 
     def on_train_end(self, net: Any, **kwargs: Any) -> None:
         if not any(restores_weights(callback) for _, callback in net.callbacks_):
-            self._restore_best(net)
+            self._restore_best(net, self.records)
 
-    def _restore_best(self, net: Any) -> None:
-        if self.best_weights:
-            net.module_.load_state_dict(self.best_weights)
-            net.averaging.restart()
+    def _restore_best(self, net: Any, records: list[Record]) -> None:
+        spares = kinds_of(net.averaging.spare.module)
+        for i, (kind, record) in enumerate(zip(kinds_of(net.module_), self.records, strict=True)):
+            if record.best_weights and any(record is chosen for chosen in records):
+                kind.load_state_dict(record.best_weights)
+                if net.averaging.decay:
+                    spares[i].load_state_dict(record.best_weights)
 
     def kept_stage(self, net: Any) -> int:
-        """Return the stage that gave the weights with which the fit has ended."""
+        """Return the stage that gave the final weights: of a mixture, its largest share's."""
         loading = [callback for _, callback in net.callbacks_ if restores_weights(callback)]
         if not loading:
-            return self.best_stage if self.best_weights else self.stage
+            shares = self._shares(net)
+            record = self.records[shares.index(max(shares))]
+            return record.best_stage if record.best_weights else self.stage
         name = net.history[epoch_loaded(loading[-1], net.history) - 1]["objective"]
         return 0 if name == net.steps.objectives[0].name else -1
 
@@ -95,7 +157,12 @@ class Stopping(OwnCallback):
         steps = net.steps.recipe.steps
         lately = max(steps, self.patience // 4)
         improved = any(row.get("best") for row in net.history[-(lately // steps) :])
-        return improved and not self.finished and self.step - self.progress_step <= lately
+        idle = self.step - max(record.progress_step for record in self.records)
+        return improved and not self.finished and idle <= lately
 
     def state_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "patience"}
+        own = {key: value for key, value in vars(self).items() if key != "patience"}
+        return {**own, "records": [vars(record) for record in self.records]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict({**state, "records": [Record(**x) for x in state["records"]]})

@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from sktop.data.dataset import Data, Floats, Scored
 from sktop.data.rows import Indices
+from sktop.modules.mixture import itemized, kinds_of
 from sktop.training.callbacks.base import OwnCallback
 from sktop.training.callbacks.logs import divergence
 from sktop.training.recipe import Feed, Recipe
@@ -42,15 +43,15 @@ class Validation(OwnCallback):
         if not (training and batch.is_check):
             return
         net.averaging.show()
-        error, row = self.measure(net), net.history[-1]
+        (error, by_kind), row = self.measure(net), net.history[-1]
         if error <= row.get("valid_loss", math.inf):
             row.update(valid_loss=error, valid_score=1 - error)
-            rules = [self.goal.rough_rule(*member) for member in self._members()]
+            rules = [self.goal.rough_rule(*member) for member in self._members(self.summaries)]
             net.rule = rules[0]
             if net.rule.cut() is not None:
                 row["threshold"] = float(np.array([rule.cut() for rule in rules]).mean())
         if net.stopping.stops_early:
-            row["best"] = net.stopping.observe(net, error) or row.get("best", False)
+            row["best"] = net.stopping.observe(net, by_kind) or row.get("best", False)
         net.averaging.show(False)
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
@@ -59,33 +60,46 @@ class Validation(OwnCallback):
         if net.steps.criterion.needs_auc:
             aucs = [
                 roc_auc_score(codes == self.goal.positive, summary[:, 0], sample_weight=weights)
-                for summary, codes, weights in self._members()
+                for summary, codes, weights in self._members(self.summaries)
             ]
             net.steps.criterion.after_epoch(aucs)
 
-    def measure(self, net: Any) -> float:
-        """Return the members' mean error. The ranks divide the rows, and all get one answer."""
-        processes = net.steps.processes
-        processes.agree_on_buffers(net.module_)
+    def measure(self, net: Any) -> tuple[float, list[float]]:
+        """Return the members' mean error, and each kind's. The ranks share the rows, and agree."""
+        processes, module = net.steps.processes, net.module_
+        processes.agree_on_buffers(module)
         share = self.indices[:, processes.share(self.indices.shape[1])]
+        n_kinds = len(kinds_of(module))
+        n_scores = 1 if n_kinds == 1 else 1 + n_kinds
+        width = self.goal.summarize(np.zeros((1, self.goal.n_outputs)), np.zeros(1, int)).shape[1]
         # Filled in place. Small arrays kept from each batch would pin the freed large ones'
         # memory, which can add hundreds of bytes a row.
-        own, done, finite = np.empty((*share.shape, 2), dtype=np.float32), 0, True
-        for scores, rows in net.score_rows(self.feed, share):
-            finite &= bool(scores.isfinite().all())
-            summary = self.goal.summarize(scores.numpy(), self.data.codes[rows])
-            own[:, done : done + rows.shape[1]] = summary
-            done += rows.shape[1]
+        own, done, finite = np.empty((n_scores, *share.shape, width), dtype=np.float32), 0, True
+        with itemized(module):
+            for scores, rows in net.score_rows(self.feed, share):
+                finite &= bool(scores.isfinite().all())
+                found, codes = scores.numpy().reshape(n_scores, *rows.shape, -1), self.data.codes
+                own[:, :, done : done + rows.shape[1]] = self.goal.summarize(
+                    found, codes[rows][None]
+                )
+                done += rows.shape[1]
         parts, are_finite = zip(*processes.everyone((own, finite)), strict=True)
         if not all(are_finite):
             raise divergence("the validation scores are not finite")
-        self.summaries = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-        errors = [(self.goal.error(*member), member[2].sum()) for member in self._members()]
+        summaries = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+        self.summaries = summaries[0].copy()
+        errors = [self._error(summary) for summary in summaries]
+        return errors[0], errors[-n_kinds:]
+
+    def _error(self, summaries: NDArray[Any]) -> float:
+        errors = [(self.goal.error(*own), own[2].sum()) for own in self._members(summaries)]
         return float(np.average([error for error, _ in errors], weights=[w for _, w in errors]))
 
-    def _members(self) -> Iterator[tuple[NDArray[Any], NDArray[Any], Floats]]:
-        """Yield the latest summaries, the codes and the weights of each member's rows."""
-        for summary, rows, size in zip(self.summaries, self.indices, self.sizes, strict=True):
+    def _members(
+        self, summaries: NDArray[Any]
+    ) -> Iterator[tuple[NDArray[Any], NDArray[Any], Floats]]:
+        """Yield the summaries, the codes and the weights of each member's rows."""
+        for summary, rows, size in zip(summaries, self.indices, self.sizes, strict=True):
             if size:
                 yield summary[:size], self.data.codes[rows[:size]], self._weights(rows[:size])
 
