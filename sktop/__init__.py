@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from sktop.estimators.operating_point import OperatingPointClassifier
     from sktop.estimators.rank_reg import RankRegClassifier
     from sktop.estimators.top_k import TopKClassifier
-    from sktop.metrics import operating_point_report, predict_topk
+    from sktop.goals.choose import choose_threshold
+    from sktop.metrics import operating_point_report, predict_set, predict_topk
 
 __version__ = "0.1.0"
 
@@ -19,7 +20,9 @@ __all__ = [
     "OperatingPointClassifier",
     "RankRegClassifier",
     "TopKClassifier",
+    "choose_threshold",
     "operating_point_report",
+    "predict_set",
     "predict_topk",
 ]
 
@@ -29,7 +32,9 @@ _HOMES = {
     "OperatingPointClassifier": "sktop.estimators.operating_point",
     "RankRegClassifier": "sktop.estimators.rank_reg",
     "TopKClassifier": "sktop.estimators.top_k",
+    "choose_threshold": "sktop.goals.choose",
     "operating_point_report": "sktop.metrics",
+    "predict_set": "sktop.metrics",
     "predict_topk": "sktop.metrics",
 }
 

@@ -28,7 +28,7 @@ ESTIMATORS = list(GOALS)
 
 def quick(cls=DeepTopPushClassifier, **params):
     """Return an estimator that fits in a few hundredths of a second."""
-    goal = {} if {"fpr", "tpr", "top_fraction"} & set(params) else GOALS[cls]
+    goal = {} if {"fpr", "tpr", "top_fraction", "precision"} & set(params) else GOALS[cls]
     size = {} if "module" in params else {"n_members": 2}
     return cls(**{**goal, **size, "max_epochs": 6, "random_state": 0, **params})
 

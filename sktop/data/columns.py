@@ -141,14 +141,15 @@ class TableEncoder:
         rows = self._encode(as_rows(X))
         return np.array(rows.data.toarray() if rows.is_sparse else rows.data, dtype=np.float64)
 
-    def _encode(self, rows: Rows) -> Rows:
+    def _encode(self, rows: Rows, *, is_validation: bool = False) -> Rows:
         """Return checked numeric rows. Input that is numeric already is not copied."""
         check_table_shape(rows.shape)
         check_columns(rows, self.names, self.n_columns, "the estimator")
         encoded = Rows(self._read(rows))
         check_numbers(encoded, self.names, allow_nan=self.allow_nan)
         if self._profile is not None:
-            self._profile.check(encoded, self.names)
+            check = self._profile.check_validation if is_validation else self._profile.check
+            check(encoded, self.names)
         return encoded
 
     def _read(self, rows: Rows) -> Any:

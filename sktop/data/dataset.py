@@ -27,6 +27,7 @@ class Scored:
 
     scores: NDArray[Any]
     codes: NDArray[np.integer]
+    rows: Indices
     weights: Floats | None = None
     groups: Indices | None = None
     segments: Indices | None = None
@@ -34,6 +35,12 @@ class Scored:
     def take(self, rows: Any) -> Self:
         """Return some of the rows."""
         return replace(self, **{key: x[rows] for key, x in vars(self).items() if x is not None})
+
+
+def join(first: Scored, second: Scored) -> Scored:
+    """Return the rows of two parts of the same data."""
+    parts = {key: (x, getattr(second, key)) for key, x in vars(first).items() if x is not None}
+    return replace(first, **{key: np.concatenate(pair) for key, pair in parts.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +62,8 @@ class Data:
         Each row's group. None if every row stands alone.
     segments : Segments or None
         The column whose values get thresholds of their own.
+    labelled : bool
+        If False, the codes mean nothing.
     """
 
     X: Any
@@ -64,6 +73,11 @@ class Data:
     active: Indices
     groups: Indices | None = None
     segments: Segments | None = None
+    labelled: bool = True
+
+    @property
+    def n_segments(self) -> int:
+        return 1 if self.segments is None else max(len(self.segments.column.values), 1)
 
     def counts(self, rows: Indices) -> NDArray[np.intp]:
         """Return how many of some rows each class has."""
@@ -91,7 +105,7 @@ class Data:
     def scored(self, rows: Indices, scores: NDArray[Any]) -> Scored:
         segments = None if self.segments is None else self.segments.codes[rows]
         return Scored(
-            scores, self.codes[rows], self.weights_of(rows), self.groups_of(rows), segments
+            scores, self.codes[rows], rows, self.weights_of(rows), self.groups_of(rows), segments
         )
 
 
@@ -109,8 +123,7 @@ def read_data(
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     classes, codes = encode_labels(check_labels(y, name=f"y{suffix}"))
-    n_rows = (np.shape(X) if hasattr(X, "__array__") or hasattr(X, "shape") else [len(X)])[0]
-    if n_rows != len(codes):
+    if (n_rows := count_rows(X)) != len(codes):
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X{suffix} has {n_rows:,} "
             f"rows and y{suffix} has {len(codes):,}. Pass one label for each row."
@@ -128,6 +141,16 @@ def read_data(
     if groups is not None and np.bincount(groups[active]).max() == 1:
         groups = None
     return Data(X, classes, codes, weights, active, groups)
+
+
+def read_unlabelled(X: Any, classes: NDArray[Any], sample_weight: Any, groups: Any) -> Data:
+    """Check the weights and groups of rows whose labels are not known."""
+    data = read_data(X, np.zeros(count_rows(X), dtype=np.int8), sample_weight, groups)
+    return replace(data, classes=classes, labelled=False)
+
+
+def count_rows(X: Any) -> int:
+    return (np.shape(X) if hasattr(X, "__array__") or hasattr(X, "shape") else [len(X)])[0]
 
 
 def require_two_classes(data: Data) -> None:

@@ -75,6 +75,22 @@ class Profile(NamedTuple):
                 + (f" The same goes for {more:,} more columns." if more else "")
             )
 
+    def check_validation(self, rows: Rows, names: Sequence[Any] | None) -> None:
+        """Warn once if X_val is on another scale as a whole, and else as `check` does."""
+        if len(rows) < _FEWEST_ROWS or rows.is_sparse:
+            return
+        sample = rows.take(sample_of(len(rows), _SAMPLED_ROWS)).astype(np.float64)
+        ratios = _quantiles(_sizes(sample), [0.5], _FEWEST_ROWS // 2)[0] / self.typical
+        ratios = np.abs(np.log(ratios[np.isfinite(ratios)]))
+        if 2 * np.count_nonzero(ratios > 1) <= max(len(ratios), 2):
+            self.check(rows, names)
+            return
+        warn(
+            "Most columns of X_val are on another scale than those of X, so what it says of early "
+            "stopping and of the threshold does not hold. A Pipeline transforms X_val only if its "
+            "transform_input names it, which needs metadata routing; or transform it yourself."
+        )
+
     def _faults(self, sample: Floats) -> Iterator[tuple[int, str]]:
         """Yield columns with what is wrong in them. Of two faults, the later is the better told."""
         [middle] = _quantiles(sample, [0.5], _FEWEST_ROWS)

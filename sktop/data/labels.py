@@ -258,6 +258,7 @@ def positive_index(classes: ArrayLike, pos_label: Any, counts: ArrayLike | None 
         The distinct labels.
     pos_label : label or None
         With None, the positive class is 1 or True if the labels are {0, 1}, {-1, 1} or booleans.
+        With `counts`, "minority" is the rarest class, unless a class has that name.
     counts : array-like of shape (n_classes,), optional
         Rows of each class. With them, other pairs of labels default to the rarer class (on a
         tie, the second); without them, other labels need `pos_label`.
@@ -267,6 +268,9 @@ def positive_index(classes: ArrayLike, pos_label: Any, counts: ArrayLike | None 
     int
     """
     labels = np.asarray(classes).tolist()
+    is_minority = isinstance(pos_label, str) and pos_label == "minority" not in labels
+    if is_minority and counts is not None:
+        return len(labels) - 1 - int(np.argmin(np.asarray(counts)[::-1]))
     if pos_label is not None:
         if np.ndim(pos_label) != 0 or pos_label not in labels:
             raise ValueError(

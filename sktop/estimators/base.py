@@ -1,20 +1,23 @@
 """The one fit, and what all four estimators do with its result. Free of torch."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from sktop.data.copies import warn_if_oversampled, warn_if_repeated
 from sktop.data.dataset import Data, Floats
-from sktop.goals.base import Evidence, Goal, Rule
+from sktop.goals.base import Evidence, Goal, Question, Rule
 from sktop.learners.base import Learner, Model
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
     """A model and a rule. A subclass reads the data, and names the goal and the learner."""
+
+    # With metadata routing, groups that a search or a splitter is given must not pass this by.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     classes_: NDArray[Any]
     _model: Model
@@ -22,6 +25,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _fit(self, learner: Learner, goal: Goal, data: Data, validation: Data | None) -> Self:
         """Split, learn and calibrate. Until all has succeeded, an earlier fit stays whole."""
+        if goal.promise is not None and data.labelled:
+            warn_if_oversampled(data)
+        if validation is not None:
+            warn_if_repeated(data, validation)
         split = learner.split(data, validation, goal)
         model = learner.fit(data, split, goal)
         rule = goal.calibrate(Evidence(data, split, learner.score, learner.out_of_fold))
@@ -43,10 +50,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         state = vars(self)
         return state["_model"].edited(state), state["_rule"].edited(state)
 
-    def _answer(self, X: Any, question: Callable[[Any, Floats], NDArray[Any]]) -> NDArray[Any]:
+    def _answer(self, X: Any, question: Question) -> NDArray[Any]:
         """Return ``question(rule, scores)`` for the rows of X."""
         model, rule = self._fitted()
-        return model.scores(X, lambda scores: question(rule, scores))
+        return rule.answer(X, model.scores, question)
 
     def decision_function(self, X: Any) -> Floats:
         """Return the values by which ``predict`` decides.
@@ -83,9 +90,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Return how well the scores rank for the goal; higher is better.
 
         That is the TPR at `fpr`, minus the FPR at `tpr` (with more than two classes, minus the
-        other classes' mean error), or the recall within `top_fraction`, each at the best threshold
-        for these rows; or the top-k accuracy, averaged as `average` says. For the rates at
-        ``threshold_``, use `operating_point_report`.
+        other classes' mean error), or the recall within `top_fraction` or at `precision`, each at
+        the one best threshold for these rows; or the top-k accuracy, averaged as `average` says.
+        For the rates at ``threshold_``, use `operating_point_report`.
 
         Parameters
         ----------

@@ -8,10 +8,9 @@ from numpy.random import RandomState
 from sklearn.utils import Tags
 
 from sktop.data.dataset import Data
-from sktop.data.labels import name_labels, positive_index
+from sktop.data.labels import name_labels
 from sktop.estimators.neural import NeuralClassifier
 from sktop.estimators.thresholded import ThresholdedClassifier
-from sktop.goals import goal_for
 from sktop.goals.base import Goal
 from sktop.thresholds import Target
 
@@ -24,13 +23,22 @@ class DeepTopPushClassifier(ThresholdedClassifier, NeuralClassifier):
 
     Parameters
     ----------
-    fpr, tpr, top_fraction : float, optional
-        The operating point: the highest false positive rate, the lowest true positive rate, or
-        the highest share of rows flagged. Give at most one; with none, ``fpr=0.01``.
+    fpr, tpr, top_fraction, precision : float, optional
+        The operating point: the highest false positive rate, the lowest true positive rate, the
+        highest share of rows flagged, or the lowest share of true alerts. Give at most one; with
+        none, ``fpr=0.01``.
     confidence : float, optional
         The probability with which the rate holds on new rows. With None it holds on average.
     pos_label : label, optional
-        The class to catch. By default 1 or True among the usual labels, else the rarer class.
+        The class to catch, or "minority". By default 1 or True among the usual labels, else the
+        rarer class.
+    segment : str or int, optional
+        A column of X, by name or position, whose values each get a threshold of their own.
+    cross_fit : bool or "auto", default="auto"
+        Whether out-of-fold scores set the threshold, so that no rows are held out. "auto" does so
+        for the built-in network when those rows are scarce, and never with `confidence`.
+    probability : bool, default=False
+        Whether to calibrate ``predict_proba``.
     objective : str or loss, default="auto"
         "auto", "cross_entropy", a loss object, or a method of :doc:`/methods/accuracy_at_top`:
         "deep_top_push", "pat_mat_np", "rec_at_k", "prec_at_rec", "top_push_k" or "tau_fpl".
@@ -58,8 +66,10 @@ class DeepTopPushClassifier(ThresholdedClassifier, NeuralClassifier):
     ----------
     threshold_ : float
         Rows whose ``score_samples`` is above it are flagged.
+    thresholds_ : dict
+        With `segment`, the thresholds of its values. Small and unseen ones share `threshold_`.
     operating_point_ : OperatingPointReport
-        The rates on the rows that set the threshold.
+        The rates on the rows that set the threshold, and on the other class's validation rows.
     pos_label_ : label
         The positive class.
     classes_ : ndarray of shape (n_classes,)
@@ -96,8 +106,12 @@ class DeepTopPushClassifier(ThresholdedClassifier, NeuralClassifier):
         fpr: float | None = None,
         tpr: float | None = None,
         top_fraction: float | None = None,
+        precision: float | None = None,
         confidence: float | None = None,
         pos_label: Any = None,
+        segment: str | int | None = None,
+        cross_fit: bool | str = "auto",
+        probability: bool = False,
         objective: Any = "auto",
         objective_params: dict[str, Any] | None = None,
         module: Any = None,
@@ -132,8 +146,7 @@ class DeepTopPushClassifier(ThresholdedClassifier, NeuralClassifier):
                 f"{name_labels(data.classes)}. Pass y == the class to catch, or use "
                 "OneVsRestClassifier or TopKClassifier."
             )
-        positive = positive_index(data.classes, self.pos_label, data.counts(data.active))
-        return goal_for(self._target(), data.classes, positive), "accuracy_at_top"
+        return self._threshold_goal(data, self.pos_label), "accuracy_at_top"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -79,6 +79,7 @@ class NeuralClassifier(ShippedClassifier):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
@@ -94,9 +95,12 @@ class NeuralClassifier(ShippedClassifier):
         sample_weight : array-like of shape (n_samples,), optional
             Training draws rows in proportion to these, and validation and the threshold weigh
             rows by them. Zero removes a row.
+        groups : array-like of shape (n_samples,), optional
+            Ids of rows that belong together, such as one patient's. No group lies on both sides
+            of any split, and the threshold allows for their correlation.
         X_val, y_val : array-like, optional
             Validation rows, in place of rows set aside from X. They also set the threshold of an
-            estimator that has one, unless `confidence` is given.
+            estimator that has one; with `confidence`, a part of them does only that.
 
         Returns
         -------
@@ -106,7 +110,7 @@ class NeuralClassifier(ShippedClassifier):
             raise ValueError("X_val and y_val go together. Pass both, or neither.")
         settings = Settings.from_params(self.get_params(deep=False))
         kind = TableLearner if self.module is None else OwnLearner
-        data, validation = read_data(kind.read(X).data, y, sample_weight), None
+        data, validation = read_data(kind.read(X).data, y, sample_weight, groups), None
         require_two_classes(data)
         goal, family = self._goal(data)
         if X_val is not None:

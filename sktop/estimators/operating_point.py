@@ -1,37 +1,37 @@
 """A threshold that holds on new data, for any classifier."""
 
 from copy import deepcopy
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state, get_tags, indexable
-from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from sktop.data.dataset import Data, read_data, recode, require_two_classes
+from sktop.data.dataset import Data, read_data, read_unlabelled, recode, require_two_classes
 from sktop.data.labels import check_weights, name_labels, positive_index
 from sktop.data.warn import warn
 from sktop.estimators.shipping import ShippedClassifier
 from sktop.estimators.thresholded import ThresholdedClassifier
-from sktop.goals import goal_for
+from sktop.goals.holding import check_cross_fit
 from sktop.learners.base import Learner
-from sktop.learners.wrapped.forwarding import weight_parameter
+from sktop.learners.wrapped.forwarding import given_pos_label, nested, route
 from sktop.learners.wrapped.learner import FrozenLearner, WrappedLearner
 from sktop.learners.wrapped.model import WrappedModel
 from sktop.metrics.responses import (
     check_known_labels,
-    final_estimator,
     fitted_classes,
     fitted_pos_label,
 )
 from sktop.saving.formats import stamp, upgrade
 from sktop.saving.rules import load_rule
+from sktop.thresholds import Target
+
+# Saved keys that are not attributes.
+_SAVED_FIT = ("columns_", "probabilities_", "segment_")
 
 
 class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, ShippedClassifier):
@@ -46,31 +46,41 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Shippe
         Any classifier or Pipeline with ``decision_function`` or ``predict_proba``. A
         ``FrozenEstimator`` is not fitted, and all rows set the threshold: they must be new to it.
     fpr : float in [0, 1), optional
-        The largest false positive rate. With none of `fpr`, `tpr` and `top_fraction`, it is 0.01.
+        The largest false positive rate. With no other target, it is 0.01.
         0 puts the threshold above every held-out negative.
     tpr : float in (0, 1], optional
         The smallest true positive rate.
     top_fraction : float in (0, 1), optional
         The largest share of all rows that is flagged.
+    precision : float in (0, 1), optional
+        The smallest share of flagged rows that are positive.
     confidence : float in (0, 1), optional
         The probability with which the target holds for future rows like the held-out ones. With
         None it holds on average.
     pos_label : label, optional
-        The positive class. By default that of the wrapped estimator if it names one; else 1 or
-        True for {0, 1}, {-1, 1} or boolean labels; else the rarer class.
+        The positive class, or "minority". By default that of the wrapped estimator if it names one;
+        else 1 or True for {0, 1}, {-1, 1} or boolean labels; else the rarer class.
+    segment : str or int, optional
+        A column of X, by name or position, whose values each get a threshold of their own.
+    cross_fit : bool or "auto", default=False
+        Whether to fit a classifier on each of six folds, or of `cv`'s, and predict by their mean
+        score. Out-of-fold scores then set the threshold, and no rows are held out. "auto" does so
+        when those rows are scarce, and never with `confidence`.
     cv : int, splitter or iterable of splits, optional
-        Only the last split is used: its training rows fit the classifier and its test rows set
-        the threshold. Pass one for grouped or time-ordered rows. By default, random rows of the
-        class that sets the threshold are held out, as many as the target and the data call for.
+        Without `cross_fit`, only the last split is used: its training rows fit the classifier and
+        its test rows set the threshold. Pass one for time-ordered rows. By default, random rows or
+        groups are held out, as many as the target and the data call for.
     random_state : int, RandomState or None, default=None
         Seeds the choice of held-out rows when `cv` is None.
 
     Attributes
     ----------
     estimator_ : classifier
-        The fitted classifier.
+        The fitted classifier; with `cross_fit`, one that averages those in its ``estimators_``.
     threshold_ : float
         A row is flagged if its `score_samples` is above this.
+    thresholds_ : dict
+        With `segment`, the thresholds of its values. Small and unseen ones share `threshold_`.
     operating_point_ : OperatingPointReport
         The rates on the held-out rows.
     pos_label_ : label
@@ -94,8 +104,6 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Shippe
 
     # Saved models name the public path, which outlives any move of this file.
     __module__ = "sktop"
-    # With metadata routing, it is the splitter that asks for groups.
-    __metadata_request__fit: ClassVar[dict[str, str]] = {"groups": UNUSED}
 
     estimator_: Any
 
@@ -106,8 +114,11 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Shippe
         fpr: float | None = None,
         tpr: float | None = None,
         top_fraction: float | None = None,
+        precision: float | None = None,
         confidence: float | None = None,
         pos_label: Any = None,
+        segment: str | int | None = None,
+        cross_fit: bool | str = False,
         cv: Any = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -115,15 +126,18 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Shippe
         self.fpr = fpr
         self.tpr = tpr
         self.top_fraction = top_fraction
+        self.precision = precision
         self.confidence = confidence
         self.pos_label = pos_label
+        self.segment = segment
+        self.cross_fit = cross_fit
         self.cv = cv
         self.random_state = random_state
 
     def fit(
         self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
@@ -137,12 +151,13 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Shippe
             Input, as the wrapped estimator takes it.
         y : array-like of shape (n_samples,)
             Labels of two classes. Around a frozen estimator, the class that sets the threshold
-            is enough.
+            is enough, and `top_fraction` needs no labels.
         sample_weight : array-like of shape (n_samples,), optional
             Row weights for the threshold and for the classifier (a Pipeline's last step; with
             metadata routing, whatever requests them). Zero removes a row.
         groups : array-like of shape (n_samples,), optional
-            Passed to the splitter `cv`.
+            Ids of rows that belong together. No group lies on both sides of the split, and the
+            threshold allows for their correlation. `cv` and a classifier that takes them get them.
         **params
             Passed to the classifier's ``fit``. Those with one entry for each row are cut to the
             training rows.
@@ -153,20 +168,51 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Shippe
         """
         target = self._target()
         self._check_params()
-        data = read_data(indexable(X)[0], y, sample_weight)
+        X = indexable(X)[0]
         learner: Learner
         if isinstance(self.estimator, FrozenEstimator):
             if params:
                 raise TypeError(f"A frozen estimator is not fitted, so drop {sorted(params)}.")
-            check_known_labels(data.classes, self.estimator)
-            data = recode(data, fitted_classes(self.estimator))
+            data = self._read_for_frozen(X, y, sample_weight, groups)
             learner, inherited = FrozenLearner(self.estimator), fitted_pos_label(self.estimator)
         else:
-            routed = self._route(check_weights(sample_weight, len(data.codes)), groups, params)
-            learner = WrappedLearner(self.estimator, self.cv, self.random_state, *routed)
-            inherited = getattr(final_estimator(self.estimator), "pos_label", None)
-        goal = goal_for(target, data.classes, self._positive(data, inherited))
+            data = read_data(X, y, sample_weight, groups)
+            weights = check_weights(sample_weight, len(data.codes))
+            routed = route(self, weights, groups, params)
+            cross_fit = check_cross_fit(self.cross_fit)
+            learner = WrappedLearner(self.estimator, self.cv, cross_fit, self.random_state, *routed)
+            inherited = given_pos_label(self.estimator)
+        require_two_classes(data)
+        if len(data.classes) > 2:
+            raise ValueError(
+                f"Only binary classification is supported. There are {len(data.classes)} classes, "
+                f"{name_labels(data.classes)}; for one against the rest, fit on y == label."
+            )
+        self._warn_of_inner_target(target)
+        goal = self._threshold_goal(data, inherited if self.pos_label is None else self.pos_label)
         return self._fit(learner, goal, data, None)
+
+    def _read_for_frozen(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
+        classes = fitted_classes(self.estimator)
+        if y is None:
+            return read_unlabelled(X, classes, sample_weight, groups)
+        data = read_data(X, y, sample_weight, groups)
+        check_known_labels(data.classes, self.estimator)
+        return recode(data, classes)
+
+    def _warn_of_inner_target(self, target: Target) -> None:
+        inner = next(
+            (x for x in nested(self.estimator) if isinstance(x, ThresholdedClassifier)), None
+        )
+        rates = self.fpr, self.tpr, self.top_fraction, self.precision
+        if inner is None or any(rate is not None for rate in rates):
+            return
+        own = inner._target()
+        if (own.kind, own.rate) != (target.kind, target.rate):
+            warn(
+                f"No target is given, so the threshold is set for {target}, though the wrapped "
+                f"{type(inner).__name__} has {own}. Give OperatingPointClassifier its own target."
+            )
 
     def _check_params(self) -> None:
         # An unfitted stack or search may not know its methods yet; its scores are checked later.
@@ -186,49 +232,13 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Shippe
                 raise ValueError(
                     "Around a FrozenEstimator all rows set the threshold, so cv must be None."
                 )
+            if check_cross_fit(self.cross_fit) is True:
+                raise ValueError("A FrozenEstimator is not fitted, so set cross_fit=False.")
         elif get_tags(self).input_tags.pairwise:
             raise ValueError(
                 "A precomputed kernel or distance matrix cannot be split here. Fit the estimator "
                 "yourself, wrap it in FrozenEstimator, and pass new rows."
             )
-
-    def _positive(self, data: Data, inherited: Any) -> int:
-        require_two_classes(data)
-        if len(data.classes) > 2:
-            raise ValueError(
-                f"Only binary classification is supported. There are {len(data.classes)} classes, "
-                f"{name_labels(data.classes)}; for one against the rest, fit on y == label."
-            )
-        counts = data.counts(data.active)
-        pos_label = inherited if self.pos_label is None else self.pos_label
-        # A class that is absent from a frozen estimator's rows need not be the rarer one.
-        return positive_index(data.classes, pos_label, counts if counts.all() else None)
-
-    def _route(
-        self, weights: NDArray[np.float64] | None, groups: Any, params: dict[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Return the arguments of the classifier's fit, and those of the splitter's split."""
-        if groups is not None and (self.cv is None or isinstance(self.cv, Integral)):
-            raise ValueError(
-                f"groups were passed, but cv={self.cv!r} would ignore them. Set cv to a splitter "
-                "that keeps groups apart, such as GroupShuffleSplit(1, test_size=0.25)."
-            )
-        split_params = {} if groups is None else {"groups": groups}
-        if get_config()["enable_metadata_routing"]:
-            weighting = {} if weights is None else {"sample_weight": weights}
-            routed = process_routing(self, "fit", **weighting, **split_params, **params)
-            return dict(routed.estimator.fit), dict(routed.splitter.split)
-        if weights is None:
-            return params, split_params
-        name = weight_parameter(self.estimator)
-        if name is None:
-            warn(
-                f"{type(final_estimator(self.estimator)).__name__} takes no sample_weight, so the "
-                "weights act only on the threshold, and zeros drop their rows. To weight the "
-                "training too, use a classifier that takes weights."
-            )
-            return params, split_params
-        return {name: weights, **params}, split_params
 
     @available_if(
         lambda self: hasattr(getattr(self, "estimator_", self.estimator), "predict_proba")
@@ -245,8 +255,9 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Shippe
         -------
         ndarray of shape (n_samples, 2)
         """
-        check_is_fitted(self)
-        return self.estimator_.predict_proba(X)
+        model = self._fitted()[0]
+        model.check_order(X)
+        return model.estimator.predict_proba(X)
 
     @property
     def n_features_in_(self) -> int:
@@ -284,9 +295,9 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Shippe
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = upgrade(state)
-        self._load_params(state)
+        self._load_params({key: x for key, x in state.items() if key not in _SAVED_FIT})
         if "estimator_" in state:
             classes, pos_label = state["classes_"], state["pos_label_"]
             saved = {key[:-1]: value for key, value in state.items() if key.endswith("_")}
             rule = load_rule(saved, classes, positive_index(classes, pos_label))
-            self._adopt(WrappedModel(state["estimator_"], pos_label), rule)
+            self._adopt(WrappedModel(state["estimator_"], pos_label, state.get("columns_")), rule)

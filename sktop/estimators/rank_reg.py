@@ -8,10 +8,9 @@ from numpy.random import RandomState
 from sklearn.utils import Tags
 
 from sktop.data.dataset import Data
-from sktop.data.labels import name_labels, positive_index
+from sktop.data.labels import name_labels
 from sktop.estimators.neural import NeuralClassifier
 from sktop.estimators.thresholded import ThresholdedClassifier
-from sktop.goals import goal_for
 from sktop.goals.base import Goal
 from sktop.thresholds import Target
 
@@ -25,14 +24,22 @@ class RankRegClassifier(ThresholdedClassifier, NeuralClassifier):
 
     Parameters
     ----------
-    fpr, tpr, top_fraction : float, optional
-        The operating point: the highest false positive rate, the lowest true positive rate, or
-        the highest share of rows flagged. Give at most one; with none, ``tpr=0.95``.
+    fpr, tpr, top_fraction, precision : float, optional
+        The operating point: the highest false positive rate, the lowest true positive rate, the
+        highest share of rows flagged, or the lowest share of true alerts. Give at most one; with
+        none, ``tpr=0.95``.
     confidence : float, optional
         The probability with which the rate holds on new rows. With None it holds on average.
     pos_label : label, optional
-        The class to catch, which more than two classes require. By default 1 or True among the
-        usual labels, else the rarer class.
+        The class to catch, or "minority"; more than two classes require it. By default 1 or True
+        among the usual labels, else the rarer class.
+    segment : str or int, optional
+        A column of X, by name or position, whose values each get a threshold of their own.
+    cross_fit : bool or "auto", default="auto"
+        Whether out-of-fold scores set the threshold, so that no rows are held out. "auto" does so
+        for the built-in network when those rows are scarce, and never with `confidence`.
+    probability : bool, default=False
+        Whether to calibrate ``predict_proba``.
     objective : str or loss, default="auto"
         "auto", "cross_entropy", a loss object, or a method of :doc:`/methods/rank_reg`:
         "rank_reg", "alm", "s_ml", "a_ml", "s_fl", "a_fl", "w_bce", "cb_bce" or "ldam".
@@ -61,8 +68,10 @@ class RankRegClassifier(ThresholdedClassifier, NeuralClassifier):
     ----------
     threshold_ : float
         Rows whose ``score_samples`` is above it are flagged.
+    thresholds_ : dict
+        With `segment`, the thresholds of its values. Small and unseen ones share `threshold_`.
     operating_point_ : OperatingPointReport
-        The rates on the rows that set the threshold.
+        The rates on the rows that set the threshold, and on the other class's validation rows.
     pos_label_ : label
         The positive class.
     classes_ : ndarray of shape (n_classes,)
@@ -99,8 +108,12 @@ class RankRegClassifier(ThresholdedClassifier, NeuralClassifier):
         fpr: float | None = None,
         tpr: float | None = None,
         top_fraction: float | None = None,
+        precision: float | None = None,
         confidence: float | None = None,
         pos_label: Any = None,
+        segment: str | int | None = None,
+        cross_fit: bool | str = "auto",
+        probability: bool = False,
         objective: Any = "auto",
         objective_params: dict[str, Any] | None = None,
         module: Any = None,
@@ -136,9 +149,8 @@ class RankRegClassifier(ThresholdedClassifier, NeuralClassifier):
                 f"{len(data.classes)} classes, {name_labels(data.classes)}. Name the critical "
                 "one with pos_label."
             )
-        positive = positive_index(data.classes, self.pos_label, data.counts(data.active))
         family = "rank_reg" if is_binary else "multi-class rank_reg"
-        return goal_for(self._target(), data.classes, positive), family
+        return self._threshold_goal(data, self.pos_label), family
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,9 +15,11 @@ from sktop.data.dataset import Data, Floats
 from sktop.data.warn import warn
 from sktop.estimators.neural import NeuralClassifier
 from sktop.goals.base import Goal
+from sktop.goals.coverage import Coverage
 from sktop.goals.guesses import GuessRule, TopK
 from sktop.losses import topk_marginals
 from sktop.metrics.responses import best_columns
+from sktop.thresholds import Target
 
 
 class TopKClassifier(NeuralClassifier):
@@ -29,6 +31,13 @@ class TopKClassifier(NeuralClassifier):
         The number of guesses.
     average : {"micro", "macro"}, default="micro"
         Whether every row counts the same, or every class.
+    coverage : float, optional
+        How often ``predict_set`` must hold the true class, averaged as `average` says.
+    confidence : float, optional
+        The probability with which the coverage holds on new rows. With None it holds on average.
+    cross_fit : bool or "auto", default="auto"
+        Whether out-of-fold scores keep the coverage, so that no rows are held out. "auto" does so
+        for the built-in network when rows are scarce, and never with `confidence`.
     objective : str or loss, default="auto"
         "auto", "cross_entropy", a loss object, or a method of :doc:`/methods/top_k`: "smooth",
         "noised_balanced", "noised_imbalanced", "hinge", "convex_hinge", "calibrated_hinge",
@@ -60,6 +69,8 @@ class TopKClassifier(NeuralClassifier):
         The k that it was trained for: `k`, or 1 if there are no more classes than guesses.
     temperature_ : float
         What ``predict_proba`` divides the scores by; 1 without validation rows.
+    threshold_ : float
+        With `coverage`, the probability above which a class is in a row's set.
     classes_ : ndarray of shape (n_classes,)
         The labels.
     objective_, objective_params_ : str, dict
@@ -87,6 +98,8 @@ class TopKClassifier(NeuralClassifier):
     __module__ = "sktop"  # the name in saved models, wherever this file moves
     k: int
     average: str
+    coverage: float | None
+    confidence: float | None
     k_: int
     temperature_: float
 
@@ -95,6 +108,9 @@ class TopKClassifier(NeuralClassifier):
         *,
         k: int = 5,
         average: str = "micro",
+        coverage: float | None = None,
+        confidence: float | None = None,
+        cross_fit: bool | str = "auto",
         objective: Any = "auto",
         objective_params: dict[str, Any] | None = None,
         module: Any = None,
@@ -131,7 +147,34 @@ class TopKClassifier(NeuralClassifier):
                 "model is trained and scored with k=1. Pass a smaller k."
             )
             k = 1
+        if self.coverage is not None:
+            target = Target("coverage", self.coverage, self.confidence)
+            return Coverage(data.classes, 0, k, macro, target), "top_k"
+        if self.confidence is not None:
+            raise ValueError(
+                f"confidence={self.confidence!r} is of the coverage. Set coverage too."
+            )
         return TopK(data.classes, 0, k, macro), "top_k"
+
+    def predict_set(self, X: Any) -> NDArray[np.bool_]:
+        """Return each row's set of classes, which holds the true one as often as `coverage` says.
+
+        Easy rows get short lists and hard rows long ones; the best class is always there. For a
+        Pipeline, use the function :func:`sktop.predict_set`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            As in ``fit``.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+        """
+        return self._answer(X, lambda rule, scores: rule.sets(scores))
+
+    def _sets_of(self, scores: Floats) -> NDArray[np.bool_]:
+        return self._fitted()[1].sets(scores)
 
     def predict_topk(self, X: Any, k: int | None = None) -> NDArray[Any]:
         """Return each row's best labels, best first.

@@ -11,7 +11,12 @@ from numpy.typing import NDArray
 from sktop.data.dataset import Data, Floats, Scored
 from sktop.data.rows import Indices
 from sktop.data.splits import Split
+from sktop.data.warn import warn
 from sktop.metrics.scorers import Scorer
+from sktop.thresholds import Target
+
+# From a rule and a batch's scores to what is asked of them.
+Question = Callable[[Any, Floats], NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,28 @@ class Evidence:
     score: Callable[[Data, Indices], Scored]
     out_of_fold: Callable[[], Scored | None]
 
+    def validated(self) -> Scored | None:
+        """Return each validation row once, scored by a model that was not trained on it."""
+        if (given := self.split.validation) is not None:
+            return self.score(given, given.active)
+        if (found := self.out_of_fold()) is None:
+            return None
+        rows, first = np.unique(found.rows, return_index=True)
+        return self.data.scored(rows, found.scores[first])
+
+    def unseen(self, target: Target) -> Scored:
+        """Return the rows that are to keep a promise: held-out ones, or all, out of fold."""
+        split = self.split
+        if split.cross_fit and (rows := self.validated()) is not None:
+            return rows
+        if not len(split.held_out):
+            warn(
+                "No row could be held out, so the threshold is set on training rows and "
+                f"{target} may be missed by far. It needs at least {target.min_rows:,} "
+                "held-out rows. Add data."
+            )
+        return self.score(split.source, split.held_out if len(split.held_out) else split.training)
+
 
 class Rule(ABC):
     """Turns a model's scores, of shape (rows, outputs), into decisions."""
@@ -40,6 +67,10 @@ class Rule(ABC):
     @abstractmethod
     def decide(self, scores: Floats) -> Floats:
         """Return what ``decision_function`` gives."""
+
+    def answer(self, X: Any, scores: Callable[..., Any], question: Question) -> NDArray[Any]:
+        """Return ``question(rule, scores)`` for the rows of X, given a model's ``scores``."""
+        return scores(X, lambda batch: question(self, batch))
 
     def choose(self, scores: Floats) -> NDArray[np.intp]:
         """Return the index of each row's predicted class."""
@@ -77,7 +108,21 @@ class Goal(ABC):
         """The number of scores that a model gives each row."""
         return len(self.classes)
 
+    @property
+    def promise(self) -> Target | None:
+        """The rate that the rule must keep on new rows, if there is one."""
+        return None
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether the rule cannot be calibrated without validation rows."""
+        return False
+
     # Splitting
+
+    def is_scarce(self, data: Data) -> bool:
+        """Return whether holding rows out would keep the promise only roughly, or dearly."""
+        return False
 
     @abstractmethod
     def split(self, data: Data, validation: Data | None, rng: np.random.Generator) -> Split:

@@ -89,6 +89,13 @@ class GuessRule(Rule):
         # Of two classes scikit-learn expects one value.
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
+    def sets(self, scores: Floats) -> NDArray[np.bool_]:
+        """Return whether each class is in each row's set."""
+        raise ValueError(
+            "This model was fitted without coverage, so it makes no label sets. Fit it with "
+            "coverage=0.95, or use predict_topk."
+        )
+
     def attributes(self) -> dict[str, Any]:
         return {"k_": self.goal.k, "temperature_": self.temperature}
 

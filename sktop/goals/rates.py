@@ -1,6 +1,6 @@
 """The goals that limit a rate: of false alarms, of misses, or of rows flagged."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,8 @@ class FalsePositiveRate(FewAlerts):
 
 class TopFraction(FewAlerts):
     """The limit is on all rows."""
+
+    needs_labels: ClassVar[bool] = False
 
     def at_the_top(self) -> tuple[str, dict[str, Any]]:
         return "rec_at_k", {}

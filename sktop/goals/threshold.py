@@ -1,23 +1,25 @@
 """What the goals that are met by a threshold share."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from sktop.data.dataset import Data, Floats
+from sktop.data.dataset import Data, Floats, Scored
 from sktop.data.rows import Indices
+from sktop.data.segments import NO_SEGMENT, rows_by_segment
 from sktop.data.splits import Split
-from sktop.data.warn import warn
 from sktop.goals.base import Evidence, Goal, Rule
-from sktop.metrics.report import OperatingPointReport, build_report
-from sktop.thresholds import Target, check_holdout, draw_holdout, find_threshold
-
-_TINY = np.finfo(np.float64).tiny
+from sktop.goals.calibration import Calibration
+from sktop.goals.holding import hold_out, share_validation
+from sktop.goals.threshold_rule import ThresholdRule
+from sktop.thresholds import Target, draw_holdout
+from sktop.thresholds.cut import Cut
+from sktop.thresholds.holdout import can_spare, check_holdout, holdout_size, is_scarce
+from sktop.thresholds.rates import cut_rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,9 @@ class ThresholdGoal(Goal):
     """One class is flagged above a threshold, which must meet a target."""
 
     target: Target
+    probability: bool = False
+    needs_labels: ClassVar[bool] = True
+    ties_can_waste: ClassVar[bool] = True
     common_settings: ClassVar[dict[str, Any]] = {"positive_share": None}
 
     @property
@@ -41,21 +46,88 @@ class ThresholdGoal(Goal):
             return scores[..., 0]
         return scores[..., self.positive] - logsumexp(np.delete(scores, self.positive, -1), -1)
 
+    @property
+    def promise(self) -> Target:
+        return self.target
+
+    @property
+    def needs_validation(self) -> bool:
+        return self.probability
+
+    @property
+    def direction(self) -> int:
+        """1 if a higher threshold is safer for the target, and else -1."""
+        return -1 if self.target.traits.side else 1
+
+    def errs(self, is_positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return which rows can count against the target."""
+        return self.target.counts(is_positive)
+
+    def is_scarce(self, data: Data) -> bool:
+        rows = data.active[self.errs(data.codes[data.active] == self.positive)]
+        n_rows = len(rows) if data.groups is None else len(np.unique(data.groups[rows]))
+        return is_scarce(self.target, n_rows / data.n_segments)
+
     def split(self, data: Data, validation: Data | None, rng: np.random.Generator) -> Split:
-        if validation is not None:
-            if validation.counts(validation.active)[self.positive] in (0, len(validation.active)):
-                raise ValueError("y_val needs both positive and negative rows. Add what it lacks.")
-            if self.target.confidence is None:
-                return Split(data.active, validation.active, validation, validation)
-        codes = data.codes[data.active]
-        drawn = draw_holdout(self.target, codes == self.positive, data.weights_of(data.active), rng)
-        # Every class keeps a row for training.
-        classes, first, n_drawn = np.unique(codes[drawn], return_index=True, return_counts=True)
-        held_out = data.active[np.delete(drawn, first[n_drawn == np.bincount(codes)[classes]])]
-        return Split(data.without(held_out), held_out, data, validation)
+        if validation and validation.counts(validation.active)[self.positive] in (
+            0,
+            len(validation.active),
+        ):
+            raise ValueError("y_val needs both positive and negative rows. Add what it lacks.")
+        given = share_validation(self, data, validation, lambda part: self._draw(part, rng))
+        return given or hold_out(data, self._draw(data, rng), validation)
+
+    def _draw(self, data: Data, rng: np.random.Generator) -> Indices:
+        """Draw from each segment that can spare rows for a threshold, and from the rest as one."""
+
+        def facts(rows: Indices) -> tuple[NDArray[np.bool_], Floats | None]:
+            return data.codes[rows] == self.positive, data.weights_of(rows)
+
+        def draw(rows: Indices) -> Indices:
+            size_of = self.holdout_size(facts(rows)[0])
+            return rows[draw_holdout(self.target, *facts(rows), rng, data.groups_of(rows), size_of)]
+
+        def is_large(rows: Indices) -> bool:
+            return self.can_spare(*facts(rows), data.groups_of(rows))
+
+        if data.segments is None:
+            return draw(data.active)
+        by_code = rows_by_segment(data.segments.codes[data.active])
+        parts = [data.active[rows] for code, rows in by_code.items() if code != NO_SEGMENT]
+        if not (parts := list(filter(is_large, parts))):
+            return draw(data.active)
+        rest = np.setdiff1d(data.active, np.concatenate(parts), assume_unique=True)
+        drawn = [draw(rows) for rows in [*parts, rest] if rows is not rest or is_large(rest)]
+        if data.groups is None:
+            return np.sort(np.concatenate(drawn))
+        # A group may span segments, and draws for each would add up. So one serves them all.
+        share = max(
+            len(own) / self.target.counts(facts(rows)[0]).sum()
+            for own, rows in zip(drawn, parts, strict=False)
+        )
+        counted = data.active[self.target.counts(facts(data.active)[0])]
+        ids = np.unique(data.groups[counted])
+        chosen = rng.choice(ids, int(np.ceil(min(share, 0.5) * len(ids))), replace=False)
+        return counted[np.isin(data.groups[counted], chosen)]
+
+    def holdout_size(self, is_positive: NDArray[np.bool_]) -> Any:
+        """Return the rule for how many rows, of those that can set the threshold, are held out."""
+        return holdout_size
+
+    def can_spare(
+        self, is_positive: NDArray[np.bool_], weights: Floats | None, groups: Indices | None
+    ) -> bool:
+        """Return whether half of some rows is enough for a threshold of their own."""
+        return can_spare(self.target, is_positive, weights, groups)
 
     def check_held_out(self, data: Data, rows: Indices) -> None:
-        check_holdout(self.target, data.codes[rows] == self.positive, data.weights_of(rows))
+        if not data.labelled and self.needs_labels:
+            raise ValueError(
+                f"{self.target} requires y to be passed, but the target y is None. Only "
+                "top_fraction needs no labels."
+            )
+        is_positive = data.codes[rows] == self.positive
+        check_holdout(self.target, is_positive, data.weights_of(rows), data.groups_of(rows))
 
     def can_validate(self, divisible: NDArray[np.bool_]) -> bool:
         return bool(divisible[self.positive] and np.delete(divisible, self.positive).any())
@@ -99,66 +171,21 @@ class ThresholdGoal(Goal):
     def rough_rule(
         self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats
     ) -> Rule:
-        counted = self.target.counts(codes == self.positive)
-        scores = summary[counted, 0]
-        order = np.argsort(-scores)
+        threshold = self.rough_threshold(summary[:, 0], codes == self.positive, weights)
+        return ThresholdRule(self, float(threshold))
+
+    def rough_threshold(
+        self, scores: NDArray[Any], is_positive: NDArray[np.bool_], weights: Floats
+    ) -> float:
+        counted = self.target.counts(is_positive)
+        order = np.argsort(-scores[counted])
         above = np.cumsum(weights[counted][order])
-        quantile = scores[order[np.searchsorted(above[:-1], self.target.rate * above[-1])]]
-        return ThresholdRule(self, float(quantile), None)
+        return scores[counted][order[np.searchsorted(above[:-1], self.target.rate * above[-1])]]
 
-    def calibrate(self, evidence: Evidence) -> Rule:
-        split = evidence.split
-        n_held = len(split.held_out)
-        if not n_held:
-            warn(
-                "No row could be held out, so the threshold is set on training rows and "
-                f"{self.target} may be missed by far. It needs at least {self.target.min_rows:,} "
-                "held-out rows. Add data."
-            )
-        rows = evidence.score(split.source, split.held_out if n_held else split.training)
-        is_positive, scores = rows.codes == self.positive, self.ranking(rows.scores)
-        threshold = find_threshold(self.target, scores, is_positive, rows.weights)
-        report = build_report(
-            is_positive[:n_held],
-            scores[:n_held] > threshold,
-            threshold=threshold,
-            target=self.target,
-            pos_label=self.pos_label,
-            sample_weight=rows.take(slice(n_held)).weights,
-        )
-        return ThresholdRule(self, threshold, report)
+    def cut(self, rows: Scored, heaviest: float) -> Cut:
+        """Return the cut of some rows, given the heaviest weight of all that can err."""
+        scores, is_positive = self.ranking(rows.scores), rows.codes == self.positive
+        return cut_rate(self.target, scores, is_positive, rows.weights, rows.groups, heaviest)
 
-
-@dataclass(frozen=True)
-class ThresholdRule(Rule):
-    """A row gets the positive class if and only if its score is above the threshold."""
-
-    goal: ThresholdGoal
-    threshold: float
-    report: OperatingPointReport | None
-
-    def decide(self, scores: Floats) -> Floats:
-        positive = self.goal.positive
-        excess = self.goal.ranking(scores) - self.threshold
-        excess[excess == 0] = -_TINY  # not flagged, whichever sign stands for the positive class
-        if scores.shape[1] == 1:
-            return excess if positive == 1 else -excess
-        others = np.delete(scores, positive, axis=1)
-        return np.insert(others - others.max(axis=1, keepdims=True), positive, excess, axis=1)
-
-    def cut(self) -> float:
-        return self.threshold
-
-    def attributes(self) -> dict[str, Any]:
-        return {
-            "pos_label_": self.goal.pos_label,
-            "threshold_": self.threshold,
-            "operating_point_": self.report,
-        }
-
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
-        return replace(self, threshold=attributes["threshold_"])
-
-    def state(self) -> dict[str, Any]:
-        report = None if self.report is None else self.report.to_dict()
-        return {"threshold": self.threshold, "operating_point": report}
+    def calibrate(self, evidence: Evidence) -> ThresholdRule:
+        return Calibration(self, evidence).rule()

@@ -50,7 +50,8 @@ def split_digest(data: Data, split: Split) -> str:
     rows = as_rows(data.X)
     sample = rows.take(np.arange(0, len(rows), len(rows) // _SAMPLED_ROWS + 1))
     held_out = split.held_out if split.source is data else data.active[:0]
-    return fingerprint(sample, data.codes, data.weights, held_out)
+    folds = [data.groups] if split.cross_fit else []
+    return fingerprint(sample, data.codes, data.weights, held_out, *folds)
 
 
 def cannot_continue(what: str) -> ValueError:

@@ -33,7 +33,9 @@ class Schema:
     def of(cls, rows: Rows, encoder: TableEncoder | None) -> "Schema":
         return cls(rows.shape[1] if len(rows.shape) > 1 else None, column_names(rows), encoder)
 
-    def apply(self, rows: Rows, owner: str, *, transformed: bool) -> Rows:
+    def apply(
+        self, rows: Rows, owner: str, *, transformed: bool, is_validation: bool = False
+    ) -> Rows:
         """Return the rows as the module's feed takes them."""
         if self.encoder is not None:
             check_table_shape(rows.shape)
@@ -47,7 +49,7 @@ class Schema:
                 else f"X has feature names, but {owner} was fitted without feature names"
             )
         if self.encoder is not None:
-            return self.encoder._encode(rows)
+            return self.encoder._encode(rows, is_validation=is_validation)
         if not transformed:
             check_numbers(rows, None, allow_nan=False)
         return rows

@@ -16,6 +16,7 @@ from sktop.data.rows import Indices, Rows, as_rows
 from sktop.data.splits import CROSS_FIT_FOLDS, Folds, Split
 from sktop.data.warn import warn
 from sktop.goals.base import Goal
+from sktop.goals.holding import check_cross_fit, cross_fits
 from sktop.learners import continuation
 from sktop.learners.base import Learner
 from sktop.learners.schema import Schema
@@ -33,6 +34,9 @@ from sktop.training.randomness import Use, draw_seed, stream
 from sktop.training.recipe import Feed, Recipe
 from sktop.training.steps import Steps
 from sktop.training.task import Task
+
+# With fewer, each member would lose more rows to its fold than holding out does.
+_FEWEST_FOLDS = 4
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ class TorchLearner(Learner):
     """Trains a module through skorch. `earlier` is the model that a warm start continues."""
 
     model_type: ClassVar[type[TorchModel]]
+    is_cheap: ClassVar[bool] = False  # whether it may cross-fit without being told to
     # By objective, the settings that "auto" takes for this learner in place of the goal's.
     tuned_objectives: ClassVar[dict[str, dict[str, Any]]] = {}
 
@@ -111,26 +116,41 @@ class TorchLearner(Learner):
             self.saved = self.resumable.read()
         seed = earlier.seed if earlier else self.saved["seed"] if self.saved else None
         self.seed = self.processes.first(draw_seed(settings.random_state) if seed is None else seed)
-        split = goal.split(data, validation, stream(self.seed, Use.HOLDOUT))
+        split = Split(data.active, data.active[:0], data, cross_fit=True)
+        if not self._cross_fits(data, validation, goal, split):
+            split = goal.split(data, validation, stream(self.seed, Use.HOLDOUT))
         self.digest = continuation.split_digest(data, split)
         if (
             earlier
             and self.digest != earlier.split
             and split.source is data
-            and len(split.held_out)
+            and (len(split.held_out) or split.cross_fit)
         ):
             continuation.flag_unsafe_holdout(settings)
         return split
+
+    def _cross_fits(self, data: Data, validation: Data | None, goal: Goal, split: Split) -> bool:
+        choice, earlier = check_cross_fit(self.settings.params["cross_fit"]), self.earlier
+        if choice == "auto" and not (
+            self.is_cheap
+            and self.settings.early_stopping
+            and self._n_folds >= _FEWEST_FOLDS
+            and (earlier is None or earlier.split == continuation.split_digest(data, split))
+        ):
+            return False
+        folds = partial(self._folds, data, split, goal)
+        return cross_fits(choice, goal, data, validation, self._n_folds, folds)
 
     def fit(self, data: Data, split: Split, goal: Goal) -> TorchModel:
         settings, earlier = self.settings, self.earlier
         raw = as_rows(data.X)
         self.schema = earlier.schema if earlier else self.learn_schema(raw, split.training)
         check = partial(self.schema.apply, owner=self.owner, transformed=settings.is_transformed)
-        parts = [data] if split.validation is None else [data, split.validation]
-        self.rows = {id(part.X): check(as_rows(part.X)) for part in parts}
+        self.rows = {id(data.X): check(raw)}
+        if (given := split.validation) is not None:
+            self.rows[id(given.X)] = check(as_rows(given.X), is_validation=True)
         task = Task(data, split, goal, self._folds(data, split, goal), self.seed)
-        net = self.net = self._build_net(task, check)
+        net = self._build_net(task, check)
 
         is_exact = earlier and earlier.resume and earlier.resume[0] == self.identity
         snapshot = earlier.resume[1] if earlier and earlier.resume and is_exact else None
@@ -161,7 +181,8 @@ class TorchLearner(Learner):
         )
         may_collapse = settings.objective not in ("auto", "cross_entropy")
         probed = self.score(data, probe_rows(task)).scores if may_collapse else None
-        check_learning(task, objective, probed, self.out_of_fold())
+        self._out_of_fold = net.validation and self.processes.first(net.validation.out_of_fold(net))
+        check_learning(task, objective, probed, self._out_of_fold)
         return self.model
 
     def _folds(self, data: Data, split: Split, goal: Goal) -> Folds:
@@ -176,10 +197,15 @@ class TorchLearner(Learner):
 
         if split.cross_fit:
             return folds(1 / self._n_folds)
-        if settings.early_stopping and split.validation is None:
+        if (settings.early_stopping or goal.needs_validation) and split.validation is None:
             usual = folds(settings.validation_fraction)
             if goal.can_validate(counts >= 2) and usual.suit(goal.can_validate, self._n_folds):
                 return usual
+            if goal.needs_validation:
+                raise ValueError(
+                    "probability=True needs validation rows, and a class has too few to spare any. "
+                    "Add data, pass X_val and y_val, or set probability=False."
+                )
             warn(
                 f"There are too few {'rows' if data.groups is None else 'groups'} of a class to "
                 "set any aside for validation, so training runs without early stopping. Add data, "
@@ -233,8 +259,7 @@ class TorchLearner(Learner):
         )
 
     def out_of_fold(self) -> Scored | None:
-        validation = self.net.validation
-        return validation and self.processes.first(validation.out_of_fold(self.net))
+        return self._out_of_fold
 
     def score(self, data: Data, rows: Indices) -> Scored:
         scores = self.model.score_rows(self.rows[id(data.X)], rows, lambda scores: scores)

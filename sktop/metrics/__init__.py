@@ -11,8 +11,9 @@ from sktop.metrics.binary import (
 )
 from sktop.metrics.intervals import confidence_interval
 from sktop.metrics.multiclass import error_at_tpr, macro_topk, topk_accuracy, topk_by_frequency
-from sktop.metrics.report import OperatingPointReport, operating_point_report
-from sktop.metrics.responses import predict_topk
+from sktop.metrics.report import OperatingPointReport
+from sktop.metrics.reporting import operating_point_report
+from sktop.metrics.responses import predict_set, predict_topk
 from sktop.metrics.scorers import (
     macro_topk_scorer,
     mean_tpr_scorer,
@@ -43,6 +44,7 @@ __all__ = [
     "operating_point_report",
     "precision_at_recall",
     "precision_at_recall_scorer",
+    "predict_set",
     "predict_topk",
     "recall_at_precision",
     "recall_at_precision_scorer",

@@ -1,29 +1,22 @@
 """What a classifier does at the threshold that it really uses."""
 
 import math
-from dataclasses import asdict, dataclass, replace
-from html import escape
+import re
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from sktop.data.labels import check_labels, check_weights
-from sktop.metrics.responses import (
-    check_known_labels,
-    resolve_pos_label,
-    thresholded_estimator,
-)
-from sktop.thresholds import Target, check_rate
+from sktop.metrics.report_text import as_html, as_text
+from sktop.thresholds import Target
 
-_TN, _FP, _FN, _TP = range(4)
-# Each rate's title, the cells above its fraction bar, those below it, and what these hold.
-_RATES = {
-    "tpr": ("TPR (recall)", [_TP], [_TP, _FN], "positives"),
-    "fpr": ("FPR", [_FP], [_FP, _TN], "negatives"),
-    "precision": ("Precision", [_TP], [_TP, _FP], "alerts"),
-    "alert_rate": ("Alert rate", [_TP, _FP], [_TN, _FP, _FN, _TP], "rows"),
+TN, FP, FN, TP = range(4)
+# The cells above each rate's fraction bar, and those below it.
+RATES = {
+    "tpr": ([TP], [TP, FN]),
+    "fpr": ([FP], [FP, TN]),
+    "precision": ([TP], [TP, FP]),
+    "alert_rate": ([TP, FP], [TN, FP, FN, TP]),
 }
 
 
@@ -31,10 +24,10 @@ _RATES = {
 class OperatingPointReport:
     """Rates at one threshold, with their intervals and counts.
 
-    It comes from `operating_point_report` or an estimator's ``operating_point_``, and shows as a
-    table when printed or in a notebook. A rate that the rows cannot give is NaN. The intervals
-    are Clopper and Pearson's; with unequal weights they are approximate, and use the effective
-    number of rows.
+    It comes from `operating_point_report`, `choose_threshold` or an estimator's
+    ``operating_point_``, and shows as a table when printed or in a notebook. A rate that the rows
+    cannot give is NaN. The intervals are Clopper and Pearson's; with unequal weights or groups
+    they are approximate, and use the effective number of rows.
 
     Attributes
     ----------
@@ -50,6 +43,19 @@ class OperatingPointReport:
         The sums of the row weights, and of their squares, in the same order.
     confidence_level : float
         The level of the two-sided intervals.
+    source : {"held_out", "out_of_fold", "new"}
+        Whether the rows set the threshold, did so by cross-fitting, or had no part in it.
+    from_validation : {"tpr", "fpr"} or None
+        The rate of the class that was not held out, if validation rows gave it. Those steered
+        training, so it is a little too good. Both classes are then weighted to the data's balance.
+    labelled : bool
+        If False, only the alert rate is measured, and `counts` has all rows as negatives.
+    alert_rate_at_fit : float or None
+        The alert rate of the model's ``operating_point_``, beside that of new rows.
+    effective_rows : dict or None
+        With groups, how many independent rows each rate rests on.
+    segments : dict or None
+        A report for each value of the segment column; None stands for missing values.
     """
 
     pos_label: Any
@@ -59,6 +65,12 @@ class OperatingPointReport:
     weights: tuple[float, ...]
     squared_weights: tuple[float, ...]
     confidence_level: float = 0.95
+    source: str = "held_out"
+    from_validation: str | None = None
+    labelled: bool = True
+    alert_rate_at_fit: float | None = None
+    effective_rows: dict[str, float] | None = field(default=None, hash=False)
+    segments: dict[Any, "OperatingPointReport"] | None = field(default=None, hash=False)
 
     @property
     def tpr(self) -> float:
@@ -83,17 +95,25 @@ class OperatingPointReport:
     @property
     def n_positives(self) -> int:
         """The number of positive rows."""
-        return self.counts[_TP] + self.counts[_FN]
+        return self.counts[TP] + self.counts[FN]
 
     @property
     def n_negatives(self) -> int:
         """The number of negative rows."""
-        return self.counts[_FP] + self.counts[_TN]
+        return self.counts[FP] + self.counts[TN] if self.labelled else 0
 
     @property
     def n_alerts(self) -> int:
         """The number of flagged rows."""
-        return self.counts[_TP] + self.counts[_FP]
+        return self.counts[TP] + self.counts[FP]
+
+    @property
+    def target_is_broken(self) -> bool | None:
+        """Whether the whole interval is beyond the target. None if that rate is not measured."""
+        if self.target is None or math.isnan(self._rate(self.target.traits.measured)):
+            return None
+        low, high = self.interval(self.target.traits.measured)
+        return high < self.target.rate if self.target.traits.is_floor else low > self.target.rate
 
     def interval(self, rate: str) -> tuple[float, float]:
         """Return the confidence interval of a rate.
@@ -107,174 +127,86 @@ class OperatingPointReport:
         -------
         low, high : float
         """
-        if rate not in _RATES:
-            raise ValueError(f"rate must be one of {list(_RATES)}, got {rate!r}.")
-        value, among = self._rate(rate), _RATES[rate][2]
+        if rate not in RATES:
+            raise ValueError(f"rate must be one of {list(RATES)}, got {rate!r}.")
+        value, among = self._rate(rate), RATES[rate][1]
         if math.isnan(value):
             return math.nan, math.nan
         n_rows = _total(self.weights, among) ** 2 / _total(self.squared_weights, among)
+        n_rows = (self.effective_rows or {}).get(rate, n_rows)
         hits, misses = value * n_rows, (1 - value) * n_rows
         tail = (1 - self.confidence_level) / 2
         low = betaincinv(hits, misses + 1, tail) if hits > 0 else 0
         high = betaincinv(hits + 1, misses, 1 - tail) if misses > 0 else 1
         return float(low), float(high)
 
+    def to_metrics(self, prefix: str = "") -> dict[str, float]:
+        """Return a flat dict of floats, such as ``mlflow.log_metrics`` takes.
+
+        Each measured rate is there under its name, and its interval under that with ``_low`` and
+        ``_high``. A segment's keys start with its value and a slash.
+
+        Parameters
+        ----------
+        prefix : str, default=""
+            Goes before every key.
+
+        Returns
+        -------
+        dict of str to float
+        """
+        flat = {"threshold": self.threshold, "alert_rate_at_fit": self.alert_rate_at_fit}
+        for rate in RATES:
+            low, high = self.interval(rate)
+            flat |= {rate: self._rate(rate), f"{rate}_low": low, f"{rate}_high": high}
+        found = {prefix + k: float(x) for k, x in flat.items() if x is not None and x == x}
+        taken = set()
+        for value, report in (self.segments or {}).items():
+            name = re.sub(r"[^\w -]", "_", str(value))
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            found |= report.to_metrics(f"{prefix}{name}/")
+        return found
+
     def to_dict(self) -> dict[str, Any]:
         """Return the report as plain Python values, from which `from_dict` restores it."""
-        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        state = {x.name: getattr(self, x.name) for x in fields(self)}
+        segments = self.segments and [[k, x.to_dict()] for k, x in self.segments.items()]
+        state |= {"target": self.target and asdict(self.target), "segments": segments}
+        return {key: list(x) if isinstance(x, tuple) else x for key, x in state.items()}
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> "OperatingPointReport":
         """Return the report that `to_dict` gave."""
-        fields: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value for key, value in state.items()
+        given: dict[str, Any] = {
+            k: tuple(x) if isinstance(x, list) else x for k, x in state.items()
         }
-        return cls(**{**fields, "target": state["target"] and Target(**state["target"])})
+        if given.get("segments") is not None:
+            given["segments"] = {key: cls.from_dict(x) for key, x in given["segments"]}
+        return cls(**{**given, "target": state["target"] and Target(**state["target"])})
 
     def _rate(self, rate: str) -> float:
-        _, cells, among, _ = _RATES[rate]
+        cells, among = RATES[rate]
         # Rows of one class say nothing of these two, unless they were drawn without regard to it.
-        plain_sample = self.target is not None and self.target.traits.side is None
+        plain_sample = not self.labelled or (self.target and self.target.traits.side is None)
         mixes_classes = rate == "precision" or (rate == "alert_rate" and not plain_sample)
         if mixes_classes and not (self.n_positives and self.n_negatives):
             return math.nan
-        total = _total(self.weights, among)
+        total = _total(self.weights, among) if self.labelled or rate == "alert_rate" else 0
         return _total(self.weights, cells) / total if total else math.nan
 
-    def _title(self) -> str:
-        title = f"Operating point for class {self.pos_label!r}"
-        if self.threshold is not None:
-            title += f", threshold {self.threshold:.6g}"
-        return title if self.target is None else f"{title}, set for {self.target}"
-
-    def _table(self) -> list[tuple[str, str, str, str]]:
-        table = [("", "value", f"{100 * self.confidence_level:g}% interval", "count")]
-        for rate, (title, cells, among, noun) in _RATES.items():
-            if math.isnan(self._rate(rate)):
-                table.append((title, "not measured", "", ""))
-                continue
-            span = " to ".join(map(_percent, self.interval(rate)))
-            count = f"{_total(self.counts, cells):,} of {_total(self.counts, among):,} {noun}"
-            table.append((title, _percent(self._rate(rate)), span, count))
-        return table
-
-    def _notes(self) -> list[str]:
-        notes = []
-        if not (self.n_positives and self.n_negatives):
-            absent = "negative " if self.n_positives else "positive " if self.n_negatives else ""
-            notes.append(
-                f"No {absent}rows were held out. To measure every rate, call\n"
-                "operating_point_report(model, X_test, y_test) on new rows of both classes."
-            )
-        if self.weights != self.counts:
-            notes.append("Rates are weighted; counts are rows.")
-        if self.target is not None:
-            low, high = self.interval(self.target.traits.measured)
-            if high < self.target.rate if self.target.traits.is_floor else low > self.target.rate:
-                notes.append("The target is missed on these rows: the whole interval is beyond it.")
-        return notes
+    def _fraction(self, rate: str) -> tuple[float, float]:
+        """Return the rows above a rate's fraction bar, and those below it."""
+        cells, among = RATES[rate]
+        return _total(self.counts, cells), _total(self.counts, among)
 
     def __repr__(self) -> str:
-        table = self._table()
-        a, b, c = (max(len(row[column]) for row in table) for column in range(3))
-        lines = [f"{r[0]:<{a}}  {r[1]:>{b}}  {r[2]:<{c}}  {r[3]}".rstrip() for r in table]
-        return "\n".join([self._title(), *lines, *self._notes()])
+        return as_text(self)
 
     def _repr_html_(self) -> str:
-        header, *rows = self._table()
-        head = "".join(f"<th>{cell}</th>" for cell in header)
-        body = "".join(
-            f"<tr><th>{title}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
-            for title, *cells in rows
-        )
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        return (
-            f"<div><p><strong>{escape(self._title())}</strong></p><table><thead><tr>{head}</tr>"
-            f"</thead><tbody>{body}</tbody></table>{notes}</div>"
-        )
+        return as_html(self)
 
 
 def _total(values: tuple[float, ...], cells: list[int]) -> float:
     return sum(values[cell] for cell in cells)
-
-
-def _percent(rate: float) -> str:
-    # Two significant digits of the distance from 0% or 100%, so that neither is shown falsely.
-    distance = 100 * min(rate, 1 - rate)
-    decimals = max(1, 1 - math.floor(math.log10(distance))) if distance > 0 else 0
-    return f"{100 * rate:.{decimals}f}%"
-
-
-def build_report(
-    is_positive: ArrayLike,
-    flagged: ArrayLike,
-    *,
-    threshold: float | None,
-    target: Target | None,
-    pos_label: Any,
-    sample_weight: ArrayLike | None = None,
-) -> OperatingPointReport:
-    """Return the report of some decisions. A class may be absent; zero weight removes a row."""
-    cells = 2 * np.asarray(is_positive, dtype=np.int8) + np.asarray(flagged, dtype=np.int8)
-    weights = np.ones(len(cells)) if sample_weight is None else np.asarray(sample_weight, float)
-    return OperatingPointReport(
-        pos_label=pos_label.item() if isinstance(pos_label, np.generic) else pos_label,
-        threshold=None if threshold is None else float(threshold),
-        target=target,
-        counts=tuple(np.bincount(cells[weights > 0], minlength=4).tolist()),
-        weights=tuple(np.bincount(cells, weights, minlength=4).tolist()),
-        squared_weights=tuple(np.bincount(cells, weights**2, minlength=4).tolist()),
-    )
-
-
-def operating_point_report(
-    estimator: Any,
-    X: Any,
-    y: ArrayLike,
-    *,
-    pos_label: Any = None,
-    sample_weight: ArrayLike | None = None,
-    confidence_level: float = 0.95,
-) -> OperatingPointReport:
-    """Measure a classifier at the threshold that its ``predict`` really uses.
-
-    Parameters
-    ----------
-    estimator : fitted classifier
-        Any classifier, Pipeline or search. With several classes, `pos_label` stands against the
-        rest.
-    X : array-like of shape (n_samples, n_features)
-        Rows that the estimator was not fitted on.
-    y : array-like of shape (n_samples,)
-        Their labels.
-    pos_label : label, optional
-        The positive class. By default the estimator's ``pos_label_``; failing that, 1 or True for
-        {0, 1}, {-1, 1} or boolean labels.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights.
-    confidence_level : float, default=0.95
-        The level of the intervals.
-
-    Returns
-    -------
-    OperatingPointReport
-        TPR, FPR, precision and alerts, with intervals and counts.
-    """
-    confidence_level = check_rate(confidence_level, "confidence_level", "(0, 1)")
-    pos_label = resolve_pos_label(estimator, pos_label)
-    labels = check_labels(y)
-    check_known_labels(labels, estimator)
-    weights = check_weights(sample_weight, len(labels))
-    flagged = np.asarray(estimator.predict(X)).reshape(-1) == pos_label
-    if len(flagged) != len(labels):
-        raise ValueError(f"X has {len(flagged):,} rows, but y has {len(labels):,}.")
-    fitted = thresholded_estimator(estimator, pos_label)
-    report = build_report(
-        labels == pos_label,
-        flagged,
-        threshold=getattr(fitted, "threshold_", None),
-        target=getattr(getattr(fitted, "operating_point_", None), "target", None),
-        pos_label=pos_label,
-        sample_weight=weights,
-    )
-    return replace(report, confidence_level=confidence_level)

@@ -170,3 +170,27 @@ def best_columns(scores: NDArray[Any], k: int) -> NDArray[np.intp]:
     columns = np.nonzero(chosen)[1].reshape(-1, k)
     order = np.argsort(-np.take_along_axis(scores, columns, axis=1), axis=1, kind="stable")
     return np.take_along_axis(columns, order, axis=1)
+
+
+def predict_set(estimator: Any, X: Any) -> NDArray[np.bool_]:
+    """Return each row's set of classes, from a ``TopKClassifier`` with `coverage`.
+
+    Parameters
+    ----------
+    estimator : fitted classifier
+        The classifier, or a Pipeline or search that ends in it.
+    X : array-like of shape (n_samples, n_features)
+        Input, as ``estimator.predict`` takes it.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_samples, n_classes)
+        Whether each of ``classes_`` is in the row's set.
+    """
+    final, scores = final_estimator(estimator), class_scores(estimator, X)
+    if not hasattr(final, "_sets_of"):
+        raise TypeError(
+            f"{type(final).__name__} makes no label sets. Fit a TopKClassifier(coverage=0.95)."
+        )
+    # Of two classes, decision values are the difference, which class_scores gives twice.
+    return final._sets_of(scores / 2 if scores.shape[1] == 2 else scores)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sktop.metrics.binary import mirror, share_at_or_above
 from sktop.metrics.inputs import Sample, check_binary
 from sktop.metrics.intervals import caught_bounds
-from sktop.metrics.report import operating_point_report
+from sktop.metrics.reporting import operating_point_report
 from sktop.metrics.resampling import Resampler
 from sktop.metrics.responses import positive_scores
 from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend

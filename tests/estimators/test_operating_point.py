@@ -243,7 +243,6 @@ def test_probabilities_are_forwarded():
         ({"random_state": "x", "cv": 3}, {}, "seed"),
         ({"estimator": LinearRegression()}, {}, "decision_function or predict_proba"),
         ({"estimator": SVC(kernel="precomputed")}, {}, "precomputed"),
-        ({}, {"groups": y}, "would ignore them"),
         ({"cv": [(np.arange(600), np.arange(500, 1000))]}, {}, "has not seen"),
         ({"cv": [(np.flatnonzero(y), np.flatnonzero(1 - y))]}, {}, "only one class"),
         ({"fpr": 0.001, "confidence": 0.95}, {}, "at least 2,995"),

@@ -79,13 +79,11 @@ def test_threshold_rows_serve_neither_training_nor_validation(cls, confidence):
     assert (scores > model.threshold_).mean() == pytest.approx(rate)
 
 
-def test_validation_rows_give_the_threshold_unless_a_confidence_is_asked():
+def test_validation_rows_give_the_threshold():
     (X, y), (X_val, y_val) = binary(), binary(200, seed=1)
     model = quick(fpr=0).fit(X, y, X_val=X_val, y_val=y_val)
     assert model.threshold_ == pytest.approx(model.score_samples(X_val)[y_val == 0].max(), abs=1e-3)
     assert model.operating_point_.tpr == model.predict(X_val)[y_val == 1].mean()
-    model = quick(confidence=0.9).fit(X, y, X_val=X_val, y_val=y_val)
-    assert np.isnan(model.operating_point_.tpr)
 
 
 def test_too_few_rows_warn_or_with_a_confidence_raise():

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sktop import OperatingPointClassifier, operating_point_report
 from sktop.metrics import OperatingPointReport
-from sktop.metrics.report import build_report
+from sktop.metrics.reporting import build_report
 from sktop.thresholds import Target
 
 rng = np.random.default_rng(0)
@@ -63,7 +64,7 @@ def test_only_a_clear_miss_is_called_one():
         ([90, 10, 5, 5], Target("tpr", 0.95), True),
         ([90, 10, 1, 9], Target("tpr", 0.95), False),
     ]:
-        assert ("target is missed" in str(report_of(counts, target))) == missed
+        assert ("target is clearly broken" in str(report_of(counts, target))) == missed
 
 
 def test_plain_values_round_trip():
@@ -100,3 +101,51 @@ def test_misspelt_labels_do_not_pass_for_negatives():
     model = LogisticRegression().fit(X, y)
     with pytest.raises(ValueError, match="'Fraud'"):
         operating_point_report(model, X, np.where(y == "ok", y, "Fraud"), pos_label="fraud")
+
+
+def test_a_report_without_labels_stands_beside_the_fit():
+    model = OperatingPointClassifier(LogisticRegression(), top_fraction=0.1, random_state=0)
+    report = operating_point_report(model.fit(X, y), X + 1)
+    n_alerts = int(np.sum(model.predict(X + 1) == "fraud"))
+    assert report.interval("alert_rate") == pytest.approx(binomtest(n_alerts, 1000).proportion_ci())
+    assert report.alert_rate_at_fit == model.operating_point_.alert_rate
+    assert report.target_is_broken
+    assert np.isnan([report.tpr, report.fpr, report.precision]).all()
+    assert "Alert rate at fit" in str(report)
+    assert "FPR" not in str(report)
+    report = operating_point_report(model.set_params(top_fraction=None, fpr=0.1).fit(X, y), X)
+    assert (report.alert_rate_at_fit, report.target_is_broken) == (None, None)
+    assert "not clearly broken" in str(operating_point_report(model, X, y))
+
+
+def test_segments_and_the_flat_dict():
+    model, parts = LogisticRegression().fit(X, y), ["<i>", "a/b", "a:b", None] * 250
+    report = operating_point_report(model, X, y, pos_label="fraud", segment=parts)
+    alone = operating_point_report(model, X[1::4], y[1::4], pos_label="fraud")
+    assert report.segments["a/b"] == alone
+    assert sum(report.segments[None].counts) == 250
+    assert "<i>" not in report._repr_html_()
+    assert OperatingPointReport.from_dict(json.loads(json.dumps(report.to_dict()))) == report
+    flat = report.to_metrics("test/")
+    assert (flat["test/tpr"], flat["test/a_b/fpr_high"]) == (report.tpr, alone.interval("fpr")[1])
+    assert len(flat) == 5 * 12
+    assert all(type(x) is float and re.fullmatch(r"[\w ./-]+", key) for key, x in flat.items())
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1, 1e170])
+def test_weighted_figures_say_so_at_any_scale(scale):
+    report = report_of([0, 10, 0, 10], sample_weight=scale * np.repeat([1, 9], 10))
+    assert report.precision == pytest.approx(0.9)
+    assert re.search(r"Precision, weighted +90.0% .* 10 of 20 alerts, unweighted", str(report))
+
+
+def test_messages_name_the_real_cause():
+    class RawScores(LogisticRegression):
+        def predict(self, X):
+            return self.decision_function(X)
+
+    with pytest.raises(ValueError, match=r"RawScores\.predict gave .* choose_threshold"):
+        operating_point_report(RawScores().fit(X, y == "ok"), X, y == "ok")
+    model, rows = LogisticRegression().fit(X, y), y == "ok"
+    report = operating_point_report(model, X[rows], y[rows], pos_label="fraud")
+    assert "y has no positive rows" in str(report)

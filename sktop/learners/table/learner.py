@@ -60,6 +60,7 @@ class TableLearner(TorchLearner):
     """Learns features from the training rows, and then a network over them."""
 
     model_type = TableModel
+    is_cheap = True
     tuned_objectives = TUNED_OBJECTIVES
     earlier: TableModel | None
 

@@ -1,12 +1,86 @@
-"""Handing some rows, with their weights and other arguments, on to a wrapped classifier."""
+"""Handing some rows, with their weights, groups and other arguments, on to a wrapped classifier."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from sklearn import get_config
+from sklearn.ensemble import BaggingClassifier
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 from sklearn.utils.validation import has_fit_parameter
 
-from sktop.data.dataset import take
+from sktop.data.dataset import Floats, take
 from sktop.data.rows import Indices
+from sktop.data.warn import warn
+from sktop.metrics.responses import final_estimator
+
+# What these wrap sees other labels than they do.
+_RECODERS = (BaggingClassifier, OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier)
+
+
+def nested(estimator: Any) -> Iterator[Any]:
+    """Yield an estimator, and then each that it hands the same labels on to."""
+    while estimator is not None:
+        yield estimator
+        if isinstance(estimator, Pipeline):
+            estimator = estimator[-1]
+        else:
+            estimator = (
+                None if isinstance(estimator, _RECODERS) else getattr(estimator, "estimator", None)
+            )
+
+
+def given_pos_label(estimator: Any) -> Any:
+    """Return the outermost `pos_label` that is set on an estimator or within it."""
+    labels = (getattr(inner, "pos_label", None) for inner in nested(estimator))
+    return next((label for label in labels if label is not None), None)
+
+
+def route(
+    wrapper: Any, weights: Floats | None, groups: Any, params: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the arguments of the wrapped classifier's fit, and those of the splitter's split."""
+    estimator, grouping = wrapper.estimator, {} if groups is None else {"groups": groups}
+    if get_config()["enable_metadata_routing"]:
+        weighting = {} if weights is None else {"sample_weight": weights}
+        routed = process_routing(wrapper, "fit", **weighting, **grouping, **params)
+        return dict(routed.estimator.fit), dict(routed.splitter.split)
+    extra = dict.fromkeys(_group_parameters(estimator), groups) if grouping else {}
+    if weights is None:
+        return extra | params, grouping
+    steps = (step for x in nested(estimator) if isinstance(x, Pipeline) for _, step in x.steps)
+    if sampler := next((step for step in steps if hasattr(step, "fit_resample")), None):
+        raise ValueError(
+            f"{type(sampler).__name__} changes the rows, so sample_weight no longer fits them. "
+            "Drop one of the two; or fit the pipeline yourself, and pass it in a FrozenEstimator "
+            "with new rows and their weights."
+        )
+    if (name := _weight_parameter(estimator)) is None:
+        warn(
+            f"{type(final_estimator(estimator)).__name__} takes no sample_weight, so the "
+            "weights act only on the threshold, and zeros drop their rows. To weight the "
+            "training too, use a classifier that takes weights."
+        )
+        return extra | params, grouping
+    return {name: weights, **extra, **params}, grouping
+
+
+def _group_parameters(estimator: Any) -> list[str]:
+    """Return the arguments of fit that take groups to where they are wanted, without routing."""
+    if has_fit_parameter(estimator, "groups"):
+        return ["groups"]
+    if isinstance(estimator, Pipeline):
+        if any(hasattr(step, "fit_resample") for _, step in estimator.steps):
+            return []  # the rows change on the way
+        name, last = estimator.steps[-1]
+        return [f"{name}__{inner}" for inner in _group_parameters(last)]
+    if not hasattr(estimator, "param_grid") and not hasattr(estimator, "param_distributions"):
+        return []
+    # A search keeps "groups" for its splitter, and hands any other name on.
+    splits_by_group = get_routing_for_object(estimator.cv).consumes("split", ["groups"])
+    inner = [name for name in _group_parameters(estimator.estimator) if name != "groups"]
+    return [*splits_by_group, *inner]
 
 
 def cut_params(params: dict[str, Any], rows: Indices, n_rows: int) -> dict[str, Any]:
@@ -25,16 +99,16 @@ def _is_per_row(name: str, value: Any, n_rows: int) -> bool:
     return tuple(getattr(value, "shape", ()))[:1] == (n_rows,)
 
 
-def weight_parameter(estimator: Any) -> str | None:
+def _weight_parameter(estimator: Any) -> str | None:
     """Return the argument of fit that takes row weights to the classifier, without routing."""
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
     if isinstance(estimator, Pipeline):
         step, last = estimator.steps[-1]
-        name = weight_parameter(last)
+        name = _weight_parameter(last)
         return name and f"{step}__{name}"
     if has_fit_parameter(estimator, "params") or has_fit_parameter(estimator, "fit_params"):
         # Searches and other wrappers hand their extra arguments to what they wrap.
         inner = getattr(estimator, "estimator", None)
-        return "sample_weight" if inner is None else weight_parameter(inner)
+        return "sample_weight" if inner is None else _weight_parameter(inner)
     return None

@@ -1,0 +1,92 @@
+"""A threshold from scores and labels alone."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sktop.data.dataset import read_data, read_unlabelled
+from sktop.data.labels import check_labels, positive_index
+from sktop.data.splits import Split
+from sktop.goals import goal_for
+from sktop.goals.base import Evidence
+from sktop.metrics.inputs import check_scores
+from sktop.metrics.report import OperatingPointReport
+from sktop.thresholds import Target
+
+
+def choose_threshold(
+    y_true: ArrayLike | None,
+    y_score: ArrayLike,
+    *,
+    fpr: float | None = None,
+    tpr: float | None = None,
+    top_fraction: float | None = None,
+    precision: float | None = None,
+    confidence: float | None = None,
+    pos_label: Any = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+) -> OperatingPointReport:
+    """Choose the threshold that meets a target on new rows, by the estimators' rules.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or None
+        Labels of rows that had no part in training, early stopping or the choice of the model.
+        With more than two classes, `pos_label` stands against the rest. `top_fraction` needs none.
+    y_score : array-like of shape (n_samples,)
+        Their scores, higher for the positive class.
+    fpr, tpr, top_fraction, precision : float, optional
+        The target. Give at most one; with none, ``fpr=0.01``.
+    confidence : float, optional
+        The probability with which the target holds. With None it holds on average.
+    pos_label : label, optional
+        The positive class, or "minority". By default 1 or True among the usual labels.
+    sample_weight : array-like of shape (n_samples,), optional
+        Row weights.
+    groups : array-like of shape (n_samples,), optional
+        Ids of rows that belong together.
+
+    Returns
+    -------
+    OperatingPointReport
+        Flag the rows whose score is above its ``threshold``.
+
+    Examples
+    --------
+    >>> report = choose_threshold([0] * 19 + [1], range(20), fpr=0.1)
+    >>> round(report.threshold, 2), report.n_alerts
+    (17.0, 2)
+    """
+    target = Target.from_params(
+        fpr=fpr, tpr=tpr, top_fraction=top_fraction, precision=precision, confidence=confidence
+    )
+    labels = None if y_true is None else check_labels(y_true, name="y_true")
+    scores = check_scores(y_score, None if labels is None else len(labels))
+    if scores.size != len(scores):
+        raise ValueError(
+            f"y_score must hold one score for each row, but its shape is {scores.shape}. Pass "
+            "the positive class's column, such as predict_proba(X)[:, 1]."
+        )
+    scores = scores.reshape(-1, 1).astype(np.float64)
+    if labels is None:
+        data, label = read_unlabelled(scores, np.arange(2), sample_weight, groups), 1
+    else:
+        data = read_data(scores, labels, sample_weight, groups)
+        classes = data.classes
+        counts = None if pos_label is None else data.counts(data.active)
+        if len(classes) == 1 and classes[0] in (0, 1):  # the class that sets the threshold may do
+            classes, counts = np.arange(2).astype(classes.dtype), None
+        # The scores are of one certain class, so labels that do not say which are not guessed at.
+        label = classes.tolist()[positive_index(classes, pos_label, counts)]
+        data = replace(data, codes=(labels == label).astype(np.int8))
+    data = replace(data, classes=np.array([None, label]))
+    goal = goal_for(target, data.classes, 1)
+    goal.check_held_out(data, data.active)
+    split = Split(data.active[:0], data.active, data)
+    evidence = Evidence(data, split, lambda _, rows: data.scored(rows, scores[rows]), lambda: None)
+    report = goal.calibrate(evidence).report
+    assert report is not None
+    return report

@@ -1,0 +1,162 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from scipy.stats import norm
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold, GroupShuffleSplit, KFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sktop import (
+    OperatingPointClassifier,
+    RankRegClassifier,
+    TopKClassifier,
+    choose_threshold,
+    operating_point_report,
+)
+from sktop.data.splits import Folds
+from sktop.thresholds.spread import effective_rows
+from tests.support import ESTIMATORS, quick
+
+
+def patients(n=300, copies=6, seed=0):
+    """Return near-copies of each patient, which a flexible model learns by heart."""
+    rng = np.random.default_rng(seed)
+    sick = rng.random(n) < 0.4
+    centres = rng.normal(size=(n, 8)) + np.eye(8)[0] * sick[:, None]
+    ids = rng.permutation(np.repeat(np.arange(n), copies))
+    return centres[ids] + 0.01 * rng.normal(size=(len(ids), 8)), sick[ids].astype(int), ids
+
+
+class Spy(LogisticRegression):
+    """Keeps the last column of what it was fitted on, and the groups."""
+
+    def fit(self, X, y, groups=None):
+        self.seen_, self.groups_ = X[:, -1], groups
+        return super().fit(X, y)
+
+
+def test_effective_rows_of_copies_and_of_independent_rows():
+    hits, ones = np.repeat(np.arange(50) < 10, 4), np.ones(200)
+    # Fifty groups of equal rows; one degree of freedom goes to the mean.
+    assert effective_rows(hits, ones, np.arange(200) // 4) == pytest.approx(49)
+    assert effective_rows(hits, ones, np.arange(200) % 10) == pytest.approx(200)
+    assert effective_rows(hits & False, ones, np.arange(200) // 4) == pytest.approx(50)
+
+
+def test_folds_keep_groups_whole_and_cover_every_row():
+    _, y, ids = patients()
+    rows = np.arange(len(y))
+    folds = Folds(rows, y, 1 / 6, np.random.default_rng(0), every_class=False, groups=ids)
+    splits = [folds.split(member) for member in range(6)]
+    assert all(not set(ids[a]) & set(ids[b]) and len(a) + len(b) == len(y) for a, b in splits)
+    assert sorted(np.concatenate([b for _, b in splits])) == rows.tolist()
+    assert all(abs(y[b].mean() - y.mean()) < 0.03 for _, b in splits)
+
+
+@pytest.mark.parametrize("params", [{}, {"cv": 3}, {"cross_fit": True}])
+def test_near_copies_keep_the_rate_only_with_groups(params):
+    X, y, ids = patients(600)
+    X_new, y_new, _ = patients(3000, 1, seed=1)
+    knn = KNeighborsClassifier(60, weights="distance")
+    model = OperatingPointClassifier(knn, tpr=0.9, random_state=0, **params)
+    assert operating_point_report(model.fit(X, y), X_new, y_new).tpr < 0.2
+    assert operating_point_report(model.fit(X, y, groups=ids), X_new, y_new).tpr > 0.8
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cross_fit", [False, True])
+def test_no_group_is_on_two_sides_of_any_split(cls, cross_fit, monkeypatch):
+    X, y, ids = patients(200, 3)
+    splits, split = [], Folds.split
+    monkeypatch.setattr(Folds, "split", lambda *a: splits.append(split(*a)) or splits[-1])
+    extra = {"coverage": 0.8} if cls is TopKClassifier else {}
+    quick(cls, cross_fit=cross_fit, **extra).fit(X, y, groups=[f"p{i}" for i in ids])
+    assert splits
+    for training, validation in splits:
+        held_out = np.setdiff1d(np.arange(len(y)), np.union1d(training, validation))
+        assert bool(len(held_out)) != cross_fit
+        assert sum(len(set(ids[part])) for part in (training, validation, held_out)) == 200
+
+
+@pytest.mark.parametrize("sizes", ["equal", "unequal"])
+def test_confidence_holds_for_correlated_rows(sizes):
+    rng, misses = np.random.default_rng(0), {True: 0, False: 0}
+    for _ in range(200):
+        ids = np.repeat(np.arange(200), 8 if sizes == "equal" else rng.geometric(1 / 8, 200))
+        scores = 0.8**0.5 * rng.normal(size=200)[ids] + 0.2**0.5 * rng.normal(size=len(ids))
+        for grouped in misses:
+            report = choose_threshold(
+                0 * ids, scores, fpr=0.1, confidence=0.95, groups=ids if grouped else None
+            )
+            misses[grouped] += norm.sf(report.threshold) > 0.1
+    assert misses[True] <= 16 < 32 <= misses[False]
+
+
+def test_too_few_groups_for_a_confidence():
+    X, y, ids = patients(30, 40)
+    with pytest.raises(ValueError, match=r"at least 20 groups.*confidence=None"):
+        quick(RankRegClassifier, confidence=0.9).fit(X, y, groups=ids)
+    frozen = FrozenEstimator(LogisticRegression().fit(X, y))
+    with pytest.raises(ValueError, match=r"at least 20 groups.*confidence=None"):
+        OperatingPointClassifier(frozen, tpr=0.8, confidence=0.9).fit(X, y, groups=ids)
+    with pytest.raises(ValueError, match="groups describes X alone"):
+        quick(confidence=0.9).fit(X, y, groups=ids, X_val=X + 1, y_val=y)
+
+
+def test_groups_of_one_row_change_nothing():
+    X, y, _ = patients(400, 1)
+    assert quick().fit(X, y, groups=np.arange(400)).threshold_ == quick().fit(X, y).threshold_
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("cv", [None, 4, GroupShuffleSplit(1, random_state=0)])
+def test_the_wrapper_hands_groups_on(routing, cv):
+    X, y, ids = patients()
+    X = np.column_stack([X, ids])
+    with sklearn.config_context(enable_metadata_routing=routing):
+        spy = Spy(max_iter=500).set_fit_request(groups=True) if routing else Spy(max_iter=500)
+        model = OperatingPointClassifier(make_pipeline(spy), fpr=0.1, cv=cv, random_state=0)
+        inner = model.fit(X, y, groups=pd.Series(ids)).estimator_[-1]
+    assert np.array_equal(inner.seen_, inner.groups_)
+    assert set(np.bincount(inner.groups_)) == {0, 6}
+
+
+def test_the_wrapper_hands_groups_to_a_search_that_splits_by_them():
+    X, y, ids = patients()
+    search = GridSearchCV(make_pipeline(Spy()), {"spy__C": [1]}, cv=GroupKFold(2))
+    model = OperatingPointClassifier(search, fpr=0.1).fit(X, y, groups=ids)
+    assert set(np.bincount(model.estimator_.best_estimator_[-1].groups_)) == {0, 6}
+
+
+def test_a_splitter_that_parts_groups_is_refused():
+    X, y, ids = patients()
+    model = OperatingPointClassifier(LogisticRegression(), fpr=0.1, cv=KFold(3))
+    with pytest.raises(ValueError, match="groups on both of its sides"):
+        model.fit(X, y, groups=ids)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_groups_reach_a_pipeline_in_a_search(routing):
+    X, y, ids = patients(200, 3)
+    pipeline = make_pipeline(StandardScaler(), quick())
+    search = GridSearchCV(pipeline, {}, cv=GroupKFold(2), error_score="raise")
+    extra = {} if routing else {"deeptoppushclassifier__groups": ids}
+    with sklearn.config_context(enable_metadata_routing=routing):
+        search.fit(X, y, groups=ids, **extra)
+    direct = quick().fit(StandardScaler().fit_transform(X), y, groups=ids)
+    assert search.best_estimator_[-1].threshold_ == direct.threshold_
+
+
+def test_a_report_of_copies_has_the_interval_of_the_originals():
+    X, y, ids = patients(400, 8)
+    model = LogisticRegression().fit(X, y)
+    first = np.unique(ids, return_index=True)[1]
+    grouped = operating_point_report(model, X, y, groups=ids).interval("tpr")
+    assert grouped == pytest.approx(
+        operating_point_report(model, X[first], y[first]).interval("tpr"), abs=0.01
+    )
+    assert np.ptp(operating_point_report(model, X, y).interval("tpr")) < np.ptp(grouped) / 2

@@ -1,0 +1,206 @@
+"""Input that would break the threshold's promise without a word."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from imblearn.over_sampling import ADASYN, SMOTE, SMOTENC, RandomOverSampler
+from imblearn.pipeline import make_pipeline
+from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import BaggingClassifier, VotingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+from sktop import (
+    OperatingPointClassifier,
+    RankRegClassifier,
+    choose_threshold,
+    operating_point_report,
+)
+from sktop.data.copies import warn_if_oversampled
+from sktop.data.dataset import read_data
+from tests.support import binary, quick
+
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+)
+
+rng = np.random.default_rng(0)
+y = rng.random(3000) < 0.1
+X = rng.normal(size=(3000, 4)) + np.eye(4)[0] * 2 * y[:, None]
+names = np.where(y, "fraud", "ok")
+frame = pd.DataFrame(X, columns=list("abcd"))
+
+
+def wrapper(estimator=None, **params):
+    return OperatingPointClassifier(estimator or LogisticRegression(), random_state=0, **params)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(
+    ("sampler", "rows"),
+    [
+        (SMOTE(), X),
+        (SMOTE(sampling_strategy=0.3), X.astype(np.float32)),
+        (SMOTE(), sparse.csr_matrix(X)),
+        (ADASYN(), frame),
+        (SMOTENC(["e"]), frame.assign(e=rng.choice(["p", "q"], 3000))),
+        (RandomOverSampler(), frame.assign(e="text")),
+        (RandomOverSampler(), sparse.csr_matrix(X)),
+    ],
+)
+def test_oversampled_rows_warn(sampler, rows, shuffled):
+    rows, labels = sampler.set_params(random_state=0).fit_resample(rows, y)
+    if shuffled:
+        order = np.random.default_rng(0).permutation(len(labels))
+        rows, labels = getattr(rows, "iloc", rows)[order], labels[order]
+    with pytest.warns(UserWarning, match="class True look oversampled"):
+        warn_if_oversampled(read_data(rows, labels))
+
+
+@pytest.mark.parametrize("model", [quick(RankRegClassifier), wrapper(tpr=0.9)])
+def test_oversampling_belongs_inside_the_wrapper(model):
+    pipeline = make_pipeline(SMOTE(random_state=0), model)
+    with pytest.warns(UserWarning, match=r"OperatingPointClassifier\(make_pipeline\(SMOTE") as seen:
+        pipeline.fit(X, y)
+    assert sum(x.category is UserWarning for x in seen) == 1
+    assert operating_point_report(wrapper(pipeline, tpr=0.9).fit(X, y), X, y).tpr > 0.8
+
+
+def test_whole_numbers_that_were_oversampled_warn():
+    rows = (frame * 1000).astype(int)
+    with pytest.warns(UserWarning, match="make the classes exactly equal"):
+        warn_if_oversampled(read_data(*SMOTE(random_state=0).fit_resample(rows, y)))
+
+
+@pytest.mark.parametrize("order", [np.arange(3000), np.argsort(X[:, 0] > 0, kind="stable")])
+@pytest.mark.parametrize(
+    "rows", [X, X.round(), X.round(1)[:, :2], X > 0, np.where(X[:, [0]] < -0.4, 0, X), X[:, :1]]
+)
+def test_natural_repeats_do_not_warn(rows, order):
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        warn_if_oversampled(read_data(rows[order], X[order, 0] > 0))
+    assert not seen
+
+
+def test_recoded_labels_warn_and_minority_survives_them():
+    def scores(model):
+        return cross_val_predict(model, X, names, cv=2, method="decision_function")
+
+    with pytest.warns(UserWarning, match="% of the rows.*pos_label='minority'"):
+        scores(wrapper(fpr=0.05))
+    model = wrapper(fpr=0.05, pos_label="minority")
+    assert np.mean(scores(model)[~y] < 0) == pytest.approx(0.05, abs=0.03)
+    for ensemble in (BaggingClassifier(wrapper(fpr=0.05), 2), VotingClassifier([("w", wrapper())])):
+        with pytest.warns(UserWarning, match="pos_label='minority'"):
+            ensemble.fit(X, names)
+    assert quick(pos_label="minority").fit(X, ~y).pos_label_ is False
+    named = np.where(y, "other", "minority")
+    assert wrapper(fpr=0.1, pos_label="minority").fit(X, named).pos_label_ == "minority"
+
+
+def test_a_pos_label_is_found_at_any_depth():
+    search = GridSearchCV(wrapper(fpr=0.1, pos_label="ok"), {}, cv=2)
+    assert wrapper(CalibratedClassifierCV(search, cv=2), fpr=0.1).fit(X, names).pos_label_ == "ok"
+
+
+def test_an_inner_target_that_differs_warns():
+    inner = wrapper(fpr=0.05).fit(X, y)
+    for estimator in (FrozenEstimator(inner), make_pipeline(StandardScaler(), inner)):
+        with pytest.warns(UserWarning, match=r"set for fpr=0\.01.*has fpr=0\.05"):
+            wrapper(estimator).fit(X, y)
+    assert wrapper(FrozenEstimator(inner), fpr=0.01).fit(X, y).threshold_ > inner.threshold_
+
+
+def test_with_a_confidence_later_rows_set_the_threshold():
+    (X_val, y_val), (X_new, y_new) = binary(3000, seed=1), binary(10_000, seed=2)
+    model = quick(fpr=0.05, confidence=0.95).fit(*binary(1000), X_val=X_val + 0.7, y_val=y_val)
+    assert 0.01 < operating_point_report(model, X_new + 0.7, y_new).fpr < 0.06
+    assert model.operating_point_.n_negatives < np.sum(y_val == 0) / 2
+    with pytest.warns(UserWarning, match="X_val cannot set the threshold, so rows of X do"):
+        model.fit(*binary(1000), X_val=X_val[:60], y_val=y_val[:60])
+
+
+def test_validation_rows_that_repeat_or_are_unscaled_warn():
+    with pytest.warns(UserWarning, match="100% of the rows of X_val are also in X"):
+        quick().fit(frame, y, X_val=frame[:500], y_val=y[:500])
+    pipeline, raw = make_pipeline(StandardScaler(), quick()), X + 3
+    given = {"deeptoppushclassifier__X_val": raw[:500], "deeptoppushclassifier__y_val": y[:500]}
+    with pytest.warns(UserWarning, match="X_val.*transform_input") as seen:
+        pipeline.fit(raw[500:], y[500:], **given)
+    assert sum(x.category is UserWarning for x in seen) == 1
+    quick().fit(X[500:].round(), y[500:], X_val=X[:500].round(), y_val=y[:500])
+
+
+def test_the_heaviest_weight_counts_though_it_is_not_held_out():
+    weights = np.ones(3000)
+    weights[np.flatnonzero(~y)[:3]] = 200
+    model = wrapper(fpr=0.05, cv=[(np.arange(1500), np.arange(1500, 3000))])
+    with pytest.warns(UserWarning, match="such unequal weights"):
+        assert model.fit(X, y, sample_weight=weights).operating_point_.fpr == 0
+
+
+class ByPosition(LogisticRegression):
+    """Like LightGBM, it takes a frame and ignores its names."""
+
+    def fit(self, X, y):
+        return super().fit(np.asarray(X), y)
+
+    def decision_function(self, X):
+        return super().decision_function(np.asarray(X))
+
+
+def test_moved_columns_are_refused_where_they_matter():
+    moved, model = frame[list("dcba")], wrapper(ByPosition()).fit(frame, y)
+    for method in (model.predict, model.predict_proba):
+        with pytest.raises(ValueError, match="same order as they were in fit"):
+            method(moved)
+    columns = make_column_transformer((StandardScaler(), ["a", "b"]))
+    model = wrapper(make_pipeline(columns, LogisticRegression())).fit(frame, y)
+    assert np.array_equal(model.predict(moved), model.predict(frame))
+
+
+@pytest.mark.parametrize("target", [{"fpr": 0.05}, {"tpr": 0.9}, {"top_fraction": 0.05}])
+@pytest.mark.parametrize("rows", [np.ones((3000, 2)), (X[:, :1] > 1) * 1.0])
+@pytest.mark.parametrize("make", [wrapper, quick])
+def test_ties_that_waste_the_rate_warn(target, rows, make):
+    with pytest.warns(UserWarning, match="tie at the score|beyond a score of exactly"):
+        make(**target).fit(rows, y)
+
+
+def test_ties_that_cost_nothing_do_not_warn():
+    model = wrapper(DecisionTreeClassifier(), fpr=0.05).fit(X[:, :1] > 1, X[:, 0] > 1)
+    assert model.predict([[False], [True]]).tolist() == [False, True]
+    with pytest.warns(UserWarning, match="49% of the negative rows tie"):
+        choose_threshold(np.arange(1100) >= 1000, [9] * 490 + [2] * 510 + [9] * 100, fpr=0.05)
+
+
+@pytest.mark.parametrize(("target", "other"), [({"fpr": 0.1}, "tpr"), ({"tpr": 0.8}, "fpr")])
+def test_validation_rows_give_the_other_rate(target, other):
+    model = quick(cross_fit=False, **target).fit(*binary(6000))
+    report, truth = model.operating_point_, operating_point_report(model, *binary(20_000, seed=1))
+    assert report.from_validation == other
+    assert "from validation" in repr(report)
+    for rate in ("tpr", "fpr", "precision", "alert_rate"):
+        assert getattr(report, rate) == pytest.approx(getattr(truth, rate), abs=0.06)
+
+
+class Copies(LogisticRegression):
+    """Like CatBoost, it copies a list that its constructor is given."""
+
+    def __init__(self, columns=None):
+        super().__init__()
+        self.columns = list(columns)
+
+
+def test_errors_from_inside_name_the_remedy():
+    with pytest.raises(ValueError, match=r"SMOTE changes the rows.*FrozenEstimator"):
+        wrapper(make_pipeline(SMOTE(), LogisticRegression())).fit(X, y, sample_weight=1 + y)
+    with pytest.raises(RuntimeError, match="a tuple for CatBoost's cat_features"):
+        wrapper(Copies([0])).fit(X, y)

@@ -1,0 +1,286 @@
+"""Precision, segments, cross-fitting, probabilities, label sets and choose_threshold."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+from scipy.stats import binom
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import ShuffleSplit, StratifiedKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sktop import (
+    DeepTopPushClassifier,
+    OperatingPointClassifier,
+    RankRegClassifier,
+    TopKClassifier,
+    choose_threshold,
+    operating_point_report,
+    predict_set,
+)
+from sktop.metrics import recall_at_precision, set_coverage
+from tests.support import MLP, binary, multiclass, quick
+
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+)
+
+
+def wrapper(**params):
+    return OperatingPointClassifier(LogisticRegression(), random_state=0, **params)
+
+
+THRESHOLDED = [quick, lambda **params: quick(RankRegClassifier, **params), wrapper]
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.booleans()), max_size=40), st.sampled_from([2, 3]))
+def test_precision_rule_against_enumeration(rows, quarters):
+    scores, y = np.array([(3, True), (3, False), *rows]).T
+    passing = [
+        m
+        for cut in range(10)
+        if (m := np.sum(scores >= cut))
+        and 4 * (np.sum((scores >= cut) & (y == 0)) + 1) <= (4 - quarters) * (m + 1)
+    ]
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        report = choose_threshold(y, scores, precision=quarters / 4)
+    assert (report.n_alerts, len(seen)) == (max(passing, default=0), not passing)
+
+
+def test_confident_precision_stops_at_the_first_failed_test():
+    y = np.arange(400) < 100
+    report = choose_threshold(y, -np.arange(400), precision=0.8, confidence=0.95)
+    false = report.n_alerts - 100
+    assert binom.cdf(false, 100 + false, 0.2) <= 0.05 / 3 < binom.cdf(false + 1, 101 + false, 0.2)
+
+
+@pytest.mark.parametrize("make", THRESHOLDED)
+def test_precision_holds_on_new_rows(make):
+    model = make(precision=0.8).fit(*binary(3000))
+    X, y = binary(20_000, seed=1)
+    report = operating_point_report(model, X, y)
+    assert report.precision == pytest.approx(0.8, abs=0.06)
+    assert report.tpr > 0.6
+    assert model.score(X, y) == recall_at_precision(y, model.score_samples(X), precision=0.8)
+
+
+def test_a_precision_out_of_reach_flags_nothing():
+    X, y = binary(3000, shift=0.3)
+    with pytest.warns(UserWarning, match=r"nothing is flagged.*best precision seen is 0\.\d"):
+        model = wrapper(precision=0.95).fit(X, y)
+    assert not model.predict(10 * X).any()
+    assert len(np.unique(model.decision_function(X))) > 2900
+    with pytest.raises(ValueError, match="best precision seen"):
+        wrapper(precision=0.95, confidence=0.9).fit(X, y)
+    with pytest.raises(ValueError, match="both classes"):
+        choose_threshold([0, 0, 0], [1, 2, 3], precision=0.5)
+
+
+def test_block_review_and_pass_by_two_thresholds():
+    y, scores = np.repeat(["ok", "fraud"], [99, 19]), np.append(np.arange(99), np.arange(90, 109))
+    block = choose_threshold(y, scores, fpr=0.02, pos_label="fraud")
+    review = choose_threshold(y, scores, tpr=0.9, pos_label="minority")
+    assert (block.threshold, review.threshold) == pytest.approx((97, 91), abs=0.01)
+    assert (block.fpr, review.tpr, review.pos_label) == (1 / 99, 18 / 19, "fraud")
+    with pytest.raises(ValueError, match="Name it with pos_label"):
+        choose_threshold(y, scores, fpr=0.02)
+    with pytest.raises(ValueError, match="one score for each row"):
+        choose_threshold(y, np.column_stack([scores, scores]), fpr=0.02, pos_label="fraud")
+
+
+def test_a_top_fraction_needs_no_labels():
+    assert choose_threshold(None, np.arange(99), top_fraction=0.1).n_alerts == 9
+    X, y = binary(999)
+    frozen = FrozenEstimator(LogisticRegression().fit(*binary(seed=1)))
+    model = OperatingPointClassifier(frozen, top_fraction=0.1).fit(X)
+    assert model.predict(X).sum() == 99
+    assert (model.operating_point_.alert_rate, model.operating_point_.n_negatives) == (99 / 999, 0)
+    assert model.threshold_ == model.fit(X, y).threshold_
+    with pytest.raises(ValueError, match="Only top_fraction needs no labels"):
+        OperatingPointClassifier(frozen, fpr=0.1).fit(X)
+
+
+def shops(n=6000, seed=0):
+    """Return rows whose scores run higher in one country, whatever their label."""
+    X, y = binary(n, seed=seed)
+    country = np.random.default_rng(seed + 9).choice(["Éire", "Peru"], n, p=[0.3, 0.7])
+    return pd.DataFrame({"x": X[:, 0] + (country == "Éire"), "country": country}), y
+
+
+def by_x_alone(**params):
+    columns = make_column_transformer(("passthrough", ["x"]))
+    inner = make_pipeline(columns, LogisticRegression())
+    return OperatingPointClassifier(inner, segment="country", random_state=0, **params)
+
+
+@pytest.mark.parametrize(
+    ("model", "rate", "value"),
+    [
+        (by_x_alone(fpr=0.1), "fpr", 0.1),
+        (by_x_alone(tpr=0.8, cross_fit=True), "tpr", 0.8),
+        (by_x_alone(precision=0.7, cross_fit=True), "precision", 0.7),
+        (quick(fpr=0.1, segment=1), "fpr", 0.1),
+    ],
+)
+@pytest.mark.parametrize("grouped", [False, True])
+def test_each_segment_meets_the_target(model, rate, value, grouped):
+    model.fit(*shops(), groups=np.arange(6000) // 2 if grouped else None)
+    X, y = shops(20_000, seed=1)
+    report = operating_point_report(pickle.loads(pickle.dumps(model)), X, y)
+    assert set(model.thresholds_) == set(model.operating_point_.segments) == {"Éire", "Peru"}
+    for country, own in report.segments.items():
+        assert getattr(own, rate) == pytest.approx(value, abs=0.055)
+        assert own.threshold == model.thresholds_[country]
+    above = model.score_samples(X) > X["country"].map(model.thresholds_)
+    assert np.array_equal(model.predict(X), above)
+
+
+def test_small_unseen_and_respelt_segments():
+    X, y = shops()
+    X.loc[:5, "country"] = "Fiji"
+    with pytest.warns(UserWarning, match=r"\['Fiji'\] have too few rows.*share threshold_"):
+        model = by_x_alone(fpr=0.1).fit(X, y)
+    names = ["Fiji", "Mars", None, " eire", "PERU"]
+    rows = pl.DataFrame({"country": names, "x": [0.0] * 5})
+    expected = [model.threshold_] * 3 + [model.thresholds_[x] for x in ("Éire", "Peru")]
+    assert model.score_samples(rows) - model.decision_function(rows) == pytest.approx(expected)
+    model.thresholds_["Fiji"] = -99.0
+    assert pickle.loads(pickle.dumps(model)).predict(rows).tolist() == [1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("segment", "message"),
+    [("land", "not among X's columns"), (2, "no position"), (["x"], "join them into one")],
+)
+def test_bad_segments(segment, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        quick(segment=segment).fit(*shops(200))
+
+
+def test_the_wrappers_cross_fit_against_cross_val_predict():
+    X, y = binary()
+    cv = StratifiedKFold(4)
+    model = wrapper(tpr=0.9, cross_fit=True, cv=cv).fit(X, y)
+    scores = cross_val_predict(LogisticRegression(), X, y, cv=cv, method="decision_function")
+    assert model.threshold_ == pytest.approx(choose_threshold(y, scores, tpr=0.9).threshold)
+    members = [LogisticRegression().fit(X[rows], y[rows]) for rows, _ in cv.split(X, y)]
+    mean = np.mean([member.decision_function(X) for member in members], axis=0)
+    assert pickle.loads(pickle.dumps(model)).score_samples(X) == pytest.approx(mean)
+    flipped = wrapper(fpr=0.1, pos_label=0, cross_fit=True, cv=cv).fit(X, y)
+    assert flipped.score_samples(X) == pytest.approx(-mean)
+    with pytest.raises(ValueError, match="test rows of two splits"):
+        wrapper(cross_fit=True, cv=ShuffleSplit(5, random_state=0)).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("params", "n_rows", "source"),
+    [
+        ({}, 400, "out_of_fold"),
+        ({}, 2000, "held_out"),
+        ({"cross_fit": False}, 400, "held_out"),
+        ({"confidence": 0.8}, 400, "held_out"),
+        ({"module": MLP}, 400, "held_out"),
+        ({"module": MLP, "cross_fit": True}, 400, "out_of_fold"),
+    ],
+)
+def test_when_a_network_cross_fits(params, n_rows, source):
+    X, y = binary(n_rows)
+    report = quick(RankRegClassifier, n_members=4, **params).fit(X, y).operating_point_
+    assert report.source == source
+    assert (report.n_positives == y.sum()) == (source == "out_of_fold")
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"confidence": 0.8}, "cannot have a confidence"),
+        ({"n_members": 1}, "Raise n_members"),
+        ({"n_members": 150}, "too few rows"),
+        ({"cross_fit": "yes"}, "True, False or 'auto'"),
+    ],
+)
+def test_what_cross_fit_does_not_combine_with(params, message):
+    with pytest.raises(ValueError, match=message):
+        quick(**{"cross_fit": True, **params}).fit(*binary())
+
+
+def test_out_of_fold_scores_know_nothing_of_their_labels():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(900, 10))).add_prefix("x")
+    X["id"] = [f"shop{i}" for i in rng.integers(300, size=900)]
+    model = DeepTopPushClassifier(fpr=0.3, cross_fit=True, n_members=4, random_state=0)
+    assert model.fit(X, rng.random(900) < 0.5).operating_point_.tpr < 0.42
+
+
+def test_cross_fitting_does_not_let_a_tie_through():
+    rng = np.random.default_rng(0)
+    y = rng.random(6000) < 0.2
+    X = (rng.random(6000) < np.where(y, 0.9, 0.07))[:, None] * 1.0
+    with pytest.warns(UserWarning, match="tie at the score"):
+        assert not wrapper(fpr=0.05, cross_fit=True).fit(X, y).predict(X).any()
+
+
+@pytest.mark.parametrize("pos_label", [0, 1])
+@pytest.mark.parametrize("params", [{}, {"confidence": 0.9}, {"early_stopping": False}])
+def test_probabilities_are_the_true_ones(pos_label, params):
+    model = quick(RankRegClassifier, probability=True, pos_label=pos_label, **params)
+    model = pickle.loads(pickle.dumps(model.fit(*binary(4000))))
+    X, _ = binary(5000, seed=1)
+    found, true = model.predict_proba(X), expit(2 * X[:, 0] - 2 + np.log(3 / 7))
+    assert found.sum(axis=1) == pytest.approx(1)
+    assert found[:, 1].mean() == pytest.approx(true.mean(), abs=0.025)
+    assert np.abs(found[:, 1] - true).mean() < 0.07
+
+
+def test_probabilities_of_several_classes_and_only_on_request():
+    X, y = multiclass(1500, 3, shift=2)
+    model = quick(RankRegClassifier, pos_label=1, probability=True).fit(X, y)
+    assert model.predict_proba(X).mean(axis=0) == pytest.approx(np.bincount(y) / 1500, abs=0.03)
+    assert not hasattr(quick(), "predict_proba")
+    with pytest.raises(ValueError, match="Fit it again"):
+        quick().fit(*binary()).set_params(probability=True).predict_proba(binary()[0])
+
+
+@pytest.mark.parametrize("params", [{}, {"cross_fit": True, "n_members": 4}, {"confidence": 0.9}])
+def test_sets_cover_and_grow_with_doubt(params):
+    pipeline = make_pipeline(StandardScaler(), quick(TopKClassifier, coverage=0.9, **params))
+    pipeline = pickle.loads(pickle.dumps(pipeline.fit(*multiclass(3000, shift=1.5))))
+    X, y = multiclass(10_000, seed=1, shift=1.5)
+    sets, best = predict_set(pipeline, X), pipeline.predict_proba(X).max(axis=1)
+    assert np.array_equal(sets, pipeline[-1].predict_set(pipeline[0].transform(X)))
+    assert 0.87 < set_coverage(y, sets) < 0.95
+    assert sets[np.arange(len(y)), pipeline.predict(X)].all()
+    assert sets[best > np.median(best)].sum() < 0.8 * sets[best <= np.median(best)].sum()
+
+
+@pytest.mark.parametrize("cross_fit", [False, True])
+def test_macro_sets_cover_rare_classes(cross_fit):
+    X, y = multiclass(20_000, 10, shift=1.5)
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < np.where(y < 2, 0.8, 0.03))
+    found = {}
+    for average in ("micro", "macro"):
+        model = quick(TopKClassifier, coverage=0.9, average=average, cross_fit=cross_fit)
+        found[average] = set_coverage(y, model.fit(X[rows], y[rows]).predict_set(X))
+    assert found["micro"] < 0.7 < 0.86 < found["macro"] < 0.97
+
+
+def test_sets_of_two_classes_and_without_coverage():
+    X, y = binary(shift=0.7)
+    model = quick(TopKClassifier, coverage=0.9).fit(X, y)
+    assert np.array_equal(predict_set(model, X), model.predict_set(X))
+    assert set(model.predict_set(X).sum(axis=1)) == {1, 2}
+    with pytest.raises(ValueError, match="fitted without coverage"):
+        quick(TopKClassifier).fit(X, y).predict_set(X)
+    with pytest.raises(ValueError, match="Set coverage too"):
+        quick(TopKClassifier, confidence=0.9).fit(X, y)
+    with pytest.raises(TypeError, match="makes no label sets"):
+        predict_set(LogisticRegression().fit(X, y), X)
