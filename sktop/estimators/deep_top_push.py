@@ -78,6 +78,8 @@ class DeepTopPushClassifier(ThresholdedClassifier, NeuralClassifier):
         The objective that gave the weights, and its settings.
     module_ : torch.nn.Module
         The trained module, which alone serves prediction.
+    feature_importances_ : ndarray of shape (n_features,)
+        For the built-in network, each column's share of the contributions that `explain` gives.
     encoder_ : TableEncoder or None
         The map from a raw table to the numeric batch that `module_` reads.
     history_ : list of dict

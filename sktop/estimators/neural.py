@@ -10,6 +10,7 @@ from torch import inference_mode
 
 from sktop.data.checks import check_dict
 from sktop.data.dataset import Data, read_data, recode, require_two_classes
+from sktop.estimators.explaining import ExplainedClassifier
 from sktop.estimators.shipping import ShippedClassifier
 from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
@@ -26,7 +27,7 @@ from sktop.training.randomness import global_generators_kept
 _DICT_PREFIXES = ("module", "optimizer", "objective")
 
 
-class NeuralClassifier(ShippedClassifier):
+class NeuralClassifier(ExplainedClassifier, ShippedClassifier):
     """The base of the neural estimators. A subclass gives its signature and its goal."""
 
     module: Any

@@ -118,6 +118,11 @@ class Goal(ABC):
         """Whether the rule cannot be calibrated without validation rows."""
         return False
 
+    @property
+    def flagged(self) -> int | None:
+        """The class that is scored against the rest, if there is one."""
+        return None
+
     # Splitting
 
     def is_scarce(self, data: Data) -> bool:

@@ -37,6 +37,10 @@ class ThresholdGoal(Goal):
         return 1 if len(self.classes) == 2 else len(self.classes)
 
     @property
+    def flagged(self) -> int:
+        return self.positive
+
+    @property
     def pos_label(self) -> Any:
         return self.classes.tolist()[self.positive]
 

@@ -35,7 +35,7 @@ print(json.dumps([output.tolist() for output in outputs]))
 
 def payments(n, seed):
     X, y = table(n, seed)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed + 100)
     X["shop"] = pd.Categorical(rng.integers(60, size=n))
     X["till"] = [f"Till {number}" for number in rng.integers(40, size=n)]
     X["time"] = pd.to_datetime(1.7e9 + rng.integers(4 * 10**7, size=n), unit="s")

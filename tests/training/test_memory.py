@@ -57,6 +57,7 @@ def test_a_copy_is_seen_wherever_it_is_made():
 def test_the_data_is_never_copied_whole(module, layout, tmp_path, monkeypatch):
     # The samples and blocks of bounded size are scaled down with the data.
     monkeypatch.setattr("sktop.learners.table.learn_features._SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("sktop.data.columns._PROFILED_ROWS", 500)
     monkeypatch.setattr("sktop.data.rows._BLOCK_VALUES", 50_000)
     rng = np.random.default_rng(0)
     values = rng.integers(2, size=(30_000, 100)).astype(np.float64)

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -9,11 +10,15 @@ from typing import Any
 from torch import nn
 
 from sktop.data.columns import TableEncoder
+from sktop.data.dataset import Data
 from sktop.data.numbers import check_table_shape
 from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.splits import Split
+from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
 from sktop.learners.schema import Schema
 from sktop.learners.table.defaults import TUNED_OBJECTIVES, Kind, choose_defaults
+from sktop.learners.table.explain import Explainer
 from sktop.learners.table.feed import TableFeed
 from sktop.learners.table.learn_features import learn_features, with_rates
 from sktop.learners.table.model import TableModel
@@ -72,6 +77,12 @@ class TableLearner(TorchLearner):
 
     def context(self) -> AbstractContextManager[Any]:
         return one_thread()
+
+    def fit(self, data: Data, split: Split, goal: Goal) -> TableModel:
+        model = super().fit(data, split, goal)
+        assert isinstance(model, TableModel)
+        explainer, rows = Explainer(model.module, goal.flagged), self.rows[id(data.X)]
+        return replace(model, summary=explainer.summarize(rows, split.training, data.codes))
 
     def learn_schema(self, rows: Rows, training: Indices) -> Schema:
         return Schema.of(rows, TableEncoder._learn(rows, training, numbers_only=False))

@@ -1,6 +1,7 @@
 """The fitted built-in network, and its part of the saved format."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from sktop.data.rows import Indices, Rows
 from sktop.learners.schema import Schema
+from sktop.learners.table.explain import Summary
 from sktop.learners.table.features import FeatureLayer
 from sktop.learners.table.network import MeanScore, TableNetwork
 from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
@@ -16,10 +18,12 @@ from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
 _ROWS_AT_ONCE = 256
 
 
+@dataclass(frozen=True, eq=False)
 class TableModel(TorchModel):
     """Scores on the CPU, in float64."""
 
     module: MeanScore
+    summary: Summary | None = None  # format 1 has none
 
     @property
     def n_members(self) -> int:
@@ -31,12 +35,14 @@ class TableModel(TorchModel):
             yield self.module.score(self.module.encoding.encode(batch))
 
     def state(self) -> dict[str, Any]:
-        return {**super().state(), "network": _dump_network(self.module)}
+        summary = self.summary and self.summary._asdict()
+        return {**super().state(), "network": _dump_network(self.module), "summary": summary}
 
     @classmethod
     def from_state(cls, owner: str, state: dict[str, Any]) -> Self:
         schema, module = Schema.from_state(state, allow_nan=True), _load_network(state["network"])
-        return cls(owner, schema, module, **{key: state[key] for key in SAVED_FIELDS})
+        summary = Summary(**state["summary"]) if state.get("summary") else None
+        return cls(owner, schema, module, summary=summary, **{x: state[x] for x in SAVED_FIELDS})
 
 
 def _dump_network(model: MeanScore) -> dict[str, Any]:

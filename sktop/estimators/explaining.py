@@ -1,0 +1,86 @@
+"""Reasons for the neural estimators' scores, by the user's own columns."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Bunch
+
+from sktop.data.categories import Categories, spell
+from sktop.data.columns import TableEncoder
+from sktop.data.dataset import Floats
+from sktop.data.dates import Dates
+from sktop.data.frames import open_table
+from sktop.data.rows import Rows, as_rows
+from sktop.estimators.base import Classifier
+from sktop.learners.table.explain import Explainer
+from sktop.learners.table.model import TableModel
+
+_OWN_MODULE = (
+    "{} is for the built-in network. For a module of your own, use "
+    "sklearn.inspection.permutation_importance, or give to_module() to Captum or to SHAP's "
+    "GradientExplainer."
+)
+
+
+class Reasons(Bunch):
+    """A Bunch whose attribute `values` is its entry of that name, and not the dict's method."""
+
+    values = property(lambda self: self["values"])
+
+
+class ExplainedClassifier(Classifier):
+    """An estimator that can divide the built-in network's scores among the columns."""
+
+    def explain(self, X: Any) -> Bunch:
+        """Return each column's contribution to each row's score, for the built-in network.
+
+        A row's `values` and its base value add up to ``score_samples``; for top-k, to the best
+        class's value in ``decision_function``. ``shap.Explanation(**result)`` takes the result.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            As in ``fit``.
+
+        Returns
+        -------
+        Bunch
+            `values`, dense and of shape (n_samples, n_features); `base_values`, of shape
+            (n_samples,); `feature_names`; and X's own values in `data`, for plots.
+        """
+        model, rule = self._fitted()
+        if not isinstance(model, TableModel):
+            raise TypeError(_OWN_MODULE.format("explain"))
+        rows, encoder = model.read(X), model.schema.encoder
+        assert encoder is not None
+        values, bases = Explainer(model.module, rule.goal.flagged).explain(rows, model.summary)
+        names = encoder.names or [f"x{j}" for j in range(encoder.n_columns)]
+        data = _shown(as_rows(X), rows, encoder)
+        return Reasons(values=values, base_values=bases, feature_names=list(names), data=data)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the size of `explain`'s contributions, over training rows."""
+        model, rule = self._fitted()
+        if not isinstance(model, TableModel):
+            raise AttributeError(_OWN_MODULE.format("feature_importances_"))
+        if model.summary is None:
+            raise AttributeError(
+                "This model was saved before sktop had feature_importances_. Fit it again, or "
+                "take abs(model.explain(X).values).mean(axis=0) over some rows."
+            )
+        sizes, importances = model.summary.sizes, np.zeros(model.schema.n_features or 0)
+        importances[Explainer(model.module, rule.goal.flagged).columns] = sizes / (sizes.sum() or 1)
+        return importances
+
+
+def _shown(raw: Rows, encoded: Rows, encoder: TableEncoder) -> NDArray[Any]:
+    """Return a table's numbers as floats, and its categories and dates as text."""
+    data = np.array(encoded.data.toarray() if encoded.is_sparse else encoded.data, np.float64)
+    for j in encoder._positions(Categories | Dates):
+        column, data = open_table(raw).column(j), data.astype(object, copy=False)
+        values = column.values
+        texts = np.datetime_as_string(values, "auto") if values.dtype.kind == "M" else values
+        data[:, j] = np.array([*map(spell, texts), np.nan], dtype=object)[column.codes]
+    return data
