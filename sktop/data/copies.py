@@ -176,6 +176,11 @@ def _share_in_line(rows: Rows) -> float:
     search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(points)), algorithm="brute")
     near = search.fit(points).kneighbors(probes, return_distance=False)[:, 1:]
     steps = (points[near] - probes[:, None]) / np.maximum(points.std(axis=0), 1e-100)
-    steps /= np.maximum(np.linalg.norm(steps, axis=2, keepdims=True), 1e-100)
-    cosines = np.abs(np.triu(steps @ steps.transpose(0, 2, 1), 1))
-    return float(np.mean(cosines.max(axis=(1, 2)) > 1 - 1e-9))
+    lengths = np.maximum(np.linalg.norm(steps, axis=2), 1e-100)
+    steps /= lengths[..., None]
+    in_line = np.abs(steps @ steps.transpose(0, 2, 1)) > 1 - 1e-9
+    # Rounded values are in line by nature, but along one column, or at whole multiples of a step.
+    in_line &= np.abs(steps).max(axis=2, keepdims=True) < 1 - 1e-9
+    ratios = 840 * lengths[:, :, None] / lengths[:, None, :]
+    in_line &= (ratios < 840) & (np.abs(ratios - np.round(ratios)) > 0.01)
+    return float(np.mean(in_line.any(axis=(1, 2))))

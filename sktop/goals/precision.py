@@ -13,7 +13,7 @@ from sktop.metrics import scorers
 from sktop.metrics.binary import share_at_or_above
 from sktop.metrics.inputs import Sample
 from sktop.thresholds.cut import Cut
-from sktop.thresholds.holdout import USUAL_SHARE
+from sktop.thresholds.holdout import USUAL_SHARE, SizeRule
 from sktop.thresholds.precision import cut_precision, fewest_alerts
 
 # Held-out positives, of which only some will be flagged: at least so many, and so many times the
@@ -22,14 +22,19 @@ _WANTED_POSITIVES = 100
 _WANTED_MULTIPLE = 10
 
 
+def _count(is_positive: NDArray[np.bool_], groups: Indices | None) -> int:
+    """Return the number of positive rows, or of their groups."""
+    return int(is_positive.sum()) if groups is None else len(np.unique(groups[is_positive]))
+
+
 class Precision(ThresholdGoal):
     """Rows of both classes set the threshold, at their own balance."""
 
     # Below the threshold lie most rows, so ties there waste nothing.
     ties_can_waste: ClassVar[bool] = False
 
-    def holdout_size(self, is_positive: NDArray[np.bool_]) -> Any:
-        share = self._wanted() / max(int(is_positive.sum()), 1)
+    def holdout_size(self, is_positive: NDArray[np.bool_], groups: Indices | None) -> SizeRule:
+        share = self._wanted() / max(_count(is_positive, groups), 1)
         share = min(max(share, USUAL_SHARE), 0.5)
         return lambda target, n_rows, weights: math.floor(share * n_rows)
 
@@ -39,8 +44,7 @@ class Precision(ThresholdGoal):
     def can_spare(
         self, is_positive: NDArray[np.bool_], weights: Floats | None, groups: Indices | None
     ) -> bool:
-        found = np.count_nonzero(is_positive) if groups is None else len(set(groups[is_positive]))
-        return bool(found >= 4 * max(fewest_alerts(self.target), 10))
+        return _count(is_positive, groups) >= 4 * max(fewest_alerts(self.target), 10)
 
     def is_scarce(self, data: Data) -> bool:
         n_positives = data.independent_counts(data.active)[self.positive] / data.n_segments

@@ -18,7 +18,7 @@ from sktop.goals.holding import hold_out, share_validation
 from sktop.goals.threshold_rule import ThresholdRule
 from sktop.thresholds import Target, draw_holdout
 from sktop.thresholds.cut import Cut
-from sktop.thresholds.holdout import can_spare, check_holdout, holdout_size, is_scarce
+from sktop.thresholds.holdout import SizeRule, can_spare, check_holdout, holdout_size, is_scarce
 from sktop.thresholds.rates import cut_rate
 
 
@@ -88,7 +88,7 @@ class ThresholdGoal(Goal):
             return data.codes[rows] == self.positive, data.weights_of(rows)
 
         def draw(rows: Indices) -> Indices:
-            size_of = self.holdout_size(facts(rows)[0])
+            size_of = self.holdout_size(facts(rows)[0], data.groups_of(rows))
             return rows[draw_holdout(self.target, *facts(rows), rng, data.groups_of(rows), size_of)]
 
         def is_large(rows: Indices) -> bool:
@@ -114,7 +114,7 @@ class ThresholdGoal(Goal):
         chosen = rng.choice(ids, int(np.ceil(min(share, 0.5) * len(ids))), replace=False)
         return counted[np.isin(data.groups[counted], chosen)]
 
-    def holdout_size(self, is_positive: NDArray[np.bool_]) -> Any:
+    def holdout_size(self, is_positive: NDArray[np.bool_], groups: Indices | None) -> SizeRule:
         """Return the rule for how many rows, of those that can set the threshold, are held out."""
         return holdout_size
 

@@ -20,6 +20,8 @@ from sktop.thresholds.target import (
     rows_needed,
 )
 
+SizeRule = Callable[[Target, int, Floats | None], int]
+
 # The share of the class that is held out, unless the target needs more.
 USUAL_SHARE = 0.15
 # With this many errors the rate reached varies by 5% of itself, and more rows are better spent
@@ -95,7 +97,7 @@ def draw_holdout(
     sample_weight: ArrayLike | None,
     rng: np.random.Generator,
     groups: NDArray[Any] | None = None,
-    size_of: Callable[[Target, int, Floats | None], int] = holdout_size,
+    size_of: SizeRule = holdout_size,
 ) -> NDArray[np.intp]:
     """Draw the rows that are kept from training to set the threshold.
 

@@ -1,0 +1,1 @@
+"""Do thresholds hold on new data? A simulation, and real tables."""
