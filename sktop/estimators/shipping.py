@@ -9,6 +9,8 @@ from sklearn.pipeline import Pipeline
 
 from sktop.estimators.base import Classifier
 from sktop.goals.base import Rule
+from sktop.goals.threshold_rule import SegmentRule
+from sktop.learners.wrapped.folds import FoldAverage
 from sktop.learners.wrapped.model import WrappedModel
 from sktop.metrics.responses import thresholded_estimator
 
@@ -34,15 +36,20 @@ class ShippedClassifier(Classifier):
         -------
         torch.nn.Module
         """
-        return self._parts()[1]
+        from sktop.saving.segments import add_segments
+
+        network, decider, rule = self._parts()
+        if isinstance(rule, SegmentRule):
+            add_segments(decider, rule, network.schema.encoder)
+        return decider
 
     def to_onnx(self, path: str | PathLike[str], X: Any = None) -> None:
         """Write an ONNX file that goes from raw columns to the label, and needs only onnxruntime.
 
         Each column is an input under its name, of shape (rows,): strings for categories, and else
         float64, with dates as seconds since 1970. An array of numbers is the one input ``X``. The
-        outputs are ``label``, ``decision``, and the ``probabilities`` of a model that calibrates
-        them. It needs the extra ``onnx``.
+        outputs are ``label``, ``decision``; ``probabilities``, for top-k and with
+        ``probability=True``; and ``set``, with `coverage`. It needs the extra ``onnx``.
 
         Parameters
         ----------
@@ -57,10 +64,10 @@ class ShippedClassifier(Classifier):
         from sktop.saving.onnx_file import write_onnx
 
         network, decider, rule = self._parts()
-        write_onnx(path, decider, rule, network.source(X))
+        write_onnx(path, decider, rule, network.schema.encoder, network.example(X))
 
     def _parts(self) -> tuple["TorchModel", "DecisionModule", Rule]:
-        """Return the model that reads the input, a copy of it that decides, and the rule."""
+        """Return the model that reads the input, a copy that cuts at ``threshold_``, and the rule."""
         model, rule = self._fitted()
         if not isinstance(model, WrappedModel):
             return model, model.to_module(rule), rule
@@ -69,7 +76,7 @@ class ShippedClassifier(Classifier):
         inner, positive = _exportable(model.estimator), rule.goal.positive
         network, decider, _ = inner._parts()
         has_own_score = thresholded_estimator(inner, model.pos_label) is not None
-        scorer = decider.module if has_own_score else Signed(decider, positive)
+        scorer = decider.module if has_own_score else Signed(inner.to_module(), positive)
         return network, DecisionModule(scorer, 1, rule.cut(), positive), rule
 
 
@@ -81,6 +88,12 @@ def _exportable(estimator: Any) -> ShippedClassifier:
         return _exportable(estimator.estimator)
     if hasattr(estimator, "best_estimator_"):
         return _exportable(estimator.best_estimator_)
+    if isinstance(estimator, FoldAverage):
+        _exportable(estimator.estimators[0])
+        raise TypeError(
+            "With cross_fit, each fold's model encodes the columns in its own way, so they cannot "
+            "be exported as one. Use the neural estimator's own cross_fit, without the wrapper."
+        )
     if not isinstance(estimator, Pipeline):
         raise TypeError(
             f"Only sktop's neural estimators can be exported, not {type(estimator).__name__}. "

@@ -17,6 +17,7 @@ from sktop.goals.base import Rule
 from sktop.learners.base import Finish, Model
 from sktop.learners.schema import Schema
 from sktop.modules.decision import DecisionModule
+from sktop.modules.ensemble import Inputs
 from sktop.training.randomness import one_thread_after_fork
 
 # These fields are saved under their names, which are thus part of the format.
@@ -111,9 +112,9 @@ class TorchModel(Model):
             done += len(finished)
         return result
 
-    def source(self, X: Any) -> Any:
-        """Return what an export starts from: the encoder of raw columns, or tensors made of X."""
-        return self.schema.encoder
+    def example(self, X: Any) -> Inputs | None:
+        """Return tensors made of some rows, if an export cannot start from the raw columns."""
+        return None
 
     def to_module(self, rule: Rule) -> DecisionModule:
         """Return a copy on the CPU that gives the rule's decision values."""

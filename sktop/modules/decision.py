@@ -36,10 +36,12 @@ def decide(scores: Tensor, threshold: Tensor | None, positive: int) -> Tensor:
 class DecisionModule(nn.Module):
     """A fitted estimator as one torch module: a batch in, decision values out.
 
-    They have the dtype of the buffer `cut`: float64, until the module is cast.
+    They have the dtype of the buffer `cuts`: float64, until the module is cast. That holds the
+    threshold, and then one for each of the `keys` that the column `segment` may hold.
     """
 
-    cut: Tensor
+    keys: Tensor
+    cuts: Tensor
 
     def __init__(
         self, module: nn.Module, n_outputs: int, threshold: float | None, positive: int
@@ -47,17 +49,20 @@ class DecisionModule(nn.Module):
         super().__init__()
         self.module = module
         self.n_outputs, self.threshold, self.positive = n_outputs, threshold, positive
-        self._add_buffers()
+        self.set_segments(None, {})
         self.eval()
 
-    def _add_buffers(self) -> None:
-        cut = torch.tensor(self.threshold or 0.0, dtype=torch.float64)
-        self.register_buffer("cut", cut, persistent=False)
+    def set_segments(self, column: int | None, thresholds: dict[float, float]) -> None:
+        """Give some values of one column of the batch thresholds of their own."""
+        self.segment = column
+        arrays = {"keys": list(thresholds), "cuts": [self.threshold or 0.0, *thresholds.values()]}
+        for name, values in arrays.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float64), persistent=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if not hasattr(self, "cut"):  # pickled by the first release
-            self._add_buffers()
+        if "segment" not in state:  # format 1
+            self.set_segments(None, {})
 
     def scores(self, x: Inputs) -> Tensor:
         """Return the model's scores, of shape (rows, outputs)."""
@@ -66,20 +71,26 @@ class DecisionModule(nn.Module):
         output = call(self.module, x)
         n_rows = output.shape[0] if output.ndim else 1
         scores = as_scores(output, n_rows, self.n_outputs, self.positive)
-        return scores.to(self.cut.dtype)
+        return scores.to(self.cuts.dtype)
 
-    def decide(self, scores: Tensor) -> Tensor:
-        """Return the decision values of scores."""
-        return decide(scores, None if self.threshold is None else self.cut, self.positive)
+    def threshold_of(self, x: Inputs) -> Tensor | None:
+        """Return the threshold, or one for each row."""
+        if self.segment is None or not len(self.keys):
+            return None if self.threshold is None else self.cuts[0]
+        assert isinstance(x, Tensor)
+        values = x[:, self.segment, None]
+        matches = values == (self.keys.to(x.dtype) if x.is_floating_point() else self.keys)
+        places = torch.arange(1, len(self.cuts), device=x.device)
+        return self.cuts[(matches * places).amax(dim=1)]
 
     def forward(self, x: Inputs) -> Tensor:
-        return self.decide(self.scores(x))
+        return decide(self.scores(x), self.threshold_of(x), self.positive)
 
 
 class Signed(nn.Module):
     """Another estimator's decision values, as scores of one of its two classes."""
 
-    def __init__(self, decider: DecisionModule, positive: int) -> None:
+    def __init__(self, decider: nn.Module, positive: int) -> None:
         super().__init__()
         self.decider, self.sign = decider, 2 * positive - 1
 

@@ -5,8 +5,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sktop.data.labels import positive_index
 from sktop.metrics.inputs import check_binary
-from sktop.metrics.responses import positive_scores, resolve_pos_label, thresholded_estimator
+from sktop.metrics.responses import (
+    class_scores,
+    positive_scores,
+    resolve_pos_label,
+    thresholded_estimator,
+)
 from sktop.plot.axes import as_text, get_axes, percent, show_legend
 
 
@@ -100,6 +106,8 @@ class ScoreDistributionDisplay:
     ) -> Self:
         """Draw a classifier's scores, and its ``threshold_`` if it has one.
 
+        With `segment`, each score is drawn less its own segment's threshold.
+
         Parameters
         ----------
         estimator : fitted classifier
@@ -124,16 +132,27 @@ class ScoreDistributionDisplay:
         ScoreDistributionDisplay
         """
         pos_label = resolve_pos_label(estimator, pos_label)
-        return cls.from_predictions(
+        final = thresholded_estimator(estimator, pos_label)
+        if is_segmented := hasattr(final, "thresholds_"):
+            column = positive_index(estimator.classes_, pos_label)
+            scores = class_scores(estimator, X)[:, column]
+            # A segment in which nothing is flagged has an infinite threshold.
+            scores = np.maximum(scores, scores[np.isfinite(scores)].min(initial=0))
+        else:
+            scores = positive_scores(estimator, X, pos_label)
+        display = cls.from_predictions(
             y,
-            positive_scores(estimator, X, pos_label),
-            threshold=getattr(thresholded_estimator(estimator, pos_label), "threshold_", None),
+            scores,
+            threshold=0.0 if is_segmented else getattr(final, "threshold_", None),
             pos_label=pos_label,
             sample_weight=sample_weight,
             bins=bins,
             ax=ax,
             **kwargs,
         )
+        if is_segmented:
+            display.ax_.set_xlabel("Score minus its segment's threshold")
+        return display
 
     @classmethod
     def from_predictions(

@@ -10,6 +10,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from sktop.data.categories import UNSEEN
 from sktop.data.columns import TableEncoder
+from sktop.goals.threshold_rule import SegmentRule
 
 PREFIX = "sktop/"  # of every inner name, so that none can be a column's
 ROWS = "rows"
@@ -69,3 +70,10 @@ def add_columns(graph: Graph, encoder: TableEncoder) -> str:
             numbers = graph.input(name, TensorProto.DOUBLE)
         columns.append(graph.op("Unsqueeze", numbers, second_axis))
     return graph.op("Concat", *columns, axis=1)
+
+
+def add_thresholds(graph: Graph, rule: SegmentRule) -> str:
+    """Return the name of each row's threshold, given the columns, of which the segment is text."""
+    cuts, codes = rule.by_code(), rule.column.categories.spellings()
+    own = {text: cuts[int(code) if code >= 0 else -1] for text, code in codes.items()}
+    return graph.look_up(graph.inputs[rule.column.position].name, own, rule.threshold)

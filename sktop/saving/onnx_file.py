@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -19,10 +19,13 @@ from torch import Tensor, nn
 from sktop import __version__
 from sktop.data.columns import TableEncoder
 from sktop.goals.base import Rule
+from sktop.goals.coverage import SetRule
 from sktop.goals.guesses import GuessRule
-from sktop.modules.decision import DecisionModule
+from sktop.goals.threshold_rule import SegmentRule, ThresholdRule
+from sktop.modules.decision import DecisionModule, decide
 from sktop.modules.ensemble import Inputs
-from sktop.saving.onnx_columns import PREFIX, ROWS, Graph, add_columns
+from sktop.saving.onnx_columns import PREFIX, ROWS, Graph, add_columns, add_thresholds
+from sktop.saving.segments import add_segments
 
 
 def _one_plus(x: Any) -> Any:
@@ -52,34 +55,60 @@ class _Answers(nn.Module):
         super().__init__()
         self.decider, self.rule = decider, rule
 
-    def forward(self, x: Inputs) -> dict[str, Tensor]:
-        scores = self.decider.scores(x)
-        decision = self.decider.decide(scores)
+    def forward(self, x: Inputs, threshold: Tensor | None = None) -> dict[str, Tensor]:
+        decider, rule = self.decider, self.rule
+        scores = decider.scores(x)
+        threshold = decider.threshold_of(x) if threshold is None else threshold
+        decision = decide(scores, threshold, decider.positive)
         label = (decision > 0).long() if decision.ndim == 1 else decision.argmax(dim=1)
         answers = {"label": label, "decision": decision}
-        if isinstance(self.rule, GuessRule):
-            answers["probabilities"] = (scores / self.rule.temperature).softmax(dim=1)
+        if isinstance(rule, ThresholdRule) and rule.probabilities is not None:
+            scale, biases = map(scores.new_tensor, rule.probabilities)
+            if scores.shape[1] == 1:
+                scores = scores * scores.new_tensor([1 - decider.positive, decider.positive])
+            answers["probabilities"] = (scale * scores + biases).softmax(dim=1)
+        if isinstance(rule, GuessRule):
+            answers["probabilities"] = (scores / scores.new_tensor(rule.temperature)).softmax(dim=1)
+        if isinstance(rule, SetRule):
+            is_best = torch.arange(scores.shape[1]) == label[:, None]
+            answers["set"] = is_best | (
+                answers["probabilities"] > scores.new_tensor(rule.threshold)
+            )
         return answers
 
 
 def write_onnx(
-    path: str | PathLike[str], decider: DecisionModule, rule: Rule, source: TableEncoder | Inputs
+    path: str | PathLike[str],
+    decider: DecisionModule,
+    rule: Rule,
+    encoder: TableEncoder | None,
+    tensors: Inputs | None,
 ) -> None:
-    """Write the file. Its inputs are an encoder's raw columns, or tensors like those given."""
-    answers, graph = _Answers(decider, rule).eval(), Graph()
-    if isinstance(source, TableEncoder):
-        example: Inputs = torch.zeros(2, source.n_columns, dtype=torch.float64)
-        fed = [add_columns(graph, source)]
+    """Write the file. Its inputs are tensors like those given, or else the raw columns."""
+    answers, graph, fed = _Answers(decider, rule).eval(), Graph(), []
+    example: dict[str, Inputs] = {}
+    if tensors is None:
+        assert encoder is not None
+        example["x"] = torch.zeros(2, encoder.n_columns, dtype=torch.float64)
+        fed.append(add_columns(graph, encoder))
     else:
-        example = source
-    model = _export(answers, example, any_shape=source is example)
-    if source is example:
-        tensors = {"X": example} if isinstance(example, Tensor) else example
-        fed = [graph.input_like(*pair) for pair in zip(tensors, model.graph.input, strict=True)]
+        example["x"] = tensors
+    if isinstance(rule, SegmentRule):
+        if encoder is not None and encoder.categories[rule.column.position] is not None:
+            # The text itself tells apart segments that the network never saw.
+            example["threshold"] = torch.zeros(2, dtype=torch.float64)
+            fed.append(add_thresholds(graph, rule))
+        else:
+            add_segments(decider, rule, encoder)
+
+    model = _export(answers, example, any_shape=tensors is not None)
+    if tensors is not None:
+        names = ["X"] if isinstance(tensors, Tensor) else list(tensors)
+        fed = [graph.input_like(*pair) for pair in zip(names, model.graph.input, strict=True)]
     for name, inner in zip(fed, model.graph.input, strict=True):
         graph.op("Identity", name, output=inner.name)
     graph.nodes += model.graph.node
-    for name, inner in zip(answers(example), model.graph.output, strict=True):
+    for name, inner in zip(answers(**example), model.graph.output, strict=True):
         _add_output(graph, name, inner, rule.goal.classes)
 
     model.graph.CopyFrom(
@@ -94,21 +123,20 @@ def write_onnx(
     Path(path).expanduser().write_bytes(model.SerializeToString())
 
 
-def _export(answers: _Answers, example: Inputs, *, any_shape: bool) -> onnx.ModelProto:
+def _export(answers: _Answers, example: dict[str, Inputs], *, any_shape: bool) -> onnx.ModelProto:
     """Export for any number of rows; with `any_shape`, for whatever else the module allows too."""
 
-    def free(tensor: Tensor) -> dict[int, Any]:
-        others = range(1, tensor.ndim) if any_shape else ()
+    def free(inputs: Mapping[str, Inputs] | Tensor) -> dict[Any, Any]:
+        if not isinstance(inputs, Tensor):
+            return {name: free(part) for name, part in inputs.items()}
+        others = range(1, inputs.ndim) if any_shape else ()
         return {0: torch.export.Dim.DYNAMIC, **dict.fromkeys(others, torch.export.Dim.AUTO)}
 
-    shapes = (
-        free(example) if isinstance(example, Tensor) else {k: free(x) for k, x in example.items()}
-    )
     with _quiet():
         program = torch.onnx.export(
             answers,
-            kwargs={"x": example},
-            dynamic_shapes={"x": shapes},
+            kwargs=example,
+            dynamic_shapes=free(example),
             dynamo=True,
             opset_version=18,
             custom_translation_table=_IN_FLOAT64,

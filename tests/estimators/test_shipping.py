@@ -81,9 +81,10 @@ def test_raw_columns_give_the_label_without_sktop_or_torch(tmp_path, capfd, recw
 def test_top_k_gives_its_probabilities_and_takes_a_frames_own_missing_values(tmp_path):
     X, y = payments(400, 0)
     X, y = X.drop(columns="time").rename(columns={"new": "label"}), (y == "ok") + 2 * (X.index % 2)
-    model = quick(TopKClassifier, objective="ldam").fit(X, y)
+    model = quick(TopKClassifier, objective="ldam", coverage=0.8).fit(X, y)
     outputs = run(model, X, tmp_path)
-    assert list(outputs) == ["label_", "decision", "probabilities"]
+    assert list(outputs) == ["label_", "decision", "probabilities", "set"]
+    assert_array_equal(outputs["set"], model.predict_set(X))
     assert_array_equal(outputs["label_"], model.predict(X))
     assert_allclose(outputs["probabilities"], model.predict_proba(X), atol=1e-6)
     assert onnx.load(tmp_path / "model.onnx").metadata_props[0].value == "[0, 1, 2, 3]"
@@ -92,8 +93,10 @@ def test_top_k_gives_its_probabilities_and_takes_a_frames_own_missing_values(tmp
 def test_a_sparse_matrix_is_one_dense_input(tmp_path):
     X, y = multiclass()
     X = np.where(np.abs(X) > 1, X, 0)
-    model = quick(RankRegClassifier, pos_label=2).fit(sparse.csr_array(X), y)
-    assert_same_decisions(run(model, {"X": X}, tmp_path), model, sparse.csr_array(X))
+    model = quick(RankRegClassifier, pos_label=2, probability=True).fit(sparse.csr_array(X), y)
+    outputs = run(model, {"X": X}, tmp_path)
+    assert_same_decisions(outputs, model, sparse.csr_array(X))
+    assert_allclose(outputs["probabilities"], model.predict_proba(X), atol=1e-6)
 
 
 def test_a_score_at_the_threshold_is_not_flagged(tmp_path):
@@ -130,12 +133,39 @@ def test_a_module_of_tensors_exports_from_an_example(transform, tmp_path):
     assert_same_decisions(run(model, feed, tmp_path, X[:1]), model, later)
 
 
-def test_a_moved_threshold_ships(tmp_path):
+def test_moved_thresholds_ship_also_for_a_segment_that_is_new(tmp_path):
     inner = quick().fit(*table())
-    X, y = table(seed=1)
-    model = OperatingPointClassifier(FrozenEstimator(inner), fpr=0.4).fit(X, y)
+    X, y = table(1500, seed=1)
+    X["channel"] = X["channel"].replace("shop", "kiosk").mask(X.index % 50 == 0)
+    model = OperatingPointClassifier(FrozenEstimator(inner), fpr=0.4, segment="channel").fit(X, y)
+    assert "kiosk" in model.thresholds_
+    X.loc[:99, "channel"], X.loc[100:199, "channel"] = "pigeon", "KIOSK"
     assert (model.predict(X) != inner.predict(X)).any()
     assert_same_decisions(run(model, X, tmp_path), model, X)
+    with pytest.raises(ValueError, match=r"\['kiosk'\].*to_onnx"):
+        model.to_module()
+
+
+@pytest.mark.parametrize("segment", ["channel", "new"])
+def test_segments_and_probabilities_ship(segment, tmp_path):
+    model = quick(fpr=0.3, segment=segment, probability=True).fit(*table(1500))
+    assert len(set(model.thresholds_.values())) > 1
+    model.thresholds_[next(iter(model.thresholds_))] = np.inf
+    X, _ = table(seed=1)
+    X[segment] = X[segment].mask(X.index % 10 == 0)
+    outputs = run(model, X, tmp_path)
+    assert_same_decisions(outputs, model, X)
+    assert_allclose(outputs["probabilities"], model.predict_proba(X), atol=1e-6)
+    batch = torch.from_numpy(model.encoder_.transform(X))
+    assert_allclose(model.to_module()(batch), model.decision_function(X), atol=1e-9)
+
+
+def test_the_module_runs_in_float32():
+    X, y = payments(600, 0)
+    model = quick().fit(X, y)
+    decision = model.to_module().float()(torch.from_numpy(model.encoder_.transform(X)).float())
+    assert decision.dtype == torch.float32
+    assert np.quantile(np.abs(decision.numpy() - model.decision_function(X)), 0.95) < 1e-3
 
 
 @pytest.mark.parametrize("pos_label", [0, 1])
@@ -160,9 +190,12 @@ def test_the_wrappers_module_gives_its_decision_function(inner, pos_label):
     [
         (LogisticRegression(), "not LogisticRegression"),
         (make_pipeline(StandardScaler(), quick()), "standardscaler"),
+        (quick(max_epochs=1), "cross_fit"),
     ],
 )
 def test_what_cannot_be_exported_is_named(inner, message):
-    model = OperatingPointClassifier(inner, fpr=0.3).fit(*binary())
+    model = OperatingPointClassifier(inner, fpr=0.3, cross_fit=message == "cross_fit").fit(
+        *binary()
+    )
     with pytest.raises(TypeError, match=message):
         model.to_module()

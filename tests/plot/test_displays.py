@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import top_k_accuracy_score
 from sklearn.model_selection import GridSearchCV
@@ -106,6 +107,17 @@ def test_scores_by_class(model):
     for steps, rows in zip(display.steps_, (~y, y), strict=True):
         shares, edges, _ = steps.get_data()
         assert_allclose(shares, np.histogram(model.score_samples(X[rows]), edges)[0] / rows.sum())
+
+
+def test_scores_of_segments_are_measured_from_their_own_thresholds():
+    rows = np.column_stack([X + 3 * (np.arange(len(X)) % 2), np.arange(len(X)) % 2])
+    frozen = FrozenEstimator(LogisticRegression().fit(rows * [1, 0], y))
+    model = OperatingPointClassifier(frozen, fpr=0.2, segment=1).fit(rows, y)
+    display = ScoreDistributionDisplay.from_estimator(model, rows, y, bins=1000)
+    assert display.negatives[display.edges[1:] > display.threshold].sum() == pytest.approx(
+        0.2, abs=0.02
+    )
+    assert "segment" in display.ax_.get_xlabel()
 
 
 def test_topk_curve():

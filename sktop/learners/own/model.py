@@ -10,7 +10,7 @@ from sktop.data.rows import Indices, Rows
 from sktop.learners.own.feed import ModuleFeed
 from sktop.learners.schema import Schema
 from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
-from sktop.modules.ensemble import as_scores, call, input_dtype, joined, members_of
+from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype, joined, members_of
 from sktop.training.recipe import chunks
 
 
@@ -29,11 +29,11 @@ class OwnModel(TorchModel):
             output = call(self.module, inputs)
             yield as_scores(output, n_rows, self.n_outputs, self.positive).cpu().double()
 
-    def source(self, X: Any) -> Any:
+    def example(self, X: Any) -> Inputs | None:
         encoder = self.schema.encoder
         takes_integers = not input_dtype(self.module, integers=True).is_floating_point
         if encoder is not None and (encoder.names or not takes_integers):
-            return encoder
+            return None
         if X is None:
             raise ValueError(
                 "Your module takes no plain table of numbers, so the export needs an example of "
