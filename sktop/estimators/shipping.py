@@ -67,7 +67,7 @@ class ShippedClassifier(Classifier):
         write_onnx(path, decider, rule, network.schema.encoder, network.example(X))
 
     def _parts(self) -> tuple["TorchModel", "DecisionModule", Rule]:
-        """Return the model that reads the input, a copy that cuts at ``threshold_``, and the rule."""
+        """Return the model that reads X, a copy that cuts at ``threshold_``, and the rule."""
         model, rule = self._fitted()
         if not isinstance(model, WrappedModel):
             return model, model.to_module(rule), rule

@@ -66,7 +66,8 @@ class DecisionModule(nn.Module):
 
     def scores(self, x: Inputs) -> Tensor:
         """Return the model's scores, of shape (rows, outputs)."""
-        if isinstance(x, Tensor) and x.is_floating_point():
+        casts = getattr(self.module, "casts_its_input", False)
+        if isinstance(x, Tensor) and x.is_floating_point() and not casts:
             x = x.to(input_dtype(self.module, integers=False))
         output = call(self.module, x)
         n_rows = output.shape[0] if output.ndim else 1
@@ -89,6 +90,8 @@ class DecisionModule(nn.Module):
 
 class Signed(nn.Module):
     """Another estimator's decision values, as scores of one of its two classes."""
+
+    casts_its_input = True
 
     def __init__(self, decider: nn.Module, positive: int) -> None:
         super().__init__()

@@ -163,9 +163,11 @@ def test_segments_and_probabilities_ship(segment, tmp_path):
 def test_the_module_runs_in_float32():
     X, y = payments(600, 0)
     model = quick().fit(X, y)
-    decision = model.to_module().float()(torch.from_numpy(model.encoder_.transform(X)).float())
-    assert decision.dtype == torch.float32
-    assert np.quantile(np.abs(decision.numpy() - model.decision_function(X)), 0.95) < 1e-3
+    module, batch = model.to_module().float(), torch.from_numpy(model.encoder_.transform(X))
+    assert module(batch.float()).dtype == module(batch).dtype == torch.float32
+    assert_allclose(module(batch), model.decision_function(X), atol=1e-3)
+    # As float32, a time is up to a minute off, which can change its hour.
+    assert np.isclose(module(batch.float()), module(batch), atol=1e-3).mean() > 0.95
 
 
 @pytest.mark.parametrize("pos_label", [0, 1])

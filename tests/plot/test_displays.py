@@ -110,7 +110,8 @@ def test_scores_by_class(model):
 
 
 def test_scores_of_segments_are_measured_from_their_own_thresholds():
-    rows = np.column_stack([X + 3 * (np.arange(len(X)) % 2), np.arange(len(X)) % 2])
+    segment = np.arange(len(X)) < 500
+    rows = np.column_stack([X[:, 0] + 3 * segment, segment])
     frozen = FrozenEstimator(LogisticRegression().fit(rows * [1, 0], y))
     model = OperatingPointClassifier(frozen, fpr=0.2, segment=1).fit(rows, y)
     display = ScoreDistributionDisplay.from_estimator(model, rows, y, bins=1000)

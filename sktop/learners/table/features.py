@@ -104,6 +104,10 @@ class FeatureLayer(nn.Module):
             array = np.asarray(arrays.get(name, np.empty([0] * n_dimensions)))
             dtype = torch.int64 if name.endswith(("columns", "bounds")) else torch.float64
             self.register_buffer(name, torch.tensor(array, dtype=dtype))
+        # Keys are exact in float64 alone, so they are no buffer, which ``float()`` would round.
+        keys = self.rate_keys
+        del self.rate_keys
+        self.rate_keys = keys
         self.n_tables = max(len(self.step_lows), len(self.rate_tables), 1)
         self.n_rates = len(self.rate_columns) * self.rate_tables.shape[2]
         self.n_dense = len(self.step_columns) + len(self.centres)
@@ -164,7 +168,8 @@ class FeatureLayer(nn.Module):
         dense = self.dense(x[None])
         if not self.n_wide:
             return Features(dense, None)
-        return Features(dense, self._squash(_columns(x, self.wide_columns), self.wide_scales))
+        wide = _columns(x, self.wide_columns).to(dense.dtype)
+        return Features(dense, self._squash(wide, self.wide_scales))
 
     def encode(
         self, batch: Any, n_parts: int = 1, tables: tuple[Tensor, Tensor] | None = None
@@ -202,13 +207,14 @@ class FeatureLayer(nn.Module):
 
         `tables` has other tables of rates, and which of them each member reads for each row.
         """
-        x = x.to(self.centres.dtype)
+        dtype = self.centres.dtype
+        x = x.to(torch.promote_types(x.dtype, dtype))
         x = with_cycles(x, self.cycle_columns, self.cycle_units, self.cycle_lengths)
 
-        def read(columns: Tensor) -> Tensor:
+        def read(columns: Tensor, dtype: torch.dtype = dtype) -> Tensor:
             if is_narrow:
                 columns = torch.from_numpy(np.searchsorted(self._narrow, columns.numpy()))
-            return _columns(x, columns)
+            return _columns(x, columns).to(dtype)
 
         parts = []
         if len(self.step_columns):
@@ -217,12 +223,12 @@ class FeatureLayer(nn.Module):
         ramps = read(self.ramp_columns).sub_(self.ramp_lows).div_(self.ramp_widths).clamp_(0, 1)
         codes = read(self.flag_columns)
         flags = (codes == self.flag_codes) | (codes.isnan() & self.flag_codes.isnan())
-        shared = torch.cat([ramps, flags.to(x.dtype)], dim=-1)
+        shared = torch.cat([ramps, flags.to(dtype)], dim=-1)
         parts.append(shared.sub_(self.centres).nan_to_num_(0.0))
         if self.n_rates:
             first, second = self.rate_columns.unbind(dim=1)
-            keys = keys_of(read(first), read(second), first != second)
-            parts.append(self._rates(keys, tables).to(x.dtype))
+            keys = keys_of(read(first, torch.float64), read(second, torch.float64), first != second)
+            parts.append(self._rates(keys, tables).to(dtype))
         if len(self.smooth_columns):
             z = read(self.smooth_columns).sub_(self.smooth_centres).div_(self.smooth_scales)
             z = z.clamp_(-1e6, 1e6).nan_to_num_(0.0)
@@ -232,7 +238,7 @@ class FeatureLayer(nn.Module):
 
     def _rates(self, keys: Tensor, tables: tuple[Tensor, Tensor] | None) -> Tensor:
         values, chosen = tables or (self.rate_tables, torch.arange(self.n_tables)[:, None])
-        found = find(keys, self.rate_keys, self.rate_bounds, self._most_keys)
+        found = find(keys, self.rate_keys.to(keys.device), self.rate_bounds, self._most_keys)
         cells = chosen.to(found.device)[..., None] * values.shape[1] + found
         return nn.functional.embedding(cells, values.flatten(0, 1)).flatten(2)
 

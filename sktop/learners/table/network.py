@@ -114,6 +114,8 @@ class MeanScore(nn.Module):
     A member's score is the sum over its kinds of network, each with that kind's share.
     """
 
+    casts_its_input = True  # but only after it has read dates and exact values
+
     def __init__(
         self, encoding: FeatureLayer, networks: Sequence[TableNetwork], shares: Sequence[float]
     ) -> None:
