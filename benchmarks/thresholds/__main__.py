@@ -29,8 +29,8 @@ def true_error(model, case, rng):
         shares = None
     elif target.traits.side is not None:
         shares = np.eye(2)[int(target.traits.side)]
-    # Enough new rows for 100 to 1,000 errors at the allowed rate.
-    n_rows = 30_000 if target.kind == "precision" else min(round(1000 / target.error), 100_000)
+    # Enough new rows for 1,000 errors at the allowed rate: the noise of fewer adds false misses.
+    n_rows = 30_000 if target.kind == "precision" else round(1000 / target.error)
     y = rng.choice(len(world.sizes), n_rows, p=shares)
     X = world.new(rng, y)
     weights = world.weights(X)

@@ -18,8 +18,8 @@ from sktop.thresholds import Target
 class DeepTopPushClassifier(ThresholdedClassifier, NeuralClassifier):
     """Catch as many positives as possible while false alarms stay under a limit.
 
-    A neural network is trained for the top of the ranking, and its threshold is set on rows that
-    had no part in training.
+    A neural network is trained for the top of the ranking, and its threshold is set on scores of
+    rows that it was not trained on.
 
     Parameters
     ----------
@@ -88,6 +88,15 @@ class DeepTopPushClassifier(ThresholdedClassifier, NeuralClassifier):
         The net that trained it, for inspection. It is not saved.
     n_features_in_, feature_names_in_ : int, ndarray
         The columns seen in ``fit``, where X has any.
+
+    See Also
+    --------
+    RankRegClassifier : For few misses, in place of few false alarms.
+    OperatingPointClassifier : The same threshold, for any classifier.
+
+    References
+    ----------
+    Mácha, Adam and Šmídl. DeepTopPush: Simple and Scalable Method for Accuracy at the Top.
 
     Examples
     --------

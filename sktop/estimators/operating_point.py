@@ -92,6 +92,17 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Shippe
     feature_names_in_ : ndarray of str
         Those of `estimator_`, if it has them.
 
+    See Also
+    --------
+    choose_threshold : The same rules, from scores and labels alone.
+    sklearn.model_selection.TunedThresholdClassifierCV : A threshold for the best score or cost,
+        without a promise.
+
+    References
+    ----------
+    Tong, Feng and Li (2018), for the rule behind `confidence`; Angelopoulos et al. (2021), for a
+    precision; Korn and Graubard (1998), for groups.
+
     Examples
     --------
     >>> from sklearn.datasets import make_classification

@@ -19,7 +19,7 @@ class RankRegClassifier(ThresholdedClassifier, NeuralClassifier):
     """Raise as few false alarms as possible while catching nearly all positives.
 
     A neural network is trained to lift its lowest-ranked positives, and its threshold is set on
-    rows that had no part in training. With more than two classes, a row above the threshold gets
+    scores of rows that it was not trained on. With more than two classes, a row above it gets
     the critical class `pos_label`, and any other row the best of the rest.
 
     Parameters
@@ -90,6 +90,16 @@ class RankRegClassifier(ThresholdedClassifier, NeuralClassifier):
         The net that trained it, for inspection. It is not saved.
     n_features_in_, feature_names_in_ : int, ndarray
         The columns seen in ``fit``, where X has any.
+
+    See Also
+    --------
+    DeepTopPushClassifier : For few false alarms, in place of few misses.
+    OperatingPointClassifier : The same threshold, for any classifier.
+
+    References
+    ----------
+    Mohammadi, Zhao, Zhai and Tung. Ranking Regularization for Critical Rare Classes: Minimizing
+    False Positives at a High True Positive Rate.
 
     Examples
     --------

@@ -88,6 +88,18 @@ class TopKClassifier(NeuralClassifier):
     n_features_in_, feature_names_in_ : int, ndarray
         The columns seen in ``fit``, where X has any.
 
+    See Also
+    --------
+    predict_topk, predict_set : Guesses and label sets through a Pipeline or a search.
+    sktop.metrics.topk_scorer : The same measure, for any classifier.
+
+    References
+    ----------
+    Berrada, Zisserman and Kumar. Smooth Loss Functions for Deep Top-k Classification.
+
+    Garcin, Servajean, Joly and Salmon. Stochastic Smoothing of the Top-K Calibrated Hinge Loss for
+    Deep Imbalanced Classification.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits

@@ -2,12 +2,13 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from joblib import Parallel, delayed
 
 from sktop import TopKClassifier
-from tests.support import ESTIMATORS, MLP, binary, multiclass, quick
+from tests.support import ESTIMATORS, MLP, binary, multiclass, quick, table
 
 OWN = {"module": MLP, "module_params": {"dropout": 0.3}}
 
@@ -67,3 +68,23 @@ def test_many_threads_predict_at_once_and_rows_do_not_affect_each_other(module):
         parts = list(pool.map(model.decision_function, np.array_split(X, 200)))
     tolerance = 1e-5 if module else 1e-12
     np.testing.assert_allclose(np.vstack(parts), model.decision_function(X), atol=tolerance)
+
+
+def test_a_refit_during_predict_does_not_mix_two_models():
+    X, y = table()
+    model = quick().fit(X, y)
+    expected = model.decision_function(X)
+    other = X.assign(channel=X["channel"].map({"web": "app", "shop": "web", "phone": "shop"}))
+
+    class Refits(pd.DataFrame):
+        """Stands for another thread, which refits once prediction has begun to read the rows."""
+
+        @property
+        def shape(self):
+            if not refitted:
+                refitted.append(model.fit(other, y))
+            return super().shape
+
+    rows, refitted = Refits(X), []
+    assert np.array_equal(model.decision_function(rows), expected)
+    assert not np.allclose(model.decision_function(X), expected)

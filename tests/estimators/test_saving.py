@@ -7,6 +7,7 @@ import pytest
 import skops.io
 import torch
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import LRScheduler
@@ -135,3 +136,10 @@ def test_the_users_module_keeps_its_structure(through, tmp_path):
     assert module.first.weight is module.second.weight
     assert (module.first.weight.requires_grad, module.norm.weight.requires_grad) == (True, False)
     assert module.scale.dtype == torch.bfloat16
+
+
+def test_an_edited_temperature_is_saved():
+    model = quick(TopKClassifier).fit(*multiclass())
+    model.temperature_, X = 7.0, multiclass()[0]
+    expected = softmax(model.decision_function(X) / 7, axis=1)
+    assert pickle.loads(pickle.dumps(model)).predict_proba(X) == pytest.approx(expected)
