@@ -20,6 +20,7 @@ from sktop.thresholds.precision import cut_precision, fewest_alerts
 # fewest alerts that can pass. With fewer, the margin for chance costs much recall.
 _WANTED_POSITIVES = 100
 _WANTED_MULTIPLE = 10
+_CONFIDENT_MULTIPLE = 25
 
 
 def _count(is_positive: NDArray[np.bool_], groups: Indices | None) -> int:
@@ -39,7 +40,8 @@ class Precision(ThresholdGoal):
         return lambda target, n_rows, weights: math.floor(share * n_rows)
 
     def _wanted(self) -> int:
-        return max(_WANTED_POSITIVES, _WANTED_MULTIPLE * fewest_alerts(self.target))
+        multiple = _WANTED_MULTIPLE if self.target.confidence is None else _CONFIDENT_MULTIPLE
+        return max(_WANTED_POSITIVES, multiple * fewest_alerts(self.target))
 
     def can_spare(
         self, is_positive: NDArray[np.bool_], weights: Floats | None, groups: Indices | None

@@ -112,8 +112,9 @@ def _notes(report: "Report") -> list[str]:
     if report.from_validation is not None:
         notes.append("Validation rows steered training, so their rate is a little too good.")
     if any(_is_weighted(report, rate) for rate in _NAMES):
-        to_balance = " to the data's class balance" if report.from_validation else ""
-        notes.append(f"Rates are weighted{to_balance}; counts are rows.")
+        is_sample = report.from_validation or (report.segments and report.source == "held_out")
+        purpose = " to stand for all of the data" if is_sample else ""
+        notes.append(f"Rates are weighted{purpose}; counts are rows.")
     if report.effective_rows is not None:
         notes.append("The intervals allow for the groups.")
     if report.target_is_broken:
