@@ -4,7 +4,7 @@ Data repeats rows by nature too. So each sign counts only against the rest of th
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -24,6 +24,8 @@ _MOST_ROWS = 20_000
 _MOST_COLUMNS = 200
 _PROBES = 100
 _NEIGHBOURS = 25
+# A wrapped classifier, or a transform, may take what is no table and cannot be compared.
+_NO_TABLE = (AttributeError, TypeError, ValueError)
 _oversampling_is_safe = ContextVar("oversampling_is_safe", default=False)
 
 
@@ -41,7 +43,10 @@ def warn_if_oversampled(data: Data) -> None:
     """Warn if a class seems to have been filled up with copies, or with interpolated rows."""
     if _oversampling_is_safe.get() or data.groups is not None:
         return
-    if (found := _oversampled_class(data)) is not None:
+    found = None
+    with suppress(*_NO_TABLE):
+        found = _oversampled_class(data)
+    if found is not None:
         code, sign = found
         warn(
             f"The rows of class {data.classes.tolist()[code]!r} look oversampled: {sign}. Rows "
@@ -67,8 +72,9 @@ def _oversampled_class(data: Data) -> tuple[int, str] | None:
         and counts[code] <= 1.5 * (rival := np.delete(counts, code).max())
         and (counts[code] >= rival / 4 or (is_appended and code == last))
     ]
-    if not suspects or (rows := _table(data.X)) is None:
+    if not suspects:
         return None
+    rows = as_rows(data.X)
     size = min(_MOST_ROWS, _MOST_VALUES // max(_values_in_a_row(rows), 1) + _FEWEST_ROWS)
     own = {code: data.active[codes == code] for code in compared}
     samples = {code: Rows(rows.take(x[sample_of(len(x), size)])) for code, x in own.items()}
@@ -89,15 +95,16 @@ def _oversampled_class(data: Data) -> tuple[int, str] | None:
 
 def warn_if_repeated(data: Data, validation: Data) -> None:
     """Warn if far more validation rows occur in X than X repeats by itself."""
-    rows, given = _table(data.X), _table(validation.X)
-    if rows is None or given is None or len(validation.active) < _FEWEST_ROWS:
+    if len(validation.active) < _FEWEST_ROWS:
         return
-    hashes = np.concatenate([_hashes(Rows(block)) for block in rows.blocks()])[data.active]
-    sample = validation.active[sample_of(len(validation.active), _MOST_ROWS)]
-    repeated = np.isin(_hashes(Rows(given.take(sample))), hashes).mean()
+    try:
+        hashes, given = _all_hashes(data), _all_hashes(validation)
+    except _NO_TABLE:
+        return
+    repeated = np.isin(given, hashes).mean()
     # A new row repeats one of X about as often as a row of X repeats another.
     natural = 1 - np.count_nonzero(np.unique(hashes, return_counts=True)[1] == 1) / len(hashes)
-    if repeated > natural + 0.05 + 4 * np.sqrt(min(natural, 0.25) / min(len(sample), len(hashes))):
+    if repeated > natural + 0.05 + 4 * np.sqrt(min(natural, 0.25) / min(len(given), len(hashes))):
         warn(
             f"{repeated:.0%} of the rows of X_val are also in X. The model has trained on them, so "
             "they mislead early stopping, and a threshold that is set on them misses its target. "
@@ -105,12 +112,8 @@ def warn_if_repeated(data: Data, validation: Data) -> None:
         )
 
 
-def _table(X: Any) -> Rows | None:
-    """Return X as rows, unless it is nothing that can be compared."""
-    try:
-        return as_rows(X)
-    except (TypeError, ValueError):  # a wrapped classifier may take anything
-        return None
+def _all_hashes(data: Data) -> NDArray[np.uint64]:
+    return np.concatenate([_hashes(Rows(block)) for block in as_rows(data.X).blocks()])[data.active]
 
 
 def _values_in_a_row(rows: Rows) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sktop.data.dataset import Floats, count_rows
+from sktop.data.dataset import Floats
 from sktop.data.frames import column_names
 from sktop.data.groups import check_groups
 from sktop.data.labels import check_labels, check_weights, name_labels, to_numpy
@@ -120,8 +120,9 @@ def operating_point_report(
         clearly broken.
     """
     confidence_level = check_rate(confidence_level, "confidence_level", "(0, 1)")
-    pos_label, n_rows = resolve_pos_label(estimator, pos_label), count_rows(X)
-    is_positive = np.zeros(n_rows, dtype=bool)
+    pos_label = resolve_pos_label(estimator, pos_label)
+    flagged = _predictions(estimator, X) == pos_label
+    n_rows, is_positive = len(flagged), np.zeros_like(flagged)
     if y is not None:
         labels = check_labels(y)
         check_known_labels(labels, estimator)
@@ -130,7 +131,7 @@ def operating_point_report(
         is_positive = labels == pos_label
     fitted = thresholded_estimator(estimator, pos_label)
     at_fit = getattr(fitted, "operating_point_", None)
-    flagged, row_thresholds = _predictions(estimator, X) == pos_label, None
+    row_thresholds = None
     if hasattr(fitted, "thresholds_"):
         # Behind a Pipeline's steps, the column that the model reads may not be X's.
         is_direct = fitted is estimator

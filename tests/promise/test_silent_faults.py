@@ -14,7 +14,7 @@ from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_predict
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from sktop import (
@@ -204,3 +204,17 @@ def test_errors_from_inside_name_the_remedy():
         wrapper(make_pipeline(SMOTE(), LogisticRegression())).fit(X, y, sample_weight=1 + y)
     with pytest.raises(RuntimeError, match="a tuple for CatBoost's cat_features"):
         wrapper(Copies([0])).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        frame.assign(tags=[[1, 2]] * 3000),
+        pd.concat([frame, frame.astype(str)], axis=1),
+        [{"a": a} for a in X[:, 0]],
+    ],
+)
+def test_the_wrapper_takes_what_no_table_holds(rows):
+    first = FunctionTransformer(lambda rows: pd.DataFrame(rows).iloc[:, :1].to_numpy())
+    model = wrapper(make_pipeline(first, LogisticRegression()), fpr=0.05).fit(rows, X[:, 0] > 0)
+    assert operating_point_report(model, rows, X[:, 0] > 0).tpr == 1
