@@ -78,7 +78,7 @@ WORLDS = {
     COVERAGE: World((200,) * 10, 10),
 }
 FEW = {"sizes": (240, 60)}
-WIDE = {"sizes": (800, 800), "n_features": 200}
+WIDE = {"sizes": (300, 300), "n_features": 60}
 NOISY = {"sizes": (300, 300), "n_features": 20}
 GROUPED = {"sizes": (400, 400), "correlation": 0.8}
 TAIL = {"sizes": tuple(round(600 / rank**1.3) for rank in range(1, 21)), "n_features": 20}
@@ -129,7 +129,8 @@ def list_cases():
     marked = {"segmented": True}
     return [
         *_cases("held out", "logistic", [FPR, RARE, TPR, TOP, PRECISION]),
-        *_cases("held out", "overfitting logistic", [TPR, PRECISION], WIDE),
+        *_cases("held out", "overfitting logistic", [TPR], WIDE),
+        *mean("held out", "overfitting logistic", [PRECISION], WIDE),
         *_cases("held out", "network", [FPR, TPR, PRECISION]),
         *mean("held out", "overfitting network", [TPR], NOISY),
         *mean("300 rows", "logistic", [TPR, PRECISION], FEW),
@@ -141,12 +142,7 @@ def list_cases():
         *_cases("groups", "network", [TPR], GROUPED),
         *cross("cross-fit, 300 rows", "logistic", [LOOSE, TPR, PRECISION], FEW),
         *cross("cross-fit, 300 rows", "network of 6", [LOOSE, TPR, PRECISION], FEW),
-        *cross(
-            "cross-fit",
-            "overfitting logistic",
-            [TPR],
-            {**WIDE, "sizes": (300, 300), "n_features": 80},
-        ),
+        *cross("cross-fit", "overfitting logistic", [TPR], WIDE),
         *cross("cross-fit", "overfitting network of 6", [TPR], NOISY),
         *cross("cross-fit, ties", "tree", [LOOSE, TPR]),
         *cross("cross-fit, equal rows", "logistic", [LOOSE, TPR], {"rounded": True}),

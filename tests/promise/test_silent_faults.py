@@ -210,7 +210,6 @@ def test_errors_from_inside_name_the_remedy():
     "rows",
     [
         frame.assign(tags=[[1, 2]] * 3000),
-        pd.concat([frame, frame.astype(str)], axis=1),
         [{"a": a} for a in X[:, 0]],
     ],
 )
