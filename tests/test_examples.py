@@ -40,12 +40,18 @@ def test_long_tail():
     assert results["macro"] > max(results["micro"], 0.75)
 
 
-def test_notebook():
+def test_notebook(tmp_path):
     notebook = nbformat.read(ROOT / "examples/fraud.ipynb", as_version=4)
-    checks = "assert report.tpr > 0.15 and report.fpr < 0.02 and importance.index[0] == 'region'"
-    notebook.cells.insert(0, nbformat.v4.new_code_cell("%matplotlib inline"))
+    # Importing shap without ipywidgets warns of its progress bars.
+    start = "%matplotlib inline\nimport warnings; warnings.filterwarnings('ignore', 'IProgress')"
+    checks = """
+assert report.tpr > 0.25 and report.precision > 0.4 and not report.target_is_broken
+assert importance.index[-1] == "region"
+assert (labels == model.predict(X_july)).all()
+"""
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(start))
     notebook.cells.append(nbformat.v4.new_code_cell(checks))
-    NotebookClient(notebook, timeout=300).execute()
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [
         output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
     ]

@@ -101,7 +101,7 @@ class FeatureLayer(nn.Module):
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         super().__init__()
         for name, n_dimensions in ARRAYS.items():
-            array = np.asarray(arrays.get(name, np.empty([0] * n_dimensions)))
+            array = np.asarray(arrays.get(name, np.empty([0] * n_dimensions)), order="C")
             dtype = torch.int64 if name.endswith(("columns", "bounds")) else torch.float64
             self.register_buffer(name, torch.tensor(array, dtype=dtype))
         # Keys are exact in float64 alone, so they are no buffer, which ``float()`` would round.
