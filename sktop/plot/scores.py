@@ -80,8 +80,11 @@ class ScoreDistributionDisplay:
         ]
         self.line_ = None
         if self.threshold is not None:
-            label = f"threshold {self.threshold:.3g}"
+            label, limits = f"threshold {self.threshold:.3g}", ax.get_xlim()
             self.line_ = ax.axvline(self.threshold, color="black", linestyle="--", label=label)
+            if np.abs(self.edges - self.threshold).min() > 3 * np.ptp(self.edges):
+                self.line_.set_label(f"{label}, off the scale")
+                ax.set_xlim(limits)
         ax.set(yscale="log", xlabel="Score", ylabel="Share of the class (log scale)")
         shares = np.concatenate([self.positives, self.negatives])
         ax.set_ylim(shares[shares > 0].min() / 2, 1)
@@ -133,13 +136,11 @@ class ScoreDistributionDisplay:
         """
         pos_label = resolve_pos_label(estimator, pos_label)
         final = thresholded_estimator(estimator, pos_label)
+        scores = positive_scores(estimator, X, pos_label)
         if is_segmented := hasattr(final, "thresholds_"):
-            column = positive_index(estimator.classes_, pos_label)
-            scores = class_scores(estimator, X)[:, column]
-            # A segment in which nothing is flagged has an infinite threshold.
-            scores = np.maximum(scores, scores[np.isfinite(scores)].min(initial=0))
-        else:
-            scores = positive_scores(estimator, X, pos_label)
+            excess = class_scores(estimator, X)[:, positive_index(estimator.classes_, pos_label)]
+            # The threshold of a segment in which nothing is flagged is far beyond all scores.
+            scores = np.maximum(excess, -np.ptp(scores))
         display = cls.from_predictions(
             y,
             scores,

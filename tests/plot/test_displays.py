@@ -109,6 +109,13 @@ def test_scores_by_class(model):
         assert_allclose(shares, np.histogram(model.score_samples(X[rows]), edges)[0] / rows.sum())
 
 
+def test_a_threshold_beyond_all_scores_leaves_them_in_view():
+    display = ScoreDistributionDisplay.from_predictions(y, X, threshold=1e6)
+    low, high = display.ax_.get_xlim()
+    assert low < X.min() < X.max() < high < 10
+    assert "off the scale" in display.line_.get_label()
+
+
 def test_scores_of_segments_are_measured_from_their_own_thresholds():
     segment = np.arange(len(X)) < 500
     rows = np.column_stack([X[:, 0] + 3 * segment, segment])
