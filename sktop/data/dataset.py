@@ -76,8 +76,12 @@ class Data:
     labelled: bool = True
 
     @property
-    def n_segments(self) -> int:
-        return 1 if self.segments is None else max(len(self.segments.column.values), 1)
+    def n_segments(self) -> float:
+        """How many segments of the size of an average row's own would hold all rows."""
+        if self.segments is None:
+            return 1.0
+        shares = np.unique(self.segments.codes, return_counts=True)[1] / len(self.codes)
+        return float(1 / (shares @ shares))
 
     def counts(self, rows: Indices) -> NDArray[np.intp]:
         """Return how many of some rows each class has."""

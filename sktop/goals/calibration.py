@@ -11,7 +11,7 @@ from sktop.data.dataset import Data, Floats, Scored, join
 from sktop.data.drift import sample_of
 from sktop.data.labels import name_labels
 from sktop.data.rows import Indices
-from sktop.data.segments import NO_SEGMENT, Segments
+from sktop.data.segments import NO_SEGMENT, Segments, rows_by_segment
 from sktop.data.warn import warn
 from sktop.goals.base import Evidence
 from sktop.goals.probabilities import Probabilities
@@ -115,8 +115,12 @@ class Calibration:
     def _segment_rule(self, segments: Segments) -> SegmentRule:
         column, target = segments.column, self.goal.target
         assert self._rows.segments is not None
-        found, sizes = np.unique(self._rows.segments, return_counts=True)
-        tried = found[(found != NO_SEGMENT) & (sizes >= target.min_rows)].tolist()
+        is_positive = self._rows.codes == self.goal.positive
+        tried = [
+            code
+            for code, rows in rows_by_segment(self._rows.segments).items()
+            if code != NO_SEGMENT and self.goal.is_worth_a_cut(is_positive[rows])
+        ]
         own = {code: cut for code in tried if not (cut := self._cut([code])).is_short}
         rest = [code for code in range(NO_SEGMENT, len(column.values)) if code not in own]
         is_pooled = not (shared := self._cut(rest)).is_short

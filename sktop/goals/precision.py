@@ -21,6 +21,7 @@ from sktop.thresholds.precision import cut_precision, fewest_alerts
 _WANTED_POSITIVES = 100
 _WANTED_MULTIPLE = 10
 _CONFIDENT_MULTIPLE = 25
+_FEWEST_POSITIVES = 10  # in a segment with a threshold of its own
 
 
 def _count(is_positive: NDArray[np.bool_], groups: Indices | None) -> int:
@@ -46,7 +47,10 @@ class Precision(ThresholdGoal):
     def can_spare(
         self, is_positive: NDArray[np.bool_], weights: Floats | None, groups: Indices | None
     ) -> bool:
-        return _count(is_positive, groups) >= 4 * max(fewest_alerts(self.target), 10)
+        return _count(is_positive, groups) >= 4 * max(fewest_alerts(self.target), _FEWEST_POSITIVES)
+
+    def is_worth_a_cut(self, is_positive: NDArray[np.bool_]) -> bool:
+        return _count(is_positive, None) >= _FEWEST_POSITIVES
 
     def is_scarce(self, data: Data) -> bool:
         n_positives = data.independent_counts(data.active)[self.positive] / data.n_segments

@@ -10,13 +10,13 @@ from scipy.special import logsumexp
 
 from sktop.data.dataset import Data, Floats, Scored
 from sktop.data.rows import Indices
-from sktop.data.segments import NO_SEGMENT, rows_by_segment
 from sktop.data.splits import Split
 from sktop.goals.base import Evidence, Goal, Rule
 from sktop.goals.calibration import Calibration
+from sktop.goals.drawing import Drawing
 from sktop.goals.holding import hold_out, share_validation
 from sktop.goals.threshold_rule import ThresholdRule
-from sktop.thresholds import Target, draw_holdout
+from sktop.thresholds import Target
 from sktop.thresholds.cut import Cut
 from sktop.thresholds.holdout import SizeRule, can_spare, check_holdout, holdout_size, is_scarce
 from sktop.thresholds.rates import cut_rate
@@ -73,46 +73,12 @@ class ThresholdGoal(Goal):
         return is_scarce(self.target, n_rows / data.n_segments)
 
     def split(self, data: Data, validation: Data | None, rng: np.random.Generator) -> Split:
-        if validation and validation.counts(validation.active)[self.positive] in (
-            0,
-            len(validation.active),
-        ):
-            raise ValueError("y_val needs both positive and negative rows. Add what it lacks.")
-        given = share_validation(self, data, validation, lambda part: self._draw(part, rng))
-        return given or hold_out(data, self._draw(data, rng), validation)
-
-    def _draw(self, data: Data, rng: np.random.Generator) -> Indices:
-        """Draw from each segment that can spare rows for a threshold, and from the rest as one."""
-
-        def facts(rows: Indices) -> tuple[NDArray[np.bool_], Floats | None]:
-            return data.codes[rows] == self.positive, data.weights_of(rows)
-
-        def draw(rows: Indices) -> Indices:
-            size_of = self.holdout_size(facts(rows)[0], data.groups_of(rows))
-            return rows[draw_holdout(self.target, *facts(rows), rng, data.groups_of(rows), size_of)]
-
-        def is_large(rows: Indices) -> bool:
-            return self.can_spare(*facts(rows), data.groups_of(rows))
-
-        if data.segments is None:
-            return draw(data.active)
-        by_code = rows_by_segment(data.segments.codes[data.active])
-        parts = [data.active[rows] for code, rows in by_code.items() if code != NO_SEGMENT]
-        if not (parts := list(filter(is_large, parts))):
-            return draw(data.active)
-        rest = np.setdiff1d(data.active, np.concatenate(parts), assume_unique=True)
-        drawn = [draw(rows) for rows in [*parts, rest] if rows is not rest or is_large(rest)]
-        if data.groups is None:
-            return np.sort(np.concatenate(drawn))
-        # A group may span segments, and draws for each would add up. So one serves them all.
-        share = max(
-            len(own) / self.target.counts(facts(rows)[0]).sum()
-            for own, rows in zip(drawn, parts, strict=False)
-        )
-        counted = data.active[self.target.counts(facts(data.active)[0])]
-        ids = np.unique(data.groups[counted])
-        chosen = rng.choice(ids, int(np.ceil(min(share, 0.5) * len(ids))), replace=False)
-        return counted[np.isin(data.groups[counted], chosen)]
+        if validation is not None:
+            counts = validation.counts(validation.active)
+            if counts[self.positive] in (0, counts.sum()):
+                raise ValueError("y_val needs both positive and negative rows. Add what it lacks.")
+        given = share_validation(self, data, validation, lambda x: Drawing(self, x, rng).rows())
+        return given or hold_out(data, Drawing(self, data, rng).rows(), validation)
 
     def holdout_size(self, is_positive: NDArray[np.bool_], groups: Indices | None) -> SizeRule:
         """Return the rule for how many rows, of those that can set the threshold, are held out."""
@@ -123,6 +89,10 @@ class ThresholdGoal(Goal):
     ) -> bool:
         """Return whether half of some rows is enough for a threshold of their own."""
         return can_spare(self.target, is_positive, weights, groups)
+
+    def is_worth_a_cut(self, is_positive: NDArray[np.bool_]) -> bool:
+        """Return whether a segment with these held-out rows may get a threshold of its own."""
+        return len(is_positive) >= self.target.min_rows
 
     def check_held_out(self, data: Data, rows: Indices) -> None:
         if not data.labelled and self.needs_labels:

@@ -29,6 +29,8 @@ ATTRIBUTES = (
     "objective_",
     "objective_params_",
     "k_",
+    "thresholds_",
+    "feature_importances_",
     "history_",
 )
 
@@ -53,6 +55,16 @@ class FirstColumn(ClassifierMixin, BaseEstimator):
         vars(self).update({key: np.array(value) for key, value in state.items()})
 
 
+def rich_table():
+    """Return a table with dates, and with categories large enough for rates."""
+    X, y = table()
+    rows = np.arange(len(X))
+    days = (np.datetime64("2024-01-01") + rows).astype(str)
+    return X.assign(
+        day=days, shop=[f"s{i}" for i in rows % 40], till=[f"t{i}" for i in rows % 20]
+    ), y
+
+
 def cases():
     small = {"module_params": {"hidden_sizes": (4, 3), "n_bins": 4}, "max_epochs": 3}
     X, y = multiclass()
@@ -73,6 +85,13 @@ def cases():
         "loss_object": (quick(TopKClassifier, k=2, objective=SmoothTopKLoss(2), **small), X, y),
         "cosine_head": (quick(TopKClassifier, objective="ldam", module=cosine), X, y),
         **{name: (quick(**small), *table()) for name in ("report", "encoder", "to_module")},
+        "segments": (quick(segment="channel", probability=True, fpr=0.2, **small), *table()),
+        "precision": (
+            OperatingPointClassifier(FirstColumn(), precision=0.7, cross_fit=True),
+            *binary(),
+        ),
+        "coverage": (quick(TopKClassifier, coverage=0.9, **small), *multiclass(shift=1)),
+        "rich_table": (quick(**small), *rich_table()),
         "own_to_module": (quick(module=MLP(4, 1, width=3), n_members=2), *binary()),
     }
 
@@ -98,6 +117,8 @@ def outputs_of(model, X):
     found |= {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
     if hasattr(model, "operating_point_"):
         found["alert_counts"] = model.operating_point_.to_dict()["counts"]
+    if getattr(model, "coverage", None):
+        found["sets"] = model.predict_set(X)
     labels = np.resize(model.classes_, len(X))
     if hasattr(model, "scorer_"):
         found["score"] = model.score(X, labels)
