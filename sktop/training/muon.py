@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 _MOMENTUM = 0.95
-_ITERATIONS = 5
+_ITERATIONS = 3
 _A, _B, _C = 3.4445, -4.775, 2.0315
 
 
