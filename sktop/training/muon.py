@@ -43,7 +43,7 @@ class Muon(torch.optim.AdamW):
     ----------
     params : iterable
     matrices : mapping
-        Those parameters, each with its learning rate as a multiple of its group's.
+        Those parameters, each with its learning rate and weight decay as multiples of its group's.
     **options
         AdamW's.
 
@@ -53,7 +53,7 @@ class Muon(torch.optim.AdamW):
         A factor on all learning rates, which leaves the groups' own to the user's schedules.
     """
 
-    def __init__(self, params: Any, matrices: Mapping[Tensor, float], **options: Any) -> None:
+    def __init__(self, params: Any, matrices: Mapping[Tensor, tuple[float, float]], **options: Any) -> None:
         super().__init__(params, **options)
         self.matrices, self.pace = matrices, 1.0
 
@@ -75,10 +75,11 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def _step_matrix(self, matrix: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
-        state, lr = self.state[matrix], group["lr"] * self.matrices[matrix]
+        state, (rate, decay) = self.state[matrix], self.matrices[matrix]
+        lr = rate * group["lr"]
         if not state:
             state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
         momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
         direction = orthogonalize(gradient.lerp(momentum, _MOMENTUM))
-        matrix.mul_(1 - lr * group["weight_decay"])
+        matrix.mul_(1 - lr * decay * group["weight_decay"])
         matrix.add_(direction, alpha=-0.2 * lr * max(matrix.shape[1:]) ** 0.5)

@@ -2,25 +2,24 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sktop.data.checks import check_choice, check_flag, check_integer, check_keys, check_number
 from sktop.data.rows import Rows
 from sktop.learners.settings import Settings
+from sktop.learners.table.learn_features import MANY_NUMBERS
 from sktop.learners.table.network import ACTIVATIONS
 from sktop.training.recipe import Recipe
 from sktop.training.task import Task
 
 # The built-in network is validated this often, unless validation would then dominate the time.
 _CHECK_STEPS = 25
-# Members are dropped to keep within these: rows in an epoch, and weights in the first layer.
-_MEMBER_ROWS = 1_000_000
+# Members are dropped to keep within so many weights in the first layer.
 _MEMBER_WEIGHTS = 4_000_000
 _MOST_MEMBERS = 4
 _VALIDATION_BATCH = 512
-_HORIZON_STEPS = 600
 _HORIZON_EPOCHS = 6
 _STRONGEST_L1 = 0.3
 _L1_ROWS = 150
@@ -32,9 +31,21 @@ TUNED_OBJECTIVES: dict[str, dict[str, Any]] = {
 }
 
 
+class Effort(NamedTuple):
+    """The largest batch, the fewest steps of the learning rate's fall, and all members' rows."""
+
+    batch_size: int
+    horizon: int
+    member_rows: int
+
+
+_USUAL = Effort(256, 1000, 1_000_000)
+_ON_EMBEDDINGS = Effort(512, 400, 50_000)
+
+
 @dataclass(frozen=True)
 class Kind:
-    """One kind of network. Its fields from `hidden_sizes` on are keys of ``module_params``.
+    """One kind of network. Its fields from `hidden_sizes` to `l1` are keys of ``module_params``.
 
     Attributes
     ----------
@@ -48,6 +59,8 @@ class Kind:
         Whether each column has a learned scale, by which noise columns fade out together.
     l1 : float
         After each step, the dense first-layer weights move this share of ``lr`` towards zero.
+    decay : float
+        The weight decay of Muon's matrices, as a multiple of ``weight_decay``.
     """
 
     bins: bool
@@ -59,25 +72,28 @@ class Kind:
     column_dropout: float
     gates: bool = True
     l1: float = 1.0
+    decay: float = 1.0
 
 
 _ONE_OUTPUT = {
     "ramps": Kind(True, False, 0.0, (64, 32), "relu", 0.1, 0.1),
-    "smooth": Kind(False, True, 3.0, (96, 64), "silu", 0.05, 0.0),
-    "both": Kind(True, True, 2.0, (64, 64), "silu", 0.05, 0.05),
+    "smooth": Kind(False, True, 4.0, (96, 64), "silu", 0.05, 0.0),
+    "both": Kind(True, True, 3.0, (64, 64), "silu", 0.05, 0.0),
 }
 _MANY_OUTPUTS = {
     "ramps": Kind(True, False, 0.0, (256,), "relu", 0.3, 0.1),
     "smooth": Kind(False, True, 1.0, (128, 128), "silu", 0.1, 0.0),
     "both": Kind(True, True, 1.0, (128, 128), "silu", 0.1, 0.05),
 }
+_EMBEDDINGS = Kind(False, True, 0.5, (256,), "silu", 0.3, 0.1, gates=False, decay=7.5)
 _KIND_KEYS = ("hidden_sizes", "activation", "dropout", "column_dropout", "gates", "l1")
 
 
 def choose_defaults(settings: Settings, task: Task, rows: Rows) -> tuple[Recipe, dict[str, Any]]:
     """Return the numbers of the fit, and the network's settings."""
     n_training, n_valid = len(task.folds.split(0)[0]), len(task.validation_rows(0))
-    usual = int(np.clip(2 ** round(math.log2(n_training / 8)), 64, 256))
+    effort = _ON_EMBEDDINGS if _is_embeddings(task, rows) else _USUAL
+    usual = int(np.clip(2 ** round(math.log2(n_training / 8)), 64, effort.batch_size))
     batch_size = min(settings.batch_size or usual, n_training)
     steps = math.ceil(n_training / batch_size)
     stops = bool(settings.early_stopping) and task.validates
@@ -86,9 +102,9 @@ def choose_defaults(settings: Settings, task: Task, rows: Rows) -> tuple[Recipe,
     check_every = math.ceil(steps / n_checks)
     # With one output, validation rests on the few positives, and needs longer to show a trend.
     n_waits = 8 if task.goal.n_outputs == 1 else 5
-    horizon = max(_HORIZON_STEPS, _HORIZON_EPOCHS * steps)
+    horizon = max(effort.horizon, _HORIZON_EPOCHS * steps)
     return Recipe(
-        n_members=_n_members(task, rows, network),
+        n_members=_n_members(task, rows, network, effort),
         batch_size=batch_size,
         steps=steps,
         max_epochs=max(math.ceil(10_000 / steps), 40) if stops else max(math.ceil(500 / steps), 3),
@@ -128,6 +144,9 @@ def _network(settings: Settings, task: Task, rows: Rows) -> tuple[dict[str, Any]
     elif task.goal.n_outputs > 1:
         network.update(averaging=0.95, n_bins=6, supervised_bins=False)
         adam.update(lr=0.02, weight_decay=0.2)
+        if _is_embeddings(task, rows):
+            kinds = {**kinds, "smooth": replace(_EMBEDDINGS, l1=l1)}
+            network.update(kinds=("ramps", "smooth"))
     given = settings.module_params
     check_keys("module_params", given, [*network, *_KIND_KEYS], "the built-in network")
     network.update({key: given[key] for key in network if key in given})
@@ -142,10 +161,15 @@ def _is_wide(rows: Rows) -> bool:
     return rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape)
 
 
-def _n_members(task: Task, rows: Rows, network: dict[str, Any]) -> int:
+def _is_embeddings(task: Task, rows: Rows) -> bool:
+    """Whether the data is like embeddings: dense, with many columns and many classes."""
+    return not rows.is_sparse and rows.shape[1] > MANY_NUMBERS and task.goal.n_outputs > 1
+
+
+def _n_members(task: Task, rows: Rows, network: dict[str, Any], effort: Effort) -> int:
     n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else rows.shape[1]
     widths = [(kind.hidden_sizes or [task.goal.n_outputs])[0] for kind in network["kinds"].values()]
-    by_rows = max(_MEMBER_ROWS // len(task.split.training), 2)
+    by_rows = max(effort.member_rows // len(task.split.training), 2)
     return int(np.clip(min(by_rows, _MEMBER_WEIGHTS // (n_inputs * sum(widths))), 1, _MOST_MEMBERS))
 
 

@@ -147,21 +147,24 @@ class FeatureLayer(nn.Module):
         return np.concatenate([dates, own])[inputs]
 
     def groups(self) -> NDArray[np.intp]:
-        """Number each dense feature's group: all of one number, one flag, or one lookup's rates."""
-        names = self._inputs()[:, 0].copy()
-        start = len(self.step_columns) + len(self.ramp_columns)
-        rates = start + len(self.flag_columns)
-        names[start:rates] = -1 - np.arange(start, rates)
-        lookups = np.repeat(np.arange(len(self.rate_columns)), self.rate_tables.shape[2])
-        names[rates : rates + self.n_rates] = -1 - rates - lookups
+        """Number the dense features' groups: a number's bins, a lookup's rates, or one feature."""
+        names, rates = -1 - np.arange(self.n_dense), self.n_dense - len(self.smooth_columns)
+        names[: self.n_binned] = self._inputs()[: self.n_binned, 0]
+        firsts = names[rates - self.n_rates : rates][:: max(self.rate_tables.shape[2], 1)]
+        names[rates - self.n_rates : rates] = firsts.repeat(self.rate_tables.shape[2])
         return np.unique(names, return_inverse=True)[1]
+
+    @property
+    def n_binned(self) -> int:
+        """The leading steps and ramps. A column of two values has a ramp, but counts as a flag."""
+        columns, counts = np.unique(self.ramp_columns.numpy(), return_counts=True)
+        is_binned = (counts > 1) | np.isin(columns, self.smooth_columns.numpy())
+        return len(self.step_columns) + int(counts[is_binned].sum())
 
     def span(self, *, bins: bool, smooth: bool) -> tuple[int, int]:
         """Return the range of the dense features with or without the numbers' two forms."""
-        # The ramps of columns with two values come last, and stand in for their smooth values.
-        n_binned = np.isin(self.ramp_columns.numpy(), self.smooth_columns.numpy()).sum()
-        start = 0 if bins else len(self.step_columns) + int(n_binned)
-        return start, self.n_dense - (0 if smooth else len(self.smooth_columns))
+        stop = self.n_dense - (0 if smooth else len(self.smooth_columns))
+        return 0 if bins else self.n_binned, stop
 
     def forward(self, x: Tensor) -> Features:
         """Encode a dense batch of shape (rows, columns)."""

@@ -17,8 +17,10 @@ from sktop.training.task import Task
 
 _SAMPLE_ROWS = 50_000
 _COUNTED_ROWS = 500_000
-# Wide tables get fewer bins a column, so that all ramps together stay near this number.
-_RAMP_BUDGET = 1024
+# Wide tables get fewer bins a column, so that all together stay near this number. Past so many
+# numbers, as in embeddings, each has one bin, and their scales are only partly evened out.
+_RAMP_BUDGET = 512
+MANY_NUMBERS = 128
 # A column with more values than this is large; a category keeps flags for its commonest.
 _FEW_VALUES = 16
 _MOST_FLAGS = 32
@@ -57,7 +59,7 @@ def learn_features(
     is_category = [_is_category(encoder, column - n_cycles) for column in columns.tolist()]
     many_valued: Any = ((sample.values > lows) & (sample.values < highs)).any(axis=0)
     n_numbers = int(np.count_nonzero(many_valued & np.logical_not(is_category)))
-    n_bins = int(np.clip(_RAMP_BUDGET // max(n_numbers, 1), 1, n_bins))
+    n_bins = 1 if n_numbers > MANY_NUMBERS else min(_RAMP_BUDGET // max(n_numbers, 1), n_bins)
     n_cuts = n_bins // 2 - 1 if supervised_bins and n_bins >= 4 else 0
 
     found: dict[str, list[Any]] = defaultdict(list)
@@ -92,6 +94,9 @@ def learn_features(
             tests = (exact_value_matters(values.position[own], labels[own]) for own in members)
             found["exact"] += [column] if any(tests) else []
 
+    smooth = np.reshape(found["smooth"], (-1, 3)).T
+    if n_numbers > MANY_NUMBERS and smooth.size:
+        smooth[2] *= (2 * np.sqrt(np.median(smooth[2]) / smooth[2])).clip(1, _SCALE_SLACK)
     by_size = sorted(found["categories"], key=lambda pair: -pair[0])
     large = [column for size, column in by_size if rates and size > _FEW_VALUES]
     ramps, flags = found["ramps"] + found["switches"], found["flags"]
@@ -104,7 +109,7 @@ def learn_features(
         **_named("flag", "columns codes", np.transpose(flags)),
         "centres": [feature[-1] for feature in ramps + flags],
         "rate_columns": choose_lookups(large, found["exact"], task),
-        **_named("smooth", "columns centres scales", np.transpose(found["smooth"])),
+        **_named("smooth", "columns centres scales", smooth),
         **wide,
     }
 

@@ -37,6 +37,8 @@ from sktop.training.task import Task
 MOST_WEIGHTS = 500_000_000
 # The learning rate falls along a cosine to this share of itself.
 _SLOWEST_PACE = 0.1
+# A number's many bins would drown its one smooth value, so their gate starts nearly shut.
+_BINS_BESIDE_SMOOTH = 0.1
 
 
 class Regularisers(OwnCallback):
@@ -117,8 +119,10 @@ class TableLearner(TorchLearner):
         for plain in networks:
             kind = kinds.get(plain.kind) or next(iter(kinds.values()))
             trained.append(TrainableNetwork(plain, self.features.groups(), kind))
+            if self.earlier is None and kind.bins and kind.smooth:
+                trained[-1].start_gates(self.features.n_binned, _BINS_BESIDE_SMOOTH)
             hidden = [x for x in list(trained[-1].weights)[:-1] if kind.muon and x.numel()]
-            matrices.update(dict.fromkeys(hidden, kind.muon))
+            matrices.update(dict.fromkeys(hidden, (kind.muon, kind.decay)))
         module = Mixture(trained, shares)
         feed_of = partial(TableFeed, encoding=self.features, device=self.settings.device)
         optimizer = partial(Muon, matrices=matrices)

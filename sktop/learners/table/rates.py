@@ -16,8 +16,8 @@ from sktop.learners.table.sample import Sample
 from sktop.training.randomness import Use, stream
 from sktop.training.task import Task
 
-# A training row's rates are counted without the fifth of the rows in which it lies.
-_PARTS = 5
+# A training row's rates are counted without the eighth of the rows in which it lies.
+_PARTS = 8
 _MOST_PAIRED = 8
 # The values that one member's tables may hold, and the classes' counts of one lookup.
 _TABLE_VALUES = 1_000_000
@@ -25,7 +25,7 @@ _MOST_COUNTS = 2_000_000
 # The log odds of more classes than this are projected onto so many random directions.
 _MOST_CHANNELS = 16
 # Each value is given this many imagined rows, with the classes' overall shares.
-_PRIOR_ROWS = 10.0
+_PRIOR_ROWS = 2.0
 # Neighbouring values of a number must differ in their classes by so many standard errors.
 _EXACT_EVIDENCE = 4.0
 

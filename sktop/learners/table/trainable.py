@@ -50,6 +50,11 @@ class TrainableNetwork(TableNetwork):
         self.gates = nn.Parameter(torch.zeros(shape, dtype=torch.float32), requires_grad=kind.gates)
         self.rng = np.random.default_rng(0)
 
+    @torch.no_grad()
+    def start_gates(self, n_features: int, scale: float) -> None:
+        """Set the gates of the leading features."""
+        self.gates[:, self.groups[:n_features]] = (scale - 1) / _GATE_SPEED
+
     def _between_layers(self, hidden: Tensor) -> Tensor:
         if not (self.training and self.dropout):
             return hidden
