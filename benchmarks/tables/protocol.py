@@ -1,5 +1,6 @@
-"""How a table is read, split, prepared and measured."""
+"""How a table is read, split and measured."""
 
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,17 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.impute import SimpleImputer
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sktop.metrics import fpr_at_tpr, macro_topk, topk_accuracy, tpr_at_fpr
 
 WIDE = 500
-SMALL = 300
+# A mean over a range of rates is steadier than the figure at one.
+LOW_FPRS = np.linspace(0.005, 0.02, 16)
+HIGH_TPRS = np.linspace(0.925, 0.975, 11)
+EMBEDDED_ROWS = 22_000
 
 
 class Split(NamedTuple):
@@ -39,72 +39,79 @@ class Table:
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        return pd.read_csv(self.path)
-
-    @property
-    def is_text(self) -> bool:
-        return list(self.frame.columns[:-1]) == ["text"]
+        return pd.read_csv(self.path, low_memory=False)
 
     @property
     def kind(self) -> str:
+        if list(self.frame.columns[:-1]) == ["text"]:
+            return "text"
         if self.frame.iloc[:, -1].nunique() > 2:
             return "multi-class"
         return "wide" if self.frame.shape[1] > WIDE else "binary"
 
-    def split(self, seed: int, *, small: bool = False, by: str | None = None) -> Split:
-        """Return a stratified 70:30 split, or with `by` that column's last value as the test."""
+    def split(self, seed: int) -> Split:
+        """Return a stratified 70:30 split, with text as categories and dates as days."""
         X, y = self.frame.iloc[:, :-1], self.frame.iloc[:, -1].to_numpy()
-        if by is not None:
-            last = (X[by] == X[by].max()).to_numpy()
-            return Split(X[~last], X[last], y[~last], y[last])
+        X = X["text"] if self.kind == "text" else X.apply(_typed)
         split = Split(*train_test_split(X, y, test_size=0.3, stratify=y, random_state=seed))
-        if not small:
+        if self.kind != "text":
             return split
-        X_small, _, y_small, _ = train_test_split(
-            split.X_train,
-            split.y_train,
-            train_size=SMALL,
-            stratify=split.y_train,
-            random_state=seed,
-        )
-        return split._replace(X_train=X_small, y_train=y_small)
-
-    def prepare(self, split: Split) -> Split:
-        """Return the split as the float32 matrices that every model gets."""
-        if self.is_text:
-            prepare = make_column_transformer(
-                (TfidfVectorizer(sublinear_tf=True), "text"), sparse_threshold=1
-            )
-        else:
-            numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-            text = OneHotEncoder(handle_unknown="ignore", min_frequency=10, sparse_output=False)
-            prepare = make_column_transformer(
-                (numbers, make_column_selector(dtype_include="number")),
-                (text, make_column_selector(dtype_exclude="number")),
-            )
-        X_train = prepare.fit_transform(split.X_train).astype(np.float32)
-        return split._replace(
-            X_train=X_train, X_test=prepare.transform(split.X_test).astype(np.float32)
-        )
+        words = TfidfVectorizer(sublinear_tf=True).fit(split.X_train)
+        return Split(words.transform(split.X_train), words.transform(split.X_test), *split[2:])
 
 
-def measure(model: Any, X: Any, y: np.ndarray) -> dict[str, float]:
-    """Return a fitted model's test figures, in percent."""
+def _typed(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    if column.dropna().str.fullmatch(r"\d{4}-\d\d-\d\d").all():
+        return (pd.to_datetime(column) - pd.Timestamp(0)).dt.days
+    return column.astype("category")
+
+
+@dataclass
+class Embeddings:
+    """CIFAR-100 embeddings. So many training labels are drawn anew within their superclass."""
+
+    path: Path
+    noise: float
+    kind = "embeddings"
+
+    @property
+    def name(self) -> str:
+        return f"cifar100, noise {self.noise}"
+
+    def split(self, seed: int) -> Split:
+        """Return a sample of the training images, and all test images."""
+        data, rng = np.load(self.path), np.random.default_rng(seed)
+        X, y, is_train = data["X"] / np.float32(20), data["y"].astype(int), data["is_train"]
+        rows = rng.choice(np.flatnonzero(is_train), EMBEDDED_ROWS, replace=False)
+        siblings = np.array([np.flatnonzero(data["superclass"] == x) for x in data["superclass"]])
+        drawn = siblings[y[rows], rng.integers(siblings.shape[1], size=len(rows))]
+        labels = np.where(rng.random(len(rows)) < self.noise, drawn, y[rows])
+        return Split(X[rows], X[~is_train], labels, y[~is_train])
+
+
+def measure(model: Any, split: Split) -> dict[str, float]:
+    """Return a fitted model's test figures, in percent, and its microseconds to predict a row."""
+    _, X, y_train, y = split
+    started = time.process_time()
+    predicted = model.predict(X)
+    seconds = time.process_time() - started
+    is_ours = type(model).__module__ == "sktop"
     if len(model.classes_) > 2:
-        scores, labels = model.decision_function(X), model.classes_
+        scores = model.decision_function(X) if is_ours else model.predict_proba(X)
+        balanced = scores if is_ours else scores / np.unique(y_train, return_counts=True)[1]
         figures = {
-            "top-5": topk_accuracy(y, scores, k=5, labels=labels),
-            "macro top-5": macro_topk(y, scores, k=5, labels=labels),
+            "top-5": topk_accuracy(y, scores, k=5, labels=model.classes_),
+            "macro top-5": macro_topk(y, balanced, k=5, labels=model.classes_),
         }
     else:
-        has_decision = hasattr(model, "decision_function")
-        scores = model.decision_function(X) if has_decision else model.predict_proba(X)[:, 1]
+        scores = model.decision_function(X) if is_ours else model.predict_proba(X)[:, 1]
         figures = {
-            "TPR at 1% FPR": tpr_at_fpr(y, scores, fpr=0.01),
-            "TPR at 0.1% FPR": tpr_at_fpr(y, scores, fpr=0.001),
-            "FPR at 95% TPR": fpr_at_tpr(y, scores, tpr=0.95),
+            "TPR near 1% FPR": np.mean([tpr_at_fpr(y, scores, fpr=x) for x in LOW_FPRS]),
+            "FPR near 95% TPR": np.mean([fpr_at_tpr(y, scores, tpr=x) for x in HIGH_TPRS]),
+            "FPR at threshold": predicted[y == 0].mean(),
+            "TPR at threshold": predicted[y == 1].mean(),
         }
-        if hasattr(model, "threshold_"):
-            figures["FPR at threshold"] = np.mean(scores[y == 0] > 0)
-            figures["TPR at threshold"] = np.mean(scores[y == 1] > 0)
-    return {name: 100 * float(value) for name, value in figures.items()}
+    percent = {name: 100 * float(value) for name, value in figures.items()}
+    return {**percent, "microseconds a row": 1e6 * seconds / len(y)}

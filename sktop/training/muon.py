@@ -53,7 +53,9 @@ class Muon(torch.optim.AdamW):
         A factor on all learning rates, which leaves the groups' own to the user's schedules.
     """
 
-    def __init__(self, params: Any, matrices: Mapping[Tensor, tuple[float, float]], **options: Any) -> None:
+    def __init__(
+        self, params: Any, matrices: Mapping[Tensor, tuple[float, float]], **options: Any
+    ) -> None:
         super().__init__(params, **options)
         self.matrices, self.pace = matrices, 1.0
 
