@@ -17,14 +17,13 @@ def lightgbm(seed: int, X: Any) -> Any:
 def catboost(seed: int, X: pd.DataFrame) -> Any:
     from catboost import CatBoostClassifier
 
-    model = CatBoostClassifier(
+    return CatBoostClassifier(
         cat_features=tuple(X.select_dtypes("category")),
         random_seed=seed,
         thread_count=1,
         verbose=0,
         allow_writing_files=False,
     )
-    return make_pipeline(FunctionTransformer(_name_missing), model)
 
 
 def xgboost(seed: int, X: Any) -> Any:
@@ -54,10 +53,3 @@ def realmlp(seed: int, X: pd.DataFrame) -> Any:
 
 def logistic(C: float) -> Any:
     return lambda seed, X: LogisticRegression(C=C, max_iter=1000)
-
-
-def _name_missing(X: pd.DataFrame) -> pd.DataFrame:
-    text = X.select_dtypes("category")
-    return X.assign(
-        **{name: X[name].cat.add_categories("(none)").fillna("(none)") for name in text}
-    )

@@ -65,7 +65,7 @@ def _typed(column: pd.Series) -> pd.Series:
         return column
     if column.dropna().str.fullmatch(r"\d{4}-\d\d-\d\d").all():
         return (pd.to_datetime(column) - pd.Timestamp(0)).dt.days
-    return column.astype("category")
+    return column.fillna("(none)").astype("category")
 
 
 @dataclass

@@ -67,7 +67,9 @@ SUITES = {
     "top-k": Suite("multi-class", _top_k("XGBoost")),
     "text": Suite("text", _top_k("logistic, C=10")),
     "embeddings": Suite("embeddings", {"top-5": ["TopK", "logistic, C=0.05"]}),
-    "thresholds": Suite("binary", dict.fromkeys(_RATES, ["DeepTopPush", "RankReg", *_THRESHOLDED])),
+    "thresholds": Suite(
+        "binary", {rate: ["DeepTopPush", "RankReg", *_THRESHOLDED] for rate in _RATES}
+    ),
     "prediction": Suite("binary", {"microseconds a row": ["DeepTopPush", "RankReg", "LightGBM"]}),
     "neural": Suite("binary", _binary("RealMLP", "CatBoost")),
     "ablation": Suite("binary", {"TPR near 1% FPR": ["DeepTopPush", *_ABLATION]}),

@@ -63,6 +63,9 @@ class RankRegClassifier(ThresholdedClassifier, NeuralClassifier):
         How rows become your module's input: see :doc:`/own_module`.
     mixed_precision, checkpoint, distributed : optional
         For long fits: see :doc:`/scale`.
+    n_jobs : int, optional
+        Cores for the built-in network, in ``fit`` and prediction: None is one, and -1 all. The
+        model does not depend on it.
 
     Attributes
     ----------
@@ -150,6 +153,7 @@ class RankRegClassifier(ThresholdedClassifier, NeuralClassifier):
         mixed_precision: bool = False,
         checkpoint: str | PathLike[str] | None = None,
         distributed: bool = False,
+        n_jobs: int | None = None,
     ) -> None:
         self._keep(locals())
 

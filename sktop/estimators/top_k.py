@@ -62,6 +62,9 @@ class TopKClassifier(NeuralClassifier):
         How rows become your module's input: see :doc:`/own_module`.
     mixed_precision, checkpoint, distributed : optional
         For long fits: see :doc:`/scale`.
+    n_jobs : int, optional
+        Cores for the built-in network, in ``fit`` and prediction: None is one, and -1 all. The
+        model does not depend on it.
 
     Attributes
     ----------
@@ -149,6 +152,7 @@ class TopKClassifier(NeuralClassifier):
         mixed_precision: bool = False,
         checkpoint: str | PathLike[str] | None = None,
         distributed: bool = False,
+        n_jobs: int | None = None,
     ) -> None:
         self._keep(locals())
 

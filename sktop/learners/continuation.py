@@ -15,6 +15,7 @@ _FREE = (
     "max_epochs",
     "verbose",
     "num_workers",
+    "n_jobs",
     "device",
     "distributed",
     "checkpoint",

@@ -16,6 +16,8 @@ from sktop.training.callbacks.foreign import check_callbacks
 from sktop.training.devices import check_bfloat16
 from sktop.training.recipe import Recipe
 
+_MOST_MEMBERS = 1000
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -49,6 +51,7 @@ class Settings:
     mixed_precision: bool
     checkpoint: str | os.PathLike[str] | None
     distributed: bool
+    n_jobs: int | None
 
     @classmethod
     def from_params(cls, params: Mapping[str, Any]) -> Self:
@@ -82,6 +85,7 @@ class Settings:
         given["callbacks"] = check_callbacks(given["callbacks"])
         given["device"] = _check_device(given["device"], given["distributed"])
         given["train_transform"] = given["train_transform"] or given["eval_transform"]
+        _check_cores_and_members(given["n_jobs"], given["n_members"])
         _check_random_state(given["random_state"])
         _check_checkpoint(given["checkpoint"])
         settings = cls(params, **given)
@@ -166,6 +170,17 @@ def _check_device(name: object, distributed: bool) -> torch.device:
     if device.type == "cuda":
         torch.cuda.init()  # so that its generator exists, and is put back after the fit
     return device
+
+
+def _check_cores_and_members(n_jobs: Any, n_members: int | None) -> None:
+    is_count = isinstance(n_jobs, Integral) and not isinstance(n_jobs, bool) and n_jobs != 0
+    if not (n_jobs is None or is_count):
+        raise ValueError(f"n_jobs must be None, a number of cores, or -1 for all; got {n_jobs!r}.")
+    if (n_members or 0) > _MOST_MEMBERS:
+        raise ValueError(
+            f"n_members={n_members:,} is over the limit of {_MOST_MEMBERS:,}. A handful give "
+            "nearly all of the gain."
+        )
 
 
 def _check_random_state(value: Any) -> None:

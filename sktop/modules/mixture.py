@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from sktop.modules.ensemble import Ensemble
+from sktop.modules.threads import has_threads, in_parallel
 
 # A kind's share is in proportion to error ** (-1 / temperature). A small one is not worth its time.
 _TEMPERATURE = 0.3
@@ -19,8 +20,8 @@ _LEAST_SHARE = 0.08
 class Mixture(Ensemble):
     """Kinds that train side by side, on the same batches, but each by its own loss.
 
-    Each kind gives scores of shape (members, rows, outputs). So does the mixture, as their sum by
-    `shares`; but in training it gives those of the `running` kinds, one after the other.
+    Each kind gives scores of shape (members, rows, outputs). So does the mixture, as their tamed
+    mean by `shares`; but in training it gives those of the `running` kinds in turn.
 
     Attributes
     ----------
@@ -32,22 +33,64 @@ class Mixture(Ensemble):
 
     shares: Tensor
 
-    def __init__(self, kinds: Sequence[nn.Module], shares: Sequence[float]) -> None:
+    def __init__(self, kinds: Sequence[nn.Module], shares: Sequence[float], knee: float) -> None:
         super().__init__(kinds)
         self.register_buffer("shares", torch.tensor(shares, dtype=torch.float32))
-        self.running, self.itemized = list(range(len(kinds))), False
+        self.knee, self.running, self.itemized = knee, list(range(len(kinds))), False
 
     def forward(self, inputs: Any) -> Tensor:  # type: ignore[override]
-        if self.training:
-            scores = torch.cat([self.members[kind](inputs) for kind in self.running])
-            if scores.requires_grad and len(self.running) > 1:
-                # The loss is a mean over the kinds, but none's gradient may depend on their number.
-                n_running = len(self.running)
-                scores.register_hook(lambda gradient: gradient * n_running)
-            return scores
-        scores = torch.stack([kind(inputs) for kind in self.members]).float()
-        mixed = (scores * self.shares.view(-1, 1, 1, 1)).sum(dim=0)
-        return torch.cat([mixed, *scores]) if self.itemized else mixed
+        if not self.training:
+            scores = torch.stack(in_parallel(lambda kind: kind(inputs), self.members)).float()
+            shares = self.shares.view(-1, 1, 1, 1)
+            mixed = widen((tame(scores, self.knee) * shares).sum(dim=0), self.knee)
+            return torch.cat([mixed, *scores]) if self.itemized else mixed
+        kinds = [self.members[kind] for kind in self.running]
+        if len(kinds) > 1 and has_threads():
+            scores = _SideBySide.apply(kinds, inputs, *(x for own in kinds for x in _trained(own)))
+        else:
+            scores = torch.cat([kind(inputs) for kind in kinds])
+        if scores.requires_grad and len(kinds) > 1:
+            # The loss is a mean over the kinds, but none's gradient may depend on their number.
+            scores.register_hook(lambda gradient: gradient * len(kinds))
+        return scores
+
+
+def _trained(module: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+
+
+class _SideBySide(torch.autograd.Function):
+    """The kinds' scores, with each one's forward and backward pass on a thread of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, kinds: list[nn.Module], inputs: Any, *parameters: Tensor) -> Tensor:
+        with torch.enable_grad():
+            ctx.kinds, ctx.scores = kinds, in_parallel(lambda kind: kind(inputs), kinds)
+        return torch.cat(ctx.scores)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        def of_kind(job: tuple[nn.Module, Tensor, Tensor]) -> tuple[Tensor, ...]:
+            kind, scores, slope = job
+            if not scores.requires_grad:
+                return ()
+            return torch.autograd.grad(scores, _trained(kind), slope, materialize_grads=True)
+
+        jobs = zip(ctx.kinds, ctx.scores, gradient.chunk(len(ctx.kinds)), strict=True)
+        return None, None, *(x for own in in_parallel(of_kind, jobs) for x in own)
+
+
+def tame(scores: Tensor, knee: float) -> Tensor:
+    """Put scores on the scale on which they are averaged: logarithmic beyond a knee, if any.
+
+    One overconfident network would otherwise outvote all others, most of all on hard positives.
+    """
+    return torch.asinh(scores / knee) if knee else scores
+
+
+def widen(mean: Tensor, knee: float) -> Tensor:
+    """Undo `tame`. ONNX has no sinh in float64."""
+    return (mean.exp() - (-mean).exp()) * (knee / 2) if knee else mean
 
 
 @contextmanager

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sktop.modules.threads import in_parallel
+
 _MOMENTUM = 0.95
 _ITERATIONS = 3
 _A, _B, _C = 3.4445, -4.775, 2.0315
@@ -62,13 +64,17 @@ class Muon(torch.optim.AdamW):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
         groups = [(group, group["lr"], group["params"]) for group in self.param_groups]
+        jobs = [
+            (matrix, self.state[matrix], group)  # the order of the states must not be the threads'
+            for group, _, parameters in groups
+            for matrix in parameters
+            if matrix.grad is not None and matrix in self.matrices
+        ]
         try:
             for group, lr, parameters in groups:
                 group["lr"] = lr * self.pace
                 group["params"] = [x for x in parameters if x not in self.matrices]
-                for matrix in parameters:
-                    if matrix in self.matrices and matrix.grad is not None:
-                        self._step_matrix(matrix, matrix.grad, group)
+            in_parallel(lambda job: self._step_matrix(*job), jobs)
             super().step()
         finally:
             for group, lr, parameters in groups:
@@ -76,9 +82,9 @@ class Muon(torch.optim.AdamW):
         return loss
 
     @torch.no_grad()
-    def _step_matrix(self, matrix: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
-        state, (rate, decay) = self.state[matrix], self.matrices[matrix]
-        lr = rate * group["lr"]
+    def _step_matrix(self, matrix: Any, state: dict[str, Tensor], group: dict[str, Any]) -> None:
+        rate, decay = self.matrices[matrix]
+        lr, gradient = rate * group["lr"], matrix.grad
         if not state:
             state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
         momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)

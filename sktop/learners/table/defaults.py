@@ -11,6 +11,7 @@ from sktop.data.rows import Rows
 from sktop.learners.settings import Settings
 from sktop.learners.table.learn_features import MANY_NUMBERS
 from sktop.learners.table.network import ACTIVATIONS
+from sktop.training.callbacks.foreign import has_schedule
 from sktop.training.recipe import Recipe
 from sktop.training.task import Task
 
@@ -103,6 +104,7 @@ def choose_defaults(settings: Settings, task: Task, rows: Rows) -> tuple[Recipe,
     # With one output, validation rests on the few positives, and needs longer to show a trend.
     n_waits = 8 if task.goal.n_outputs == 1 else 5
     horizon = max(effort.horizon, _HORIZON_EPOCHS * steps)
+    is_users = settings.optimizer is not None or has_schedule(settings.callbacks)
     return Recipe(
         n_members=_n_members(task, rows, network, effort),
         batch_size=batch_size,
@@ -113,7 +115,7 @@ def choose_defaults(settings: Settings, task: Task, rows: Rows) -> tuple[Recipe,
         optimizer=adam,
         validation_batch=_VALIDATION_BATCH,
         averaging=network["averaging"],
-        horizon=math.inf if settings.optimizer or _is_wide(rows) else horizon,
+        horizon=math.inf if is_users or _is_wide(rows) else horizon,
     ), network
 
 

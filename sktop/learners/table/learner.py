@@ -1,7 +1,8 @@
 """Learning the built-in network."""
 
 import math
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -26,6 +27,7 @@ from sktop.learners.table.network import MeanScore, TableNetwork
 from sktop.learners.table.trainable import TrainableNetwork, initialize
 from sktop.learners.torch_learner import TorchLearner, Trainee
 from sktop.modules.mixture import Mixture
+from sktop.modules.threads import threads
 from sktop.training.callbacks.base import OwnCallback
 from sktop.training.muon import Muon
 from sktop.training.objectives import Objective
@@ -39,6 +41,8 @@ MOST_WEIGHTS = 500_000_000
 _SLOWEST_PACE = 0.1
 # A number's many bins would drown its one smooth value, so their gate starts nearly shut.
 _BINS_BESIDE_SMOOTH = 0.1
+# Log odds beyond this count ever less in a mean. Those of several classes have no fixed zero.
+_KNEE = 2.0
 
 
 class Regularisers(OwnCallback):
@@ -77,8 +81,13 @@ class TableLearner(TorchLearner):
         check_table_shape(rows.shape)
         return rows
 
-    def context(self) -> AbstractContextManager[Any]:
-        return one_thread()
+    @contextmanager
+    def context(self) -> Iterator[None]:
+        with (
+            one_thread(),
+            threads(self.settings.n_jobs if self.settings.device.type == "cpu" else 1),
+        ):
+            yield
 
     def fit(self, data: Data, split: Split, goal: Goal) -> TableModel:
         model = super().fit(data, split, goal)
@@ -123,7 +132,7 @@ class TableLearner(TorchLearner):
                 trained[-1].start_gates(self.features.n_binned, _BINS_BESIDE_SMOOTH)
             hidden = [x for x in list(trained[-1].weights)[:-1] if kind.muon and x.numel()]
             matrices.update(dict.fromkeys(hidden, (kind.muon, kind.decay)))
-        module = Mixture(trained, shares)
+        module = Mixture(trained, shares, _KNEE if task.goal.n_outputs == 1 else 0.0)
         feed_of = partial(TableFeed, encoding=self.features, device=self.settings.device)
         optimizer = partial(Muon, matrices=matrices)
         feed = feed_of(rows, rates=rates)
@@ -155,4 +164,5 @@ class TableLearner(TorchLearner):
     def finish(self, module: nn.Module) -> nn.Module:
         assert isinstance(module, Mixture)
         trained: Any = module.members
-        return MeanScore(self.features, [x.plain() for x in trained], module.shares.tolist())
+        networks = [network.plain() for network in trained]
+        return MeanScore(self.features, networks, module.shares.tolist(), module.knee)

@@ -1,21 +1,26 @@
 """The fitted built-in network, and its part of the saved format."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from sktop.data.rows import Indices, Rows
+from sktop.learners.base import Finish
 from sktop.learners.schema import Schema
 from sktop.learners.table.explain import Summary
 from sktop.learners.table.features import FeatureLayer
 from sktop.learners.table.network import MeanScore, TableNetwork
 from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
+from sktop.modules.threads import in_parallel, threads
+from sktop.training.randomness import one_thread
 
 _ROWS_AT_ONCE = 256
+_BATCHES_AT_ONCE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +29,27 @@ class TableModel(TorchModel):
 
     module: MeanScore
     summary: Summary | None = None  # format 1 has none
+    n_jobs: int | None = None
 
     @property
     def n_members(self) -> int:
         return self.module.networks[0].n_members
 
     def batches(self, rows: Rows, indices: Indices) -> Iterator[Tensor]:
-        for start in range(0, len(indices), _ROWS_AT_ONCE):
+        def score(start: int) -> Tensor:
             batch = rows.take(indices[start : start + _ROWS_AT_ONCE])
-            yield self.module.score(self.module.encoding.encode(batch))
+            return self.module.score(self.module.encoding.encode(batch))
+
+        starts = range(0, len(indices), _ROWS_AT_ONCE)
+        for first in range(0, len(starts), _BATCHES_AT_ONCE):
+            yield from in_parallel(score, starts[first : first + _BATCHES_AT_ONCE])
+
+    def scores(self, X: Any, finish: Finish) -> NDArray[Any]:
+        with one_thread(), threads(self.n_jobs):
+            return super().scores(X, finish)
+
+    def edited(self, attributes: Mapping[str, Any]) -> Self:
+        return replace(super().edited(attributes), n_jobs=attributes["n_jobs"])
 
     def state(self) -> dict[str, Any]:
         summary = self.summary and self.summary._asdict()
@@ -62,14 +79,15 @@ def _dump_network(model: MeanScore) -> dict[str, Any]:
         }
         for network, share in zip(model.networks, model.shares, strict=True)
     ]
-    return {"encoding": model.encoding.arrays(), "kinds": kinds}
+    return {"encoding": model.encoding.arrays(), "kinds": kinds, "knee": model.knee}
 
 
 def _load_network(state: dict[str, Any]) -> MeanScore:
     # Format 1 has one kind, whose keys lie beside the encoding.
     kinds = state.get("kinds") or [{**state, "kind": "ramps", "share": 1.0, "start": 0}]
     networks = [_load_kind(kind) for kind in kinds]
-    return MeanScore(FeatureLayer(state["encoding"]), networks, [kind["share"] for kind in kinds])
+    shares, knee = [kind["share"] for kind in kinds], state.get("knee", 0.0)
+    return MeanScore(FeatureLayer(state["encoding"]), networks, shares, knee)
 
 
 def _load_kind(state: dict[str, Any]) -> TableNetwork:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from sktop.learners.table.features import Bag, FeatureLayer, Features
 from sktop.modules.cosine import unit_length
+from sktop.modules.mixture import tame, widen
 
 ACTIVATIONS: dict[str, Any] = {"relu": torch.relu, "tanh": torch.tanh, "silu": F.silu}
 
@@ -111,18 +112,22 @@ def _sum_rows(table: Tensor, bag: Bag) -> Tensor:
 class MeanScore(nn.Module):
     """The fitted built-in network: from a numeric batch to the members' mean score, in float64.
 
-    A member's score is the sum over its kinds of network, each with that kind's share.
+    Each kind of network counts by its share, and the mean is taken on the scale of `tame`.
     """
 
     casts_its_input = True  # but only after it has read dates and exact values
 
     def __init__(
-        self, encoding: FeatureLayer, networks: Sequence[TableNetwork], shares: Sequence[float]
+        self,
+        encoding: FeatureLayer,
+        networks: Sequence[TableNetwork],
+        shares: Sequence[float],
+        knee: float = 0.0,
     ) -> None:
         super().__init__()
         self.encoding = encoding
         self.networks: Any = nn.ModuleList(networks).double()
-        self.shares = list(shares)
+        self.shares, self.knee = list(shares), knee
         self.eval()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -137,5 +142,7 @@ class MeanScore(nn.Module):
     def score(self, features: Features) -> Tensor:
         """Map encoded rows to (rows, outputs)."""
         kinds = zip(self.networks, self.shares, strict=True)
-        scores = [network(features).mean(dim=0) * share for network, share in kinds if share]
-        return sum(scores[1:], scores[0])
+        parts = [
+            tame(own(features), self.knee).mean(dim=0) * share for own, share in kinds if share
+        ]
+        return widen(sum(parts[1:], parts[0]), self.knee)

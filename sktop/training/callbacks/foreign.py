@@ -107,6 +107,11 @@ def may_read_validation(callbacks: list[Any]) -> bool:
     return any(type(x[1] if isinstance(x, tuple) else x) not in _BLIND for x in callbacks)
 
 
+def has_schedule(callbacks: list[Any]) -> bool:
+    bare = (x[1] if isinstance(x, tuple | list) else x for x in callbacks)
+    return any(x is skorch.LRScheduler or isinstance(x, skorch.LRScheduler) for x in bare)
+
+
 def restores_weights(callback: skorch.Callback) -> bool:
     """Return whether a callback chooses the weights with which the fit ends."""
     is_able = isinstance(callback, skorch.EarlyStopping | skorch.Checkpoint)
