@@ -53,7 +53,7 @@ def test_ramps_flags_and_smooth_values_worked_by_hand():
         (0, 5),
         (2, 6),
     )
-    assert len(set(layer.groups())) == 4
+    assert len(set(layer.groups())) == 5
 
 
 def test_a_step_lies_where_the_class_changes():
@@ -113,8 +113,8 @@ def test_rates_worked_by_hand():
     y = np.tile(np.arange(10) < 2, 20) | (shop == 0)
     layer = learn(pd.DataFrame({"shop": pd.Categorical(shop)}), y)[0]
     found = layer(torch.tensor([[0.0], [-1.0]])).dense[0, :, -2:]
-    # Ten positive rows beside ten imagined ones, of which 49 in 202 are positive.
-    np.testing.assert_allclose(found, [[np.log(11) / 4, np.log1p(202 / 49)], [0, 0]], rtol=1e-6)
+    # Ten positive rows beside two imagined ones, of which 49 in 202 are positive.
+    np.testing.assert_allclose(found, [[np.log(11) / 4, np.log1p(5 * 202 / 49)], [0, 0]], rtol=1e-6)
 
 
 def shops(n=1500):
