@@ -76,7 +76,7 @@ class Calibration:
             if source.segments is not None and segments is not None:
                 among = among[np.isin(source.segments.codes[among], segments)]
             heaviest = source.weights[among].max(initial=0)
-        cut = goal.cut(rows, heaviest)
+        cut = goal.cut(rows, heaviest, interpolate=self.evidence.split.cross_fit)
         if cut.is_short:
             return cut
         if self.evidence.split.cross_fit:

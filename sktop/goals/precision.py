@@ -56,7 +56,7 @@ class Precision(ThresholdGoal):
         n_positives = data.independent_counts(data.active)[self.positive] / data.n_segments
         return bool(USUAL_SHARE * n_positives < 2 * self._wanted())
 
-    def cut(self, rows: Scored, heaviest: float) -> Cut:
+    def cut(self, rows: Scored, heaviest: float, *, interpolate: bool = False) -> Cut:
         scores, is_positive = self.ranking(rows.scores), rows.codes == self.positive
         return cut_precision(self.target, scores, is_positive, rows.weights, rows.groups, heaviest)
 

@@ -156,10 +156,11 @@ class ThresholdGoal(Goal):
         above = np.cumsum(weights[counted][order])
         return scores[counted][order[np.searchsorted(above[:-1], self.target.rate * above[-1])]]
 
-    def cut(self, rows: Scored, heaviest: float) -> Cut:
+    def cut(self, rows: Scored, heaviest: float, *, interpolate: bool = False) -> Cut:
         """Return the cut of some rows, given the heaviest weight of all that can err."""
         scores, is_positive = self.ranking(rows.scores), rows.codes == self.positive
-        return cut_rate(self.target, scores, is_positive, rows.weights, rows.groups, heaviest)
+        facts = is_positive, rows.weights, rows.groups
+        return cut_rate(self.target, scores, *facts, heaviest, interpolate)
 
     def calibrate(self, evidence: Evidence) -> ThresholdRule:
         return Calibration(self, evidence).rule()

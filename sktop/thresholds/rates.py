@@ -38,6 +38,7 @@ def cut_rate(
     sample_weight: ArrayLike | None = None,
     groups: NDArray[Any] | None = None,
     heaviest: float = 0.0,
+    interpolate: bool = False,
 ) -> Cut:
     """Return the cut that meets a target on new rows like the given ones.
 
@@ -54,6 +55,9 @@ def cut_rate(
         Each row's group. The reserve is then the weight of one effective row.
     heaviest : float
         The least reserve: the heaviest weight among all rows, held out or not.
+    interpolate : bool
+        Whether to use up the fraction of an error that j leaves over, by going that part of the way
+        to the next score. It is for rows whose number could not be chosen; no theorem covers it.
     """
     rows, unequal = counting_rows(target, np.asarray(is_positive, dtype=bool), sample_weight)
     if groups is None:
@@ -77,6 +81,8 @@ def cut_rate(
     # Probabilities end at 0 and 1; a threshold beyond either would treat all rows alike.
     ceiling = max(sign, 0.0) if values.min() >= 0 and values.max() <= 1 else None
     threshold = sign * just_above(worst_first, max(n_errors, 0), ceiling)
+    if interpolate and n_errors >= 0:
+        threshold -= sign * _left_over(target, worst_first, weights / reserve, n_errors)
     if target.confidence is not None and n_groups is not None and n_groups < FEWEST_GROUPS:
         return Cut(threshold, too_few_groups(target, n_groups), True)
     if n_errors < 0 and target.error > 0:
@@ -118,6 +124,17 @@ def _errors_within(target: Target, weights: Floats) -> tuple[int, float]:
     else:
         passes = betainc(errors + 1, total - errors, target.error) >= target.confidence
     return int(np.count_nonzero(passes)) - 1, total
+
+
+def _left_over(target: Target, worst_first: Floats, weights: Floats, n_errors: int) -> float:
+    """Return how far past the next score the rest of the allowed error reaches."""
+    gaps = -np.diff(worst_first[max(n_errors - 1, 0) : n_errors + 3])
+    spent, total = weights[: n_errors + 1].sum(), weights.sum()
+    # Tied rows pass all at once, and the rows themselves must still meet the target.
+    if n_errors + 2 >= len(weights) or not gaps.all() or spent > target.error * total:
+        return 0.0
+    left = target.error * (total + 1) - 1 - (spent - weights[n_errors])
+    return float(np.clip(left / weights[n_errors], 0, 1) * gaps[-2])
 
 
 def shortage(

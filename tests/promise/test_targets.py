@@ -171,7 +171,9 @@ def test_the_wrappers_cross_fit_against_cross_val_predict():
     cv = StratifiedKFold(4)
     model = wrapper(tpr=0.9, cross_fit=True, cv=cv).fit(X, y)
     scores = cross_val_predict(LogisticRegression(), X, y, cv=cv, method="decision_function")
-    assert model.threshold_ == pytest.approx(choose_threshold(y, scores, tpr=0.9).threshold)
+    # Weibull's quantile lies at the position 0.1 (n + 1).
+    quantile = np.quantile(scores[y == 1], 0.1, method="weibull")
+    assert model.threshold_ == pytest.approx(quantile, abs=1e-4)
     members = [LogisticRegression().fit(X[rows], y[rows]) for rows, _ in cv.split(X, y)]
     mean = np.mean([member.decision_function(X) for member in members], axis=0)
     assert pickle.loads(pickle.dumps(model)).score_samples(X) == pytest.approx(mean)
