@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from sktop.goals.choose import choose_threshold
     from sktop.metrics import operating_point_report, predict_set, predict_topk
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DeepTopPushClassifier",

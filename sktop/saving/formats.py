@@ -6,7 +6,7 @@ lists, dicts and numpy arrays). ``docs/saving.md`` describes every key.
 
 from typing import Any
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION_KEY = "sktop_format"
 
 
@@ -18,7 +18,8 @@ def stamp(state: dict[str, Any]) -> dict[str, Any]:
 def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     """Return a stamped ``state`` in the current format, without its stamp.
 
-    A change of format adds its migration here, from the version before it.
+    Format 2 only adds keys and renames none, so each part reads format 1's state by the keys that
+    it lacks. Any other change of format adds its migration here.
     """
     version = state.get(_VERSION_KEY)
     if not isinstance(version, int):

@@ -92,7 +92,7 @@ def test_the_built_in_network_is_saved_as_plain_state_without_the_data():
 
 def test_a_newer_format_is_refused():
     state = quick().fit(*binary()).__getstate__()
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade sktop"):
+    with pytest.raises(ValueError, match=rf"format {FORMAT_VERSION + 1}.*Upgrade sktop"):
         quick().__setstate__({**state, "sktop_format": FORMAT_VERSION + 1})
 
 
