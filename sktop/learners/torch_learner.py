@@ -13,12 +13,11 @@ from torch import nn
 from sktop.data.dataset import Data, Scored
 from sktop.data.fingerprint import fingerprint
 from sktop.data.rows import Indices, Rows, as_rows
-from sktop.data.splits import CROSS_FIT_FOLDS, Folds, Split
-from sktop.data.warn import warn
+from sktop.data.splits import Split
 from sktop.goals.base import Goal
-from sktop.goals.holding import check_cross_fit, cross_fits
 from sktop.learners import continuation
 from sktop.learners.base import Learner
+from sktop.learners.folding import Folding
 from sktop.learners.schema import Schema
 from sktop.learners.settings import Settings
 from sktop.learners.torch_model import TorchModel
@@ -30,13 +29,10 @@ from sktop.training.collapse import check_learning, probe_rows
 from sktop.training.net import Net
 from sktop.training.objectives import Objective, choose_stages
 from sktop.training.processes import Processes
-from sktop.training.randomness import Use, draw_seed, stream
+from sktop.training.randomness import draw_seed
 from sktop.training.recipe import Feed, Recipe
 from sktop.training.steps import Steps
 from sktop.training.task import Task
-
-# With fewer, each member would lose more rows to its fold than holding out does.
-_FEWEST_FOLDS = 4
 
 
 @dataclass(frozen=True)
@@ -116,9 +112,8 @@ class TorchLearner(Learner):
             self.saved = self.resumable.read()
         seed = earlier.seed if earlier else self.saved["seed"] if self.saved else None
         self.seed = self.processes.first(draw_seed(settings.random_state) if seed is None else seed)
-        split = Split(data.active, data.active[:0], data, cross_fit=True)
-        if not self._cross_fits(data, validation, goal, split):
-            split = goal.split(data, validation, stream(self.seed, Use.HOLDOUT))
+        self.folding = Folding(data, goal, settings, earlier, self.seed)
+        split = self.folding.split(validation, is_cheap=self.is_cheap)
         self.digest = continuation.split_digest(data, split)
         if (
             earlier
@@ -129,18 +124,6 @@ class TorchLearner(Learner):
             continuation.flag_unsafe_holdout(settings)
         return split
 
-    def _cross_fits(self, data: Data, validation: Data | None, goal: Goal, split: Split) -> bool:
-        choice, earlier = check_cross_fit(self.settings.params["cross_fit"]), self.earlier
-        if choice == "auto" and not (
-            self.is_cheap
-            and self.settings.early_stopping
-            and self._n_folds >= _FEWEST_FOLDS
-            and (earlier is None or earlier.split == continuation.split_digest(data, split))
-        ):
-            return False
-        folds = partial(self._folds, data, split, goal)
-        return cross_fits(choice, goal, data, validation, self._n_folds, folds)
-
     def fit(self, data: Data, split: Split, goal: Goal) -> TorchModel:
         settings, earlier = self.settings, self.earlier
         raw = as_rows(data.X)
@@ -149,7 +132,7 @@ class TorchLearner(Learner):
         self.rows = {id(data.X): check(raw)}
         if (given := split.validation) is not None:
             self.rows[id(given.X)] = check(as_rows(given.X), is_validation=True)
-        task = Task(data, split, goal, self._folds(data, split, goal), self.seed)
+        task = Task(data, split, goal, self.folding.folds(split), self.seed)
         net = self._build_net(task, check)
 
         is_exact = earlier and earlier.resume and earlier.resume[0] == self.identity
@@ -185,39 +168,6 @@ class TorchLearner(Learner):
         check_learning(task, objective, probed, self._out_of_fold)
         return self.model
 
-    def _folds(self, data: Data, split: Split, goal: Goal) -> Folds:
-        settings, counts = self.settings, data.independent_counts(split.training)
-
-        def folds(fraction: float) -> Folds:
-            every_class = not split.cross_fit and goal.needs_every_class(fraction * counts)
-            rng, groups = stream(self.seed, Use.FOLDS), data.groups
-            return Folds(
-                split.training, data.codes, fraction, rng, every_class=every_class, groups=groups
-            )
-
-        if split.cross_fit:
-            return folds(1 / self._n_folds)
-        if (settings.early_stopping or goal.needs_validation) and split.validation is None:
-            usual = folds(settings.validation_fraction)
-            if goal.can_validate(counts >= 2) and usual.suit(goal.can_validate, self._n_folds):
-                return usual
-            if goal.needs_validation:
-                raise ValueError(
-                    "probability=True needs validation rows, and a class has too few to spare any. "
-                    "Add data, pass X_val and y_val, or set probability=False."
-                )
-            warn(
-                f"There are too few {'rows' if data.groups is None else 'groups'} of a class to "
-                "set any aside for validation, so training runs without early stopping. Add data, "
-                "or pass X_val and y_val."
-            )
-        return folds(0.0)
-
-    @property
-    def _n_folds(self) -> int:
-        known = self.settings.n_members if self.earlier is None else self.earlier.n_members
-        return known or CROSS_FIT_FOLDS
-
     def _build_net(self, task: Task, check: Callable[[Rows], Rows]) -> Net:
         settings, processes, rows = self.settings, self.processes, self.rows[id(task.data.X)]
         stages = choose_stages(
@@ -228,7 +178,7 @@ class TorchLearner(Learner):
             stages = stages[-1:]
         recipe = settings.over(self.recipe(task, rows))
         if task.split.cross_fit:
-            recipe = replace(recipe, n_members=self._n_folds)
+            recipe = replace(recipe, n_members=self.folding.n_folds)
         if self.earlier is not None:
             if settings.n_members not in (None, self.earlier.n_members):
                 raise continuation.cannot_continue("n_members")
