@@ -72,7 +72,8 @@ def test_values_that_differ_by_rounding_are_one():
 
 
 def test_wide_tables_get_fewer_bins():
-    assert len(learn(np.random.default_rng(0).normal(size=(200, 700)))[0].ramp_columns) == 700
+    layer = learn(np.random.default_rng(0).normal(size=(200, 300)))[0]
+    assert (len(layer.ramp_columns), len(layer.step_columns)) == (300, 300)
 
 
 def test_values_that_the_sample_misses_still_get_features(monkeypatch):

@@ -18,7 +18,7 @@ from sktop.training.task import Task
 _SAMPLE_ROWS = 50_000
 _COUNTED_ROWS = 500_000
 # Wide tables get fewer bins a column, so that all together stay near this number. Past so many
-# numbers, as in embeddings, each has one bin, and their scales are only partly evened out.
+# numbers, as in embeddings, each has one bin and one step, and keeps some of its own scale.
 _RAMP_BUDGET = 512
 MANY_NUMBERS = 128
 # A column with more values than this is large; a category keeps flags for its commonest.
@@ -59,8 +59,9 @@ def learn_features(
     is_category = [_is_category(encoder, column - n_cycles) for column in columns.tolist()]
     many_valued: Any = ((sample.values > lows) & (sample.values < highs)).any(axis=0)
     n_numbers = int(np.count_nonzero(many_valued & np.logical_not(is_category)))
+    may_cut = supervised_bins and n_bins >= 4
     n_bins = 1 if n_numbers > MANY_NUMBERS else min(_RAMP_BUDGET // max(n_numbers, 1), n_bins)
-    n_cuts = n_bins // 2 - 1 if supervised_bins and n_bins >= 4 else 0
+    n_cuts = max(n_bins // 2 - 1, 1) if may_cut else 0
 
     found: dict[str, list[Any]] = defaultdict(list)
     for j, column in enumerate(columns.tolist()):
@@ -83,7 +84,7 @@ def learn_features(
             found["switches"] += _ramps(column, ends, present)
             continue
         is_cut = n_cuts > 0 and len(values.distinct) > n_bins + 1
-        found["ramps"] += _ramps(column, values.edges(n_bins // 2 if is_cut else n_bins), present)
+        found["ramps"] += _ramps(column, values.edges(max(n_bins // (1 + is_cut), 1)), present)
         found["smooth"].append((column, *values.centre_and_scale()))
         labels, members = task.data.codes[sample.rows[is_present]], sample.members[:, is_present]
         if is_cut:
