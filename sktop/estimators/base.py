@@ -84,7 +84,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._answer(X, lambda rule, scores: rule.goal.classes[rule.choose(scores)])
+        model, rule = self._fitted()
+        scores = model.exact_near(rule.cuts()).scores
+        return rule.answer(X, scores, lambda rule, scores: rule.goal.classes[rule.choose(scores)])
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return how well the scores rank for the goal; higher is better.

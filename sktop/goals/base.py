@@ -77,6 +77,10 @@ class Rule(ABC):
         values = self.decide(scores)
         return (values > 0).astype(np.intp) if values.ndim == 1 else values.argmax(axis=1)
 
+    def cuts(self) -> list[float]:
+        """Return all thresholds, if nothing else decides a row's class."""
+        return [] if (cut := self.cut()) is None else [cut]
+
     def cut(self) -> float | None:
         """Return the threshold that an exported module applies, if there is one."""
         return None

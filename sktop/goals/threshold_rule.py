@@ -80,6 +80,9 @@ class SegmentRule(ThresholdRule):
     def of_codes(self, codes: Indices) -> Floats:
         return self.by_code()[codes]
 
+    def cuts(self) -> list[float]:
+        return [self.threshold, *self.thresholds.values()]
+
     def answer(self, X: Any, scores: Callable[..., Any], question: Question) -> NDArray[Any]:
         found = scores(X, lambda batch: batch)
         return question(replace(self, threshold=self.of_codes(self.column.codes(X))), found)

@@ -22,6 +22,10 @@ class Model(ABC):
     def scores(self, X: Any, finish: Finish) -> NDArray[Any]:
         """Return ``finish(scores)`` for the rows of X."""
 
+    def exact_near(self, cuts: list[float]) -> Self:
+        """Return a model that may round its scores, if they keep their side of these thresholds."""
+        return self
+
     @abstractmethod
     def attributes(self) -> dict[str, Any]:
         """Return the estimator's public attributes."""

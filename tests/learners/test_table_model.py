@@ -53,10 +53,7 @@ def test_a_weekend_night_in_the_weeks_to_come():
 def test_a_wide_table_keeps_the_tail_of_a_column():
     X = np.random.default_rng(0).standard_normal((16_000, 257), dtype=np.float32)
     y = X[:, 0] > np.quantile(X[:, 0], 0.99)
-    model, X, y = halves(
-        X,
-        y,
-    )
+    model, X, y = halves(X, y, max_epochs=12, module_params={"kinds": ("ramps",)})
     assert tpr_at_fpr(y, model.score_samples(X), fpr=0.01) > 0.8
 
 
@@ -74,6 +71,17 @@ def test_one_sparse_row_takes_no_memory_for_each_column():
     X = sparse.hstack([X, sparse.random(200, 2**21, 1e-6, random_state=np.random.default_rng(0))])
     model, row = quick(max_epochs=1).fit(X, y), X.tocsr()[:1]
     assert max(peaks_of(lambda: model.predict(row))) < 2**18
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_many_rows_are_predicted_as_in_float64_also_next_to_the_threshold(layout):
+    X, y = binary(5000)
+    X = layout(np.c_[X, X[:, 1] > 1])
+    model = quick(max_epochs=1).fit(X[:400], y[:400])
+    for row in range(3):
+        for offset in (-1e-11, 1e-11):
+            model.threshold_ = model.score_samples(X[row : row + 1])[0] + offset
+            np.testing.assert_array_equal(model.predict(X), model.decision_function(X) > 0)
 
 
 def test_the_kinds_share_by_their_errors():

@@ -175,16 +175,20 @@ class FeatureLayer(nn.Module):
         return Features(dense, self._squash(wide, self.wide_scales))
 
     def encode(
-        self, batch: Any, n_parts: int = 1, tables: tuple[Tensor, Tensor] | None = None
+        self,
+        batch: Any,
+        n_parts: int = 1,
+        tables: tuple[Tensor, Tensor] | None = None,
+        rounded: bool = False,
     ) -> Features:
         """Encode an array, or a CSR matrix, which stays sparse.
 
-        With several parts, the batch holds each member's rows in turn. `tables` is as in `dense`.
+        With several parts, the batch holds each member's rows in turn. The rest is as in `dense`.
         """
         shape = (n_parts, batch.shape[0] // n_parts)
         if not (sparse.issparse(batch) or self.n_wide):
             x = torch.from_numpy(np.asarray(batch, dtype=np.float64))
-            return Features(self.dense(x.reshape(*shape, x.shape[1]), tables), None)
+            return Features(self.dense(x.reshape(*shape, x.shape[1]), tables, rounded), None)
         batch = batch if sparse.issparse(batch) else sparse.csr_array(batch)
         batch.sum_duplicates()
         place = self._place.take(batch.indices, mode="clip")
@@ -192,7 +196,7 @@ class FeatureLayer(nn.Module):
         rows = np.searchsorted(batch.indptr, cells, side="right") - 1
         narrow[rows, -2 - place[cells]] = batch.data[cells]
         x = torch.from_numpy(narrow).view(*shape, len(self._narrow))
-        dense = self.dense(x, tables, is_narrow=len(self._narrow) < batch.shape[1])
+        dense = self.dense(x, tables, rounded, is_narrow=len(self._narrow) < batch.shape[1])
         if not self.n_wide:
             return Features(dense, None)
         kept = np.flatnonzero(place >= 0)
@@ -204,11 +208,16 @@ class FeatureLayer(nn.Module):
         )
 
     def dense(
-        self, x: Tensor, tables: tuple[Tensor, Tensor] | None = None, is_narrow: bool = False
+        self,
+        x: Tensor,
+        tables: tuple[Tensor, Tensor] | None = None,
+        rounded: bool = False,
+        is_narrow: bool = False,
     ) -> Tensor:
         """Return the dense features of rows (members or 1, rows, columns).
 
         `tables` has other tables of rates, and which of them each member reads for each row.
+        With `rounded`, the finished features are float32.
         """
         dtype = self.centres.dtype
         x = x.to(torch.promote_types(x.dtype, dtype))
@@ -236,6 +245,7 @@ class FeatureLayer(nn.Module):
             z = read(self.smooth_columns).sub_(self.smooth_centres).div_(self.smooth_scales)
             z = z.clamp_(-1e6, 1e6).nan_to_num_(0.0)
             parts.append(z / (1 + (z / _SMOOTH_LIMIT).square()).sqrt())
+        parts = [part.float() for part in parts] if rounded else parts
         size = max(self.n_tables, x.shape[0])
         return torch.cat([part.expand(size, -1, -1) for part in parts], dim=-1)
 

@@ -39,7 +39,8 @@ class TableFeed:
 
     def _encode(self, indices: Indices) -> Features:
         tables = None if self.rates is None else self.rates.of(indices)
-        return self.encoding.encode(self.rows.take(indices.ravel()), len(indices), tables)
+        batch = self.rows.take(indices.ravel())
+        return self.encoding.encode(batch, len(indices), tables, rounded=True)
 
     def _dense(self, indices: Indices) -> Tensor:
         # In pieces, which keeps the float64 temporaries in the processor's cache.
@@ -69,7 +70,7 @@ class TableFeed:
                 wide.starts,
             )
             wide = Bag(*(to_device(part, self.device) for part in parts))
-        dense = dense.float().view(*indices.shape, self.encoding.n_dense)
+        dense = dense.view(*indices.shape, self.encoding.n_dense)
         return Features(to_device(dense, self.device), wide)
 
     def prefetch(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, None]]:

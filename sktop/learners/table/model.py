@@ -1,5 +1,6 @@
 """The fitted built-in network, and its part of the saved format."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -19,8 +20,12 @@ from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
 from sktop.modules.threads import in_parallel, threads
 from sktop.training.randomness import one_thread
 
-_ROWS_AT_ONCE = 256
-_BATCHES_AT_ONCE = 64
+_ROWS_AT_ONCE = 512
+_BATCHES_AT_ONCE = 32
+# To classify so many rows, float32 serves for those this far from a threshold: a hundred times its
+# error, and more.
+_MANY_ROWS = 1000
+_MARGIN = 5e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +35,35 @@ class TableModel(TorchModel):
     module: MeanScore
     summary: Summary | None = None  # format 1 has none
     n_jobs: int | None = None
+    cuts: tuple[float, ...] = ()
 
     @property
     def n_members(self) -> int:
         return self.module.networks[0].n_members
 
+    def exact_near(self, cuts: list[float]) -> Self:
+        return replace(self, cuts=tuple(cuts))
+
     def batches(self, rows: Rows, indices: Indices) -> Iterator[Tensor]:
+        module, encode, quick = self.module, self.module.encoding.encode, None
+        if (
+            self.cuts
+            and self.n_outputs == 1
+            and len(indices) >= _MANY_ROWS
+            and not module.encoding.n_wide
+        ):
+            quick = MeanScore(module.encoding, [], module.shares, module.knee)
+            quick.networks = copy.deepcopy(module.networks).float()
+
         def score(start: int) -> Tensor:
             batch = rows.take(indices[start : start + _ROWS_AT_ONCE])
-            return self.module.score(self.module.encoding.encode(batch))
+            if quick is None:
+                return module.score(encode(batch))
+            scores = quick.score(encode(batch, rounded=True)).double()
+            is_clear = ((scores - scores.new_tensor(self.cuts)).abs() > _MARGIN).all(dim=1)
+            if not is_clear.all():
+                scores[~is_clear] = module.score(encode(batch[~is_clear.numpy()]))
+            return scores
 
         starts = range(0, len(indices), _ROWS_AT_ONCE)
         for first in range(0, len(starts), _BATCHES_AT_ONCE):
