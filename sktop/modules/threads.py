@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import torch
-from joblib import effective_n_jobs
+from joblib import cpu_count
 
 _POOL: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
@@ -20,7 +20,8 @@ def _take_one_core() -> None:
 @contextmanager
 def threads(n_jobs: int | None) -> Iterator[None]:
     """Give this thread's calls of `in_parallel` so many threads. -1 is one for each core."""
-    size = effective_n_jobs(n_jobs or 1)
+    size = n_jobs or 1
+    size += cpu_count() + 1 if size < 0 else 0
     with ThreadPoolExecutor(max(size - 1, 1), initializer=_take_one_core) as pool:
         token = _POOL.set(pool if size > 1 else None)
         try:

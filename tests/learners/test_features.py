@@ -68,7 +68,7 @@ def test_values_that_differ_by_rounding_are_one():
     net, fee = rng.lognormal(5, 1, 3000), rng.choice([0.3, 1.1, 2.7], 3000)
     np.testing.assert_allclose(Values.of((net + fee) - net).distinct, [0.3, 1.1, 2.7])
     assert len(Values.of((net + 0.3) - net).distinct) <= 2
-    assert len(Values.of(1.7e9 + np.arange(100.0)).distinct) == 100
+    assert len(Values.of(np.r_[0, 1.7e9 + np.arange(100.0)]).distinct) == 101
 
 
 def test_wide_tables_get_fewer_bins():

@@ -28,7 +28,8 @@ class Values:
         """Values that differ by rounding alone count as the lowest of them."""
         distinct, position = np.unique(values, return_inverse=True)
         size = np.abs(distinct[1:])
-        noise = np.minimum(size, distinct[-1] - distinct[0]) * _FLOAT32_NOISE
+        outliers = len(distinct) // 20  # such as a 0 that stands for a missing time
+        noise = np.minimum(size, distinct[-1 - outliers] - distinct[outliers]) * _FLOAT32_NOISE
         is_new = np.append(True, np.diff(distinct) > np.maximum(noise, size * _FLOAT64_NOISE))
         return cls(distinct[is_new], (np.cumsum(is_new) - 1)[position])
 

@@ -78,10 +78,12 @@ def learn_features(
             continue
         if not highs[j] > lows[j]:
             continue
-        values = Values.of(present if many_valued[j] else np.array([lows[j], highs[j]]))
+        values = ends = Values.of(np.array([lows[j], highs[j]]))
+        if many_valued[j]:
+            values = Values.of(present)
         if len(values.distinct) <= 2:
-            ends = Values.of(np.array([lows[j], highs[j]])).distinct
-            found["switches"] += _ramps(column, ends, present)
+            edges = (values if len(values.distinct) == 2 else ends).distinct
+            found["switches"] += _ramps(column, edges, present)
             continue
         is_cut = n_cuts > 0 and len(values.distinct) > n_bins + 1
         found["ramps"] += _ramps(column, values.edges(max(n_bins // (1 + is_cut), 1)), present)
