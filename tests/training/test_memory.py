@@ -59,6 +59,8 @@ def test_the_data_is_never_copied_whole(module, layout, tmp_path, monkeypatch):
     monkeypatch.setattr("sktop.learners.table.learn_features._SAMPLE_ROWS", 1000)
     monkeypatch.setattr("sktop.data.columns._PROFILED_ROWS", 500)
     monkeypatch.setattr("sktop.data.rows._BLOCK_VALUES", 50_000)
+    monkeypatch.setattr("sktop.data.copies._MOST_VALUES", 50_000)
+    monkeypatch.setattr("sktop.data.copies._PROBES", 10)
     rng = np.random.default_rng(0)
     values = rng.integers(2, size=(30_000, 100)).astype(np.float64)
     y = values[:, 0].astype(int)
