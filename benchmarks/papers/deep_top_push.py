@@ -81,7 +81,7 @@ def fit(data: Cifar, config: Config, seed: int) -> Figures:
 
 
 def fit_cnn(images: tuple[Rows, Rows], config: Config, seed: int) -> Figures:
-    split = one_against_rest(*images, 0, 1, seed)
+    split = one_against_rest(*images, 0, 0.45, seed)
     model = DeepTopPushClassifier(module=deep_top_push_cnn, eval_transform=to_pixels)
     return _figures(train(model, split, config, seed).score_samples, split)
 

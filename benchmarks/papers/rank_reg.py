@@ -122,4 +122,4 @@ def multi_class(study: Study) -> Iterator[tuple[str, str]]:
     figures = ("error at 90%", "error at 80%")
     for ratio in (100, 200):
         yield f"1:{ratio}", study.compare(SHARED | {"ratio": ratio}, rows, figures)
-        yield "tuned", study.compare(SHARED | {"ratio": ratio}, rows, figures, CANDIDATES)
+    yield "1:100, tuned", study.compare(SHARED | {"ratio": 100}, rows, figures, CANDIDATES)
