@@ -90,6 +90,8 @@ def label_noise(study: Study) -> Iterator[tuple[str, str]]:
         yield f"noise {noise}", study.compare(_noisy(noise), METHODS, FIGURES)
         if noise in TUNED_NOISES:
             yield "tuned", study.compare(_noisy(noise), METHODS, FIGURES, CANDIDATES)
+    last = _noisy(0.6) | {"early_stopping": False}
+    yield "noise 0.6, last epoch", study.compare(last, METHODS, FIGURES)
 
 
 def few_rows(study: Study) -> Iterator[tuple[str, str]]:

@@ -21,14 +21,13 @@ def recipe(name: str, epochs: int) -> tuple[type[Optimizer], Config, Any, Config
 
 
 def train(model: Any, split: Split, config: Config, seed: int) -> Any:
-    """Run every epoch, and keep the weights of the best one on the validation rows."""
-    own = dict(config)
+    """Run every epoch, and by default keep the best one on the validation rows."""
+    own = {"early_stopping": config["max_epochs"], **config}
     optimizer, arguments, schedule, timing = recipe(own.pop("optimizer"), own["max_epochs"])
     model.set_params(
         optimizer=optimizer,
         optimizer_params=arguments | {"fused": True},
         callbacks=[LRScheduler(schedule, **timing)],
-        early_stopping=own["max_epochs"],
         random_state=seed,
         **own,
     )
