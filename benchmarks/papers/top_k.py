@@ -91,7 +91,8 @@ def label_noise(study: Study) -> Iterator[tuple[str, str]]:
         if noise in TUNED_NOISES:
             yield "tuned", study.compare(_noisy(noise), METHODS, FIGURES, CANDIDATES)
     last = _noisy(0.6) | {"early_stopping": False}
-    yield "noise 0.6, last epoch", study.compare(last, METHODS, FIGURES)
+    named = {name: method for name, method in METHODS.items() if name != "auto"}
+    yield "noise 0.6, last epoch", study.compare(last, named, FIGURES)
 
 
 def few_rows(study: Study) -> Iterator[tuple[str, str]]:

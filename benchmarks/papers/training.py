@@ -23,7 +23,9 @@ def recipe(name: str, epochs: int) -> tuple[type[Optimizer], Config, Any, Config
 def train(model: Any, split: Split, config: Config, seed: int) -> Any:
     """Run every epoch, and by default keep the best one on the validation rows."""
     own = {"early_stopping": config["max_epochs"], **config}
-    optimizer, arguments, schedule, timing = recipe(own.pop("optimizer"), own["max_epochs"])
+    # A schedule starts afresh in the second of the two stages that share the epochs of "auto".
+    epochs = own["max_epochs"] // (2 if own["objective"] == "auto" else 1)
+    optimizer, arguments, schedule, timing = recipe(own.pop("optimizer"), epochs)
     model.set_params(
         optimizer=optimizer,
         optimizer_params=arguments | {"fused": True},
