@@ -120,6 +120,5 @@ def ablations(study: Study) -> Iterator[tuple[str, str]]:
 def multi_class(study: Study) -> Iterator[tuple[str, str]]:
     rows = {"cross-entropy": methods("bce")["bce"], "+ RankReg": _RANK_REG, "auto": _AUTO}
     figures = ("error at 90%", "error at 80%")
-    for ratio in (100, 200):
-        yield f"1:{ratio}", study.compare(SHARED | {"ratio": ratio}, rows, figures)
+    yield "1:100", study.compare(SHARED | {"ratio": 100}, rows, figures)
     yield "1:100, tuned", study.compare(SHARED | {"ratio": 100}, rows, figures, CANDIDATES)

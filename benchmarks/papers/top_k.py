@@ -104,8 +104,8 @@ def few_rows(study: Study) -> Iterator[tuple[str, str]]:
 
 def noised_settings(study: Study) -> Iterator[tuple[str, str]]:
     for name, values in {
-        "epsilon": (0.2, 0, 1e-2, 1, 10),
-        "n_samples": (10, 1, 3),
+        "epsilon": (0.2, 0, 1e-2, 1),
+        "n_samples": (10, 1),
     }.items():
         methods = {f"{x}": Method(_NOISED | {f"objective__{name}": x}) for x in values}
         yield name, study.compare(_noisy(0.0), methods, FIGURES)
