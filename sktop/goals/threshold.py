@@ -114,7 +114,9 @@ class ThresholdGoal(Goal):
 
     def objective(self, family: str) -> tuple[str, dict[str, Any]]:
         if family != "accuracy_at_top":
-            return "rank_reg", {"positive_share": 0.25, "buffer_size": 0}
+            # Among several classes, a module memorises a rare one that is drawn again and again.
+            share = 0.25 if self.n_outputs == 1 else None
+            return "rank_reg", {"positive_share": share, "buffer_size": 0}
         name, own = self.at_the_top()
         return name, {"positive_share": 0.25, "surrogate": "logistic", "cross_entropy": 1.0, **own}
 

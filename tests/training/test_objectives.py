@@ -142,3 +142,9 @@ def test_auto_takes_the_family_objective_where_it_improves():
     model = quick(RankRegClassifier, module=MLP, lr=0.003, max_epochs=4).fit(*binary(2000))
     assert [row["objective"] for row in model.history_] == ["cross_entropy"] * 2 + ["rank_reg"] * 2
     assert model.objective_ == "rank_reg"
+
+
+def test_auto_does_not_oversample_an_own_modules_critical_class_among_several():
+    model = quick(RankRegClassifier, module=MLP, pos_label=1, max_epochs=2)
+    assert model.fit(*multiclass()).objective_params_["positive_share"] is None
+    assert model.fit(*binary()).objective_params_["positive_share"] == 0.25
