@@ -1,5 +1,6 @@
 """The optimizers, each with its schedule, and a fit of an estimator with one of them."""
 
+import math
 from typing import Any
 
 from skorch.callbacks import LRScheduler
@@ -24,7 +25,7 @@ def train(model: Any, split: Split, config: Config, seed: int) -> Any:
     """Run every epoch, and by default keep the best one on the validation rows."""
     own = {"early_stopping": config["max_epochs"], **config}
     # A schedule starts afresh in the second of the two stages that share the epochs of "auto".
-    epochs = own["max_epochs"] // (2 if own["objective"] == "auto" else 1)
+    epochs = math.ceil(own["max_epochs"] / (2 if own["objective"] == "auto" else 1))
     optimizer, arguments, schedule, timing = recipe(own.pop("optimizer"), epochs)
     model.set_params(
         optimizer=optimizer,

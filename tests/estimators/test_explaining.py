@@ -63,8 +63,9 @@ def test_contributions_add_up_to_the_score(model, X, y):
 def test_a_network_without_hidden_layers_gets_its_own_terms_back(container):
     X, y = binary()
     X[:, 1:3] *= X[:, 1:3] > 0
-    model = quick(module_params={"hidden_sizes": ()}).fit(container(X), y)
-    values = model.explain(container(X)).values
+    # One network alone, since the tamed mean of several is not additive.
+    model = quick(n_members=1, module_params={"hidden_sizes": (), "kinds": ("both",)})
+    values = model.fit(container(X), y).explain(container(X)).values
     for j in range(X.shape[1]):
         changed = X.copy()
         changed[:, j] = X[0, j]

@@ -89,6 +89,15 @@ class CtrlC(Callback):
         signal.raise_signal(signal.SIGINT)
 
 
+@pytest.fixture
+def keyboard():
+    """A shell's background job starts with Ctrl-C ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("keyboard")
 @pytest.mark.parametrize("event", ["batch", "epoch"])
 def test_ctrl_c_stops_a_whole_search(event):
     model = quick(callbacks=[EarlyStopping(), CtrlC(event)])
@@ -96,6 +105,7 @@ def test_ctrl_c_stops_a_whole_search(event):
         GridSearchCV(model, {"lr": [0.1, 0.2]}).fit(*binary())
 
 
+@pytest.mark.usefixtures("keyboard")
 @pytest.mark.parametrize("warm_start", [False, True])
 def test_an_interrupted_refit_leaves_the_earlier_model_whole(warm_start):
     X, y = binary()
