@@ -15,6 +15,8 @@ _ROWS_A_SIDE = 128
 # The objectives ask for margins of about 1, and those on cosines for a thirtieth of that.
 _COLLAPSED_SPREAD = 0.15
 _COSINE_SCALE = 30
+# Weights that rank almost perfectly are kept from an early step, when their scores are still small.
+_SMALL_ERROR = 0.05
 # With fewer rows outside the commonest class, even a useful model can look like chance.
 _FEWEST_ROWS = 50
 _SHUFFLES = 10
@@ -33,7 +35,8 @@ def check_learning(
 ) -> None:
     """Warn if the probed rows' scores hardly vary, or the validation scores tell nothing."""
     spread = np.inf if probed is None else probed.std(axis=0).max()
-    if spread * (_COSINE_SCALE if objective.cosine else 1) < _COLLAPSED_SPREAD:
+    is_flat = spread * (_COSINE_SCALE if objective.cosine else 1) < _COLLAPSED_SPREAD
+    if is_flat and (validation is None or _error(task, validation) > _SMALL_ERROR):
         remedy = ""
         if objective.name == "rank_reg":
             remedy = ", or weaken the rank term with objective__weight=0.1"
@@ -64,9 +67,11 @@ def _is_at_chance(task: Task, rows: Scored) -> bool:
         labels, ranks = goal.targets(codes), rankdata(scores[:, 0]) - (len(codes) + 1) / 2
         return bool(ranks @ labels <= 2 * ranks.std() * labels.std() * len(codes) ** 0.5)
     rng = stream(task.seed, Use.SAMPLE)
-    weights = np.ones(len(codes)) if rows.weights is None else rows.weights
-    error, *shuffled = (
-        goal.error(goal.summarize(rng.permutation(scores) if i else scores, codes), codes, weights)
-        for i in range(_SHUFFLES + 1)
-    )
-    return bool(error >= np.mean(shuffled) - 2 * np.std(shuffled) - 1e-9)
+    shuffled = [_error(task, rows, rng.permutation(scores)) for _ in range(_SHUFFLES)]
+    return bool(_error(task, rows) >= np.mean(shuffled) - 2 * np.std(shuffled) - 1e-9)
+
+
+def _error(task: Task, rows: Scored, scores: Floats | None = None) -> float:
+    weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
+    summary = task.goal.summarize(rows.scores if scores is None else scores, rows.codes)
+    return task.goal.error(summary, rows.codes, weights)

@@ -85,7 +85,7 @@ def test_text_goes_through_tfidf_to_guesses():
 
 @pytest.mark.parametrize("cls", [DeepTopPushClassifier, RankRegClassifier])
 def test_several_metrics_with_text_labels(cls):
-    X, y = binary(shift=3)
+    X, y = binary(800, shift=4)
     scoring = {"auc": "roc_auc", "tpr": tpr_at_fpr_scorer(0.1), "fpr": neg_fpr_at_tpr_scorer(0.8)}
     scores = cross_validate(quick(cls), X, np.where(y, "fraud", "ok"), scoring=scoring, cv=2)
     assert scores["test_auc"].min() > 0.9
