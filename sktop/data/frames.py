@@ -66,8 +66,9 @@ def is_blank(value: Any) -> bool:
 
 
 def fold(text: str) -> str:
-    """Return text without its case, spaces and accents, and with plain quotes and dashes."""
-    return _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN_MARKS))
+    """Return text without case, spaces, accents and a final stop, in plain quotes and dashes."""
+    plain = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN_MARKS)
+    return _IGNORED.sub("", plain).removesuffix(".")
 
 
 def _is_missing(value: Any) -> bool:

@@ -161,6 +161,7 @@ def test_every_repeated_value_is_kept_up_to_the_cap(monkeypatch):
         ([False, True], ["TRUE", 0], [1, 0]),
         (["Café", "New York"], ["new  york ", "Cafe\u0301", "CAFE", "Caf"], [1, 0, 0, -1]),
         (["A-1", "St. John's"], ["St. John’s", "A–1"], [1, 0]),
+        (["Ltd.", "Online"], ["Online.", "ltd", "On.line"], [1, 0, -1]),
         (["US", "us"], [" us", "US ", "Us"], [1, 0, -1]),
         (["ano", "año"], ["AÑO", "ANO"], [1, 0]),
         (pd.cut([5, 15], [0, 10, 20]), pd.cut([15, NAN, 5], [0, 10, 20]), [1, NAN, 0]),
