@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -36,7 +37,7 @@ def xgboost(seed: int, X: Any) -> Any:
 
         def fit(self, X: Any, y: Any) -> Any:
             codes, classes = pd.factorize(y, sort=True)
-            self.classes_ = range(len(classes))
+            self.classes_ = np.arange(len(classes))
             super().fit(X, codes).classes_ = classes
             return self
 
