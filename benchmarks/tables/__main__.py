@@ -1,4 +1,4 @@
-"""Run sktop and its peers on a folder of CSV files whose last column is the label.
+"""Run sktop and its peers on a folder of CSV files whose last column, `target`, is the label.
 
 Each result is appended to a file as it comes, and a later run continues from there: delete the file
 after a change to the code. Every fit runs on one thread.
@@ -64,11 +64,12 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, default=Path("results/tables.jsonl"))
     options = parser.parse_args(arguments)
     tables: list[Table | Embeddings] = [Table(x) for x in sorted(options.folder.glob("*.csv*"))]
+    tables = [table for table in tables if table.frame.columns[-1] == "target"]
     tables = [table for table in tables if table.name in (options.sets or [table.name])]
     if (path := options.folder / "cifar100_embeddings.npz").exists():
         tables += [Embeddings(path, noise) for noise in (0.0, 0.6)]
     if not tables:
-        parser.error(f"{options.folder} holds no .csv or .csv.gz file")
+        parser.error(f"{options.folder} holds no CSV file whose last column is named target")
     options.output.parent.mkdir(parents=True, exist_ok=True)
     for name in options.suites:
         run(name, tables, options)
