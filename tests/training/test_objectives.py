@@ -1,6 +1,7 @@
 """Every method by name, and what a step really does."""
 
 import copy
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -136,6 +137,20 @@ def test_auto_keeps_cross_entropy_where_the_family_objective_does_harm(monkeypat
     assert model.history_[-1]["objective"] == "rank_reg"
     baseline.set_params(objective_params=model.objective_params_).fit(X, y)
     np.testing.assert_array_equal(model.score_samples(X), baseline.score_samples(X))
+
+
+def test_auto_gives_unused_epochs_back_to_an_unfinished_first_stage(monkeypatch):
+    X, y = binary(2000)
+    monkeypatch.setattr(
+        RankRegLoss, "forward", lambda self, s, y, n: 9 * (s * (y - 0.5)).tanh().mean()
+    )
+    params = {"module": MLP, "lr": 3e-4, "max_epochs": 24, "early_stopping": 24}
+    model = quick(RankRegClassifier, **params).fit(X, y)
+    names = [row["objective"] for row in model.history_]
+    assert len(names) == 24
+    assert [name for name, _ in groupby(names)] == ["cross_entropy", "rank_reg", "cross_entropy"]
+    assert model.objective_ == "cross_entropy"
+    assert model.history_[-1]["valid_score"] > model.history_[11]["valid_score"] + 0.01
 
 
 def test_auto_takes_the_family_objective_where_it_improves():

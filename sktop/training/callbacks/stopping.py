@@ -40,7 +40,8 @@ class Stopping(OwnCallback):
     """Keeps the best weights, and ends a stage that has stopped bettering them.
 
     Each kind of a mixture does so by itself, and the stage ends with the last. A warm-up also ends
-    after half of the epochs, or when skorch's ``EarlyStopping`` says so.
+    after half of the epochs, or when skorch's ``EarlyStopping`` says so. One that ran out of epochs
+    gets those that the second stage leaves.
     """
 
     stops_early: bool
@@ -49,6 +50,7 @@ class Stopping(OwnCallback):
     stage: int = 0
     step: int = 0
     stage_is_over: bool = False
+    warm_up_was_cut: bool = False
     finished: bool = False
     records: list[Record] = field(default_factory=list)
 
@@ -58,7 +60,11 @@ class Stopping(OwnCallback):
 
     @property
     def is_warm_up(self) -> bool:
-        return self.stage < self.n_stages - 1
+        return self.stage < self.n_stages - 1 and not self.warm_up_was_cut
+
+    @property
+    def would_go_back(self) -> bool:
+        return self.stage > 0 and self.warm_up_was_cut
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
         self.records = [Record() for _ in kinds_of(net.module_)]
@@ -101,19 +107,22 @@ class Stopping(OwnCallback):
 
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
         if self.is_warm_up and (self.stage_is_over or len(net.history) > net.max_epochs // 2):
-            self._begin_trial(net)
+            self.warm_up_was_cut = not self.stage_is_over
+            self._begin_stage(net, 1)
+        elif self.stage_is_over and self.would_go_back:
+            self._begin_stage(net, 0)
         self._tell_mixture(net)
         net.history.record("objective", net.steps.objectives[self.stage].name)
 
-    def _begin_trial(self, net: Any) -> None:
-        """Go on to the next objective, from the best weights of the kinds that count."""
-        self.stage += 1
+    def _begin_stage(self, net: Any, stage: int) -> None:
+        """Change the objective, and start from the best weights of the kinds that count."""
+        self.stage = stage
         self._restore_best(net, self.records)
         for record, share in zip(self.records, self._shares(net), strict=True):
             record.progress_step, record.is_running = self.step, share > 0
             # The stage ends at a check, so the last one before the limit must end it.
             limit = record.n_steps * _TRIAL_SHARE - net.steps.recipe.check_every + 1
-            record.patience = max(limit, _SHORTEST_TRIAL)
+            record.patience = max(limit, _SHORTEST_TRIAL) if stage else math.inf
         net.begin_stage()
 
     def _shares(self, net: Any) -> list[float]:
@@ -128,7 +137,8 @@ class Stopping(OwnCallback):
         asks = [isinstance(callback, EarlyStopping) for callback in net.asking_to_stop]
         for_stage_only = [ask for own in net.steps.processes.everyone(asks) for ask in own]
         self.stage_is_over = self.is_idle or bool(for_stage_only)
-        self.finished = not all(for_stage_only) or (self.stage_is_over and not self.is_warm_up)
+        is_last = not (self.is_warm_up or self.would_go_back)
+        self.finished = not all(for_stage_only) or (self.stage_is_over and is_last)
 
     def on_train_end(self, net: Any, **kwargs: Any) -> None:
         if not any(restores_weights(callback) for _, callback in net.callbacks_):
