@@ -8,12 +8,13 @@ The folder holds ``NAME.csv.gz`` files whose label is the column ``target``.
 
 import argparse
 import warnings
+from itertools import product
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
+from benchmarks.tables.protocol import Table
 from benchmarks.thresholds.results import Results
 from sktop import RankRegClassifier, TopKClassifier, operating_point_report
 from sktop.metrics import set_coverage, set_size
@@ -45,9 +46,8 @@ def sets(X, X_test, y, y_test, seed):
     model = TopKClassifier(random_state=seed).fit(X, y)
     for score in ("lac", "aps"):
         peer = SplitConformalClassifier(model, COVERAGE, score, random_state=seed)
-        found[f"MAPIE {score.upper()}"] = peer.conformalize(X_held, y_held).predict_set(X_test)[1][
-            ..., 0
-        ]
+        _, chosen = peer.conformalize(X_held, y_held).predict_set(X_test)
+        found[f"MAPIE {score.upper()}"] = chosen[..., 0]
     figures = {}
     for name, chosen in found.items():
         for average in ("micro", "macro"):
@@ -65,21 +65,12 @@ def main():
     parser.add_argument("--output", type=Path, default=Path("results/thresholds_real.jsonl"))
     args = parser.parse_args()
     saved, rows, is_binary = Results(args.output), [], args.study == "cross-fit"
-    for seed in range(args.splits):
-        for path in sorted(args.folder.glob("*.csv.gz")):
-            X, name = pd.read_csv(path), path.name.removesuffix(".csv.gz")
-            y = X.pop("target").to_numpy()
-            # Raw text and fingerprints are left out.
-            if (len(np.unique(y)) == 2) == is_binary and 1 < X.shape[1] < 500:
-                parts = train_test_split(X, y, test_size=0.3, stratify=y, random_state=seed)
-                study = cross_fit if is_binary else sets
-                with warnings.catch_warnings(action="ignore"):
-                    rows.append(
-                        {
-                            "set": name,
-                            **saved.get(f"{args.study} {name}", seed, study, *parts, seed),
-                        }
-                    )
+    study, kind = (cross_fit, "binary") if is_binary else (sets, "multi-class")
+    tables = [own for own in map(Table, sorted(args.folder.glob("*.csv.gz"))) if own.kind == kind]
+    for seed, own in product(range(args.splits), tables):
+        with warnings.catch_warnings(action="ignore"):
+            figures = saved.get(f"{args.study} {own.name}", seed, study, *own.split(seed), seed)
+        rows.append({"set": own.name, **figures})
     table = pd.DataFrame(rows).groupby("set")
     means = table.mean()
     means.loc["mean"], means.loc["spread between splits"] = means.mean(), table.std().mean()
