@@ -3,7 +3,7 @@
 python dev.py demo      the three estimators beside a baseline, on real data
 python dev.py test      ruff, mypy and the tests, which also build the manual
 python dev.py oldest    the tests, on the oldest scikit-learn that the package declares
-python dev.py package   the demo, installed elsewhere from a wheel and from a git URL
+python dev.py package   a short demo, installed elsewhere from a wheel and from a git URL
 python dev.py docs      the manual, into docs/_build
 """
 
@@ -86,7 +86,7 @@ def package() -> None:
                 "import pathlib, runpy, sys, sktop;"
                 "home = pathlib.Path(sktop.__file__).parent;"
                 "assert home.parent.samefile(sys.argv[1]) and (home / 'py.typed').exists();"
-                "runpy.run_path(sys.argv[2], run_name='__main__')"
+                "runpy.run_path(sys.argv[2])['main'](small=True)"
             )
             example = ROOT / "examples/quickstart.py"
             python("-c", check, folder / kind, example, cwd=folder, path=folder / kind)
