@@ -5,7 +5,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -150,7 +149,7 @@ def test_small_unseen_and_respelt_segments():
     with pytest.warns(UserWarning, match=r"\['Fiji'\] have too few rows.*share threshold_"):
         model = by_x_alone(fpr=0.1).fit(X, y)
     names = ["Fiji", "Mars", None, " eire", "PERU"]
-    rows = pl.DataFrame({"country": names, "x": [0.0] * 5})
+    rows = pd.DataFrame({"country": names, "x": [0.0] * 5})
     expected = [model.threshold_] * 3 + [model.thresholds_[x] for x in ("Éire", "Peru")]
     assert model.score_samples(rows) - model.decision_function(rows) == pytest.approx(expected)
     model.thresholds_["Fiji"] = -99.0
