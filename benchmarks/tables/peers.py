@@ -47,9 +47,10 @@ def xgboost(seed: int, X: Any) -> Any:
 def realmlp(seed: int, X: pd.DataFrame) -> Any:
     from pytabkit import RealMLP_TD_Classifier
 
-    # It takes no missing numbers.
-    medians = FunctionTransformer(lambda rows: rows.fillna(X.median(numeric_only=True)))
-    return make_pipeline(medians, RealMLP_TD_Classifier(random_state=seed, n_threads=1))
+    # It takes no missing numbers, and no booleans beside categories.
+    medians, types = X.median(numeric_only=True), dict.fromkeys(X.select_dtypes(bool), int)
+    prepare = FunctionTransformer(lambda rows: rows.astype(types).fillna(medians))
+    return make_pipeline(prepare, RealMLP_TD_Classifier(random_state=seed, n_threads=1))
 
 
 def logistic(C: float) -> Any:
