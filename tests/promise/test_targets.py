@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -154,6 +155,14 @@ def test_small_unseen_and_respelt_segments():
     assert model.score_samples(rows) - model.decision_function(rows) == pytest.approx(expected)
     model.thresholds_["Fiji"] = -99.0
     assert pickle.loads(pickle.dumps(model)).predict(rows).tolist() == [1, 0, 0, 0, 0]
+
+
+def test_segments_are_read_from_polars():
+    model = quick(fpr=0.1, segment="country").fit(*shops(2000))
+    rows = pl.DataFrame({"x": [0.0] * 4, "country": ["Mars", None, " eire", "PERU"]})
+    expected = [model.threshold_] * 2 + [model.thresholds_[x] for x in ("Éire", "Peru")]
+    assert len(set(expected)) == 3
+    assert model.score_samples(rows) - model.decision_function(rows) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
