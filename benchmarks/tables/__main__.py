@@ -64,8 +64,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, default=Path("results/tables.jsonl"))
     options = parser.parse_args(arguments)
     tables: list[Table | Embeddings] = [Table(x) for x in sorted(options.folder.glob("*.csv*"))]
-    tables = [table for table in tables if table.frame.columns[-1] == "target"]
     tables = [table for table in tables if table.name in (options.sets or [table.name])]
+    tables = [table for table in tables if table.frame.columns[-1] == "target"]
     if (path := options.folder / "cifar100_embeddings.npz").exists():
         tables += [Embeddings(path, noise) for noise in (0.0, 0.6)]
     if not tables:

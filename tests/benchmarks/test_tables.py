@@ -17,6 +17,7 @@ def test_a_run_measures_each_model_once_and_resumes(tmp_path, capsys, monkeypatc
     monkeypatch.setitem(suites.MODELS, "DeepTopPush", lambda seed, X: quick())
     X, y = binary(2000)
     pd.DataFrame(X).assign(target=y).to_csv(tmp_path / "claims.csv.gz", index=False)
+    pd.DataFrame(X).assign(flag=y).to_csv(tmp_path / "other.csv", index=False)  # not a table
     output = tmp_path / "out.jsonl"
     common = [str(tmp_path), "--seeds", "0", "--output", str(output), "--models", "LightGBM"]
     main(common)
