@@ -12,11 +12,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sktop.data.checks import warn
 from sktop.data.frames import Column, fold, is_blank, odd_value
 from sktop.data.misread import warn_if_misread
 from sktop.data.numbers import NUMBERS
 from sktop.data.rows import Indices
-from sktop.data.warn import warn
 
 MAX_CATEGORIES = 100_000
 UNSEEN = -1

@@ -1,6 +1,8 @@
-"""Checks of single parameters, whose errors say what is expected."""
+"""Checks of single parameters, and warnings that point at the user's call."""
 
+import inspect
 import math
+import warnings
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -67,3 +69,11 @@ def check_keys(name: str, given: Collection[str], known: Collection[str], owner:
                 f"{name} has the key {key!r}, which {owner} does not take.{hint} It takes: "
                 f"{', '.join(sorted(known)) or 'nothing'}."
             )
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning at the nearest line outside sktop."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").split(".")[0] == "sktop":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

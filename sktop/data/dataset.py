@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, indexable
 
-from sktop.data.groups import check_groups
 from sktop.data.labels import (
+    check_groups,
     check_labels,
     check_weights,
     encode_labels,

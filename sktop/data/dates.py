@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sktop.data.checks import warn
 from sktop.data.frames import Column, is_blank
 from sktop.data.rows import Indices
-from sktop.data.warn import warn
 
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)

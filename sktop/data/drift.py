@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sktop.data.checks import warn
 from sktop.data.rows import Rows
-from sktop.data.warn import warn
 
 Floats = NDArray[np.float64]
 

@@ -1,8 +1,9 @@
-"""Labels, row weights and the choice of the positive class."""
+"""Labels, row weights, groups and the choice of the positive class."""
 
 import sys
 from collections import defaultdict
-from numbers import Real
+from datetime import date
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
-from sktop.data.warn import warn
+from sktop.data.checks import warn
 
 # Long label arrays are read this many rows at a time, which bounds the temporary memory.
 _CHUNK = 1 << 18
@@ -292,3 +293,66 @@ def positive_index(classes: ArrayLike, pos_label: Any, counts: ArrayLike | None 
         )
     first, second = np.asarray(counts)
     return 0 if first < second else 1
+
+
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
+
+
+def check_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
+    """Return each row's group as a code from 0, or None for None.
+
+    Parameters
+    ----------
+    groups : array-like of shape (n_rows,) or (n_rows, 1), or None
+        Strings, numbers, dates or other hashable ids, in any common container.
+    n_rows : int
+        The number of rows that are grouped.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,) or None
+        Groups are numbered in the order of their first rows, so the ids' spelling has no effect.
+    """
+    if groups is None:
+        return None
+    # As objects, a list's NaN does not become the text "nan", nor its large integers floats.
+    ids = np.asarray(groups, dtype=object) if isinstance(groups, list | tuple) else to_numpy(groups)
+    if ids.ndim == 0:
+        raise ValueError(
+            f"groups must hold one id for each row, got {groups!r:.60}. Pass the column itself, "
+            "as in groups=X['customer']."
+        )
+    if ids.shape not in ((n_rows,), (n_rows, 1)):
+        remedy = "Join several columns into one id." if len(ids) == n_rows else "Split it as X is."
+        raise ValueError(
+            f"groups has shape {ids.shape}, but one id for each of {n_rows:,} rows is expected. "
+            + remedy
+        )
+    ids = ids.reshape(-1)
+    if ids.dtype.kind in "OT":
+        codes, missing = _number_objects(ids)
+    else:
+        _, first, codes = np.unique(ids, return_index=True, return_inverse=True)
+        codes, missing = np.argsort(np.argsort(first))[codes], ids != ids
+    if np.ma.isMaskedArray(groups):
+        missing |= np.ma.getmaskarray(groups).reshape(-1)
+    if missing.any():
+        raise ValueError(
+            f"groups has missing values: {np.count_nonzero(missing):,}, the first in row "
+            f"{missing.argmax()}. Give each such row an id of its own, or drop it."
+        )
+    return codes
+
+
+def _number_objects(ids: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Return each row's code, and whether its id is missing."""
+    code_of: dict[Any, int] = {}
+    try:
+        codes = np.array([code_of.setdefault(x, len(code_of)) for x in ids], dtype=np.intp)
+    except TypeError as error:
+        raise ValueError(f"groups must hold a string or a number for each row: {error}") from None
+    missing = [
+        type(x).__name__ in _MISSING_TYPES or (isinstance(x, Number | date | np.generic) and x != x)
+        for x in code_of
+    ]
+    return codes, np.array(missing, dtype=bool)[codes]

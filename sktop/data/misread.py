@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from typing import Any
 
+from sktop.data.checks import warn
 from sktop.data.dates import read_date
-from sktop.data.warn import warn
 
 _AMOUNT = r"[-+−]?[$€£¥]?\s?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%$€£¥]?"
 _NUMBER = re.compile(rf"{_AMOUNT}|\({_AMOUNT}\)")

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sktop.data.checks import warn
 from sktop.data.frames import Column, is_blank, odd_value
 from sktop.data.rows import Indices, Rows
-from sktop.data.warn import warn
 
 NUMBERS = (Real, Decimal, np.bool_)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)

@@ -21,7 +21,7 @@ class Split:
     ----------
     training : ndarray of int
         The rows that a learner may use, also for validation folds.
-    held_out : ndarray of int
+    calibration : ndarray of int
         The rows of `source` that set the threshold.
     source : Data
         The fit's data, or the caller's validation rows.
@@ -32,7 +32,7 @@ class Split:
     """
 
     training: Indices
-    held_out: Indices
+    calibration: Indices
     source: Data
     validation: Data | None = None
     cross_fit: bool = False

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sktop.data.copies import warn_if_oversampled, warn_if_repeated
 from sktop.data.dataset import Data, Floats
+from sktop.data.duplicates import warn_if_oversampled, warn_if_repeated
 from sktop.goals.base import Evidence, Goal, Question, Rule
 from sktop.learners.base import Learner, Model
 

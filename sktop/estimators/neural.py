@@ -10,12 +10,11 @@ from torch import inference_mode
 
 from sktop.data.checks import check_dict
 from sktop.data.dataset import Data, read_data, recode, require_two_classes
-from sktop.estimators.explaining import ExplainedClassifier
-from sktop.estimators.shipping import ShippedClassifier
+from sktop.estimators.explain import ExplainMixin
+from sktop.estimators.export import ExportMixin
 from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
-from sktop.learners.own.learner import OwnLearner
-from sktop.learners.own.model import OwnModel
+from sktop.learners.custom.learner import CustomLearner, CustomModel
 from sktop.learners.settings import Settings
 from sktop.learners.table.learner import TableLearner
 from sktop.learners.table.model import TableModel
@@ -27,7 +26,7 @@ from sktop.training.randomness import global_generators_kept
 _DICT_PREFIXES = ("module", "optimizer", "objective")
 
 
-class NeuralClassifier(ExplainedClassifier, ShippedClassifier):
+class NeuralClassifier(ExplainMixin, ExportMixin):
     """The base of the neural estimators. A subclass gives its signature and its goal."""
 
     module: Any
@@ -110,7 +109,7 @@ class NeuralClassifier(ExplainedClassifier, ShippedClassifier):
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val go together. Pass both, or neither.")
         settings = Settings.from_params(self.get_params(deep=False))
-        kind = TableLearner if self.module is None else OwnLearner
+        kind = TableLearner if self.module is None else CustomLearner
         data, validation = read_data(kind.read(X).data, y, sample_weight, groups), None
         require_two_classes(data)
         goal, family = self._goal(data)
@@ -162,7 +161,7 @@ class NeuralClassifier(ExplainedClassifier, ShippedClassifier):
         state = unpack(upgrade(state))
         self._load_params(state["params"])
         if (fitted := state["fitted"]) is not None:
-            kind = OwnModel if fitted.get("network") is None else TableModel
+            kind = CustomModel if fitted.get("network") is None else TableModel
             classes = np.array(fitted["classes"], dtype=fitted["classes_dtype"])
             rule = load_rule(fitted, classes, fitted["positive"])
             self._adopt(kind.from_state(type(self).__name__, fitted), rule)

@@ -11,10 +11,10 @@ from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Data, read_data, read_unlabelled, recode, require_two_classes
 from sktop.data.labels import check_weights, name_labels, positive_index
-from sktop.data.warn import warn
-from sktop.estimators.shipping import ShippedClassifier
+from sktop.estimators.export import ExportMixin
 from sktop.estimators.thresholded import ThresholdedClassifier
 from sktop.goals.holding import check_cross_fit
 from sktop.learners.base import Learner
@@ -34,7 +34,7 @@ from sktop.thresholds import Target
 _SAVED_FIT = ("columns_", "probabilities_", "segment_")
 
 
-class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, ShippedClassifier):
+class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, ExportMixin):
     """Give any binary classifier a threshold that meets a target rate on new data.
 
     The classifier is fitted on some rows and the threshold is set on others. It is never refitted,

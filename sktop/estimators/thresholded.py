@@ -6,11 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from sktop.data.checks import check_flag
+from sktop.data.checks import check_flag, warn
 from sktop.data.dataset import Data, Floats
 from sktop.data.labels import positive_index
 from sktop.data.segments import Segments
-from sktop.data.warn import warn
 from sktop.estimators.base import Classifier
 from sktop.goals import goal_for
 from sktop.goals.base import Goal

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from torch import from_numpy
 
-from sktop.data.checks import check_choice, check_integer
+from sktop.data.checks import check_choice, check_integer, warn
 from sktop.data.dataset import Data, Floats
-from sktop.data.warn import warn
 from sktop.estimators.neural import NeuralClassifier
 from sktop.goals.base import Goal
-from sktop.goals.coverage import Coverage
-from sktop.goals.guesses import GuessRule, TopK
+from sktop.goals.prediction_sets import Coverage
+from sktop.goals.top_k import TopK, TopKRule
 from sktop.losses import topk_marginals
 from sktop.metrics.responses import best_columns
 from sktop.thresholds import Target
@@ -246,7 +245,7 @@ class TopKClassifier(NeuralClassifier):
             Each row sums to ``k_``.
         """
 
-        def marginals(rule: GuessRule, scores: Floats) -> Floats:
+        def marginals(rule: TopKRule, scores: Floats) -> Floats:
             return topk_marginals(from_numpy(scores / rule.temperature), rule.goal.k).numpy()
 
         return self._answer(X, marginals)

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Data, Floats, Scored
 from sktop.data.rows import Indices
 from sktop.data.splits import Split
-from sktop.data.warn import warn
 from sktop.metrics.scorers import Scorer
 from sktop.thresholds import Target
 
@@ -50,13 +50,15 @@ class Evidence:
         split = self.split
         if split.cross_fit and (rows := self.validated()) is not None:
             return rows
-        if not len(split.held_out):
+        if not len(split.calibration):
             warn(
                 "No row could be held out, so the threshold is set on training rows and "
                 f"{target} may be missed by far. It needs at least {target.min_rows:,} "
                 "held-out rows. Add data."
             )
-        return self.score(split.source, split.held_out if len(split.held_out) else split.training)
+        return self.score(
+            split.source, split.calibration if len(split.calibration) else split.training
+        )
 
 
 class Rule(ABC):

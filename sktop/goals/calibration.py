@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Data, Floats, Scored, join
 from sktop.data.drift import sample_of
 from sktop.data.labels import name_labels
 from sktop.data.rows import Indices
 from sktop.data.segments import NO_SEGMENT, Segments, rows_by_segment
-from sktop.data.warn import warn
 from sktop.goals.base import Evidence
 from sktop.goals.probabilities import Probabilities
 from sktop.goals.threshold_rule import SegmentRule, ThresholdRule
@@ -156,7 +156,7 @@ class Calibration:
         marks: dict[str, Any] = {"labelled": source.labelled}
         if split.cross_fit:
             marks["source"] = "out_of_fold"
-        elif not len(split.held_out):
+        elif not len(split.calibration):
             rows = rows.take(slice(0))
         elif others := self._other_class():
             rows, marks["from_validation"] = (

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Data
 from sktop.data.rows import Indices
 from sktop.data.splits import Folds, Split
-from sktop.data.warn import warn
 from sktop.goals.base import Goal
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Data
 from sktop.data.fingerprint import fingerprint
 from sktop.data.rows import as_rows
 from sktop.data.splits import Split
-from sktop.data.warn import warn
 from sktop.learners.settings import Settings
-from sktop.training.processes import Processes
+from sktop.training.distributed import Processes
 
 # These may change between a fit and its continuation.
 _FREE = (
@@ -50,7 +50,7 @@ def split_digest(data: Data, split: Split) -> str:
     """Return a quick digest of the labels, some rows, and which of them set the threshold."""
     rows = as_rows(data.X)
     sample = rows.take(np.arange(0, len(rows), len(rows) // _SAMPLED_ROWS + 1))
-    held_out = split.held_out if split.source is data else data.active[:0]
+    held_out = split.calibration if split.source is data else data.active[:0]
     folds = [data.groups] if split.cross_fit else []
     return fingerprint(sample, data.codes, data.weights, held_out, *folds)
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import partial
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Data
 from sktop.data.splits import CROSS_FIT_FOLDS, Folds, Split
-from sktop.data.warn import warn
 from sktop.goals.base import Goal
 from sktop.goals.holding import check_cross_fit, cross_fits
 from sktop.learners.continuation import split_digest

@@ -12,9 +12,9 @@ import torch
 from torch import nn
 
 from sktop.data.checks import check_dict, check_flag, check_integer, check_keys, check_number
-from sktop.training.callbacks.foreign import check_callbacks
+from sktop.training.callbacks.user import check_callbacks
 from sktop.training.devices import check_bfloat16
-from sktop.training.recipe import Recipe
+from sktop.training.task import Hyperparameters
 
 _MOST_MEMBERS = 1000
 
@@ -96,8 +96,8 @@ class Settings:
     def is_transformed(self) -> bool:
         return self.eval_transform is not None
 
-    def over(self, defaults: Recipe) -> Recipe:
-        """Return a learner's recipe, with the user's settings in place of its defaults."""
+    def over(self, defaults: Hyperparameters) -> Hyperparameters:
+        """Return a learner's hyper, with the user's settings in place of its defaults."""
         optimizer = {**defaults.optimizer}
         if self.optimizer is not None:
             optimizer = {"lr": 1e-3}

@@ -18,35 +18,33 @@ from sktop.goals.base import Goal
 from sktop.learners import continuation
 from sktop.learners.base import Learner
 from sktop.learners.folding import Folding
-from sktop.learners.schema import Schema
 from sktop.learners.settings import Settings
-from sktop.learners.torch_model import TorchModel
+from sktop.learners.torch_model import Schema, TorchModel
 from sktop.training import loop
-from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.callbacks.checkpoint import Resumable
 from sktop.training.callbacks.validation import Validation
 from sktop.training.collapse import check_learning, probe_rows
+from sktop.training.distributed import Processes
 from sktop.training.net import Net
 from sktop.training.objectives import Objective, choose_stages
-from sktop.training.processes import Processes
 from sktop.training.randomness import draw_seed
-from sktop.training.recipe import Feed, Recipe
 from sktop.training.steps import Steps
-from sktop.training.task import Task
+from sktop.training.task import Hyperparameters, Loader, Task
 
 
 @dataclass(frozen=True)
-class Trainee:
-    """A module to train, with the means to feed it.
+class TrainingSetup:
+    """A module to train, with the means to loader it.
 
     Attributes
     ----------
     scorer : Module
-        Maps what a feed loads to scores of shape (members, rows, outputs), by `module`.
-    feed : Feed
+        Maps what a loader loads to scores of shape (members, rows, outputs), by `module`.
+    loader : Loader
         Loads the training rows.
-    feed_of : callable
-        Gives a feed of other checked rows, to score them. It must suit pickle.
+    loader_of : callable
+        Gives a loader of other checked rows, to score them. It must suit pickle.
     callbacks : list
         These run before all others.
     optimizer : callable
@@ -55,9 +53,9 @@ class Trainee:
 
     module: nn.Module
     scorer: nn.Module
-    feed: Feed
-    feed_of: Callable[[Rows], Feed]
-    callbacks: list[OwnCallback] = field(default_factory=list)
+    loader: Loader
+    loader_of: Callable[[Rows], Loader]
+    callbacks: list[BuiltinCallback] = field(default_factory=list)
     optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW
 
 
@@ -88,11 +86,13 @@ class TorchLearner(Learner):
     def learn_schema(self, rows: Rows, training: Indices) -> Schema: ...
 
     @abstractmethod
-    def recipe(self, task: Task, rows: Rows) -> Recipe:
+    def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
         """Fill in the defaults."""
 
     @abstractmethod
-    def build(self, task: Task, rows: Rows, recipe: Recipe, objective: Objective) -> Trainee:
+    def build(
+        self, task: Task, rows: Rows, hyper: Hyperparameters, objective: Objective
+    ) -> TrainingSetup:
         """Return a new module, or one that goes on from the earlier model."""
 
     def finish(self, module: nn.Module) -> nn.Module:
@@ -111,7 +111,9 @@ class TorchLearner(Learner):
             self.resumable = Resumable(settings.checkpoint, self.identity, self.processes)
             self.saved = self.resumable.read()
         seed = earlier.seed if earlier else self.saved["seed"] if self.saved else None
-        self.seed = self.processes.first(draw_seed(settings.random_state) if seed is None else seed)
+        self.seed = self.processes.broadcast(
+            draw_seed(settings.random_state) if seed is None else seed
+        )
         self.folding = Folding(data, goal, settings, earlier, self.seed)
         split = self.folding.split(validation, is_cheap=self.is_cheap)
         self.digest = continuation.split_digest(data, split)
@@ -119,7 +121,7 @@ class TorchLearner(Learner):
             earlier
             and self.digest != earlier.split
             and split.source is data
-            and (len(split.held_out) or split.cross_fit)
+            and (len(split.calibration) or split.cross_fit)
         ):
             continuation.flag_unsafe_holdout(settings)
         return split
@@ -164,7 +166,9 @@ class TorchLearner(Learner):
         )
         may_collapse = settings.objective not in ("auto", "cross_entropy")
         probed = self.score(data, probe_rows(task)).scores if may_collapse else None
-        self._out_of_fold = net.validation and self.processes.first(net.validation.out_of_fold(net))
+        self._out_of_fold = net.validation and self.processes.broadcast(
+            net.validation.out_of_fold(net)
+        )
         check_learning(task, objective, probed, self._out_of_fold)
         return self.model
 
@@ -176,33 +180,33 @@ class TorchLearner(Learner):
         stops_early = task.validates and bool(settings.early_stopping)
         if not stops_early or stages[-1].cosine:
             stages = stages[-1:]
-        recipe = settings.over(self.recipe(task, rows))
+        hyper = settings.over(self.hyper(task, rows))
         if task.split.cross_fit:
-            recipe = replace(recipe, n_members=self.folding.n_folds)
+            hyper = replace(hyper, n_members=self.folding.n_folds)
         if self.earlier is not None:
             if settings.n_members not in (None, self.earlier.n_members):
                 raise continuation.cannot_continue("n_members")
-            recipe = replace(recipe, n_members=self.earlier.n_members)
-        if recipe.batch_size < processes.size:
+            hyper = replace(hyper, n_members=self.earlier.n_members)
+        if hyper.batch_size < processes.size:
             raise ValueError(
-                f"{processes.size} ranks cannot share {recipe.batch_size} rows. Raise batch_size."
+                f"{processes.size} ranks cannot share {hyper.batch_size} rows. Raise batch_size."
             )
-        trainee = self.build(task, rows, recipe, stages[-1])
+        setup = self.build(task, rows, hyper, stages[-1])
         device, mixed = settings.device, settings.mixed_precision
-        steps = Steps(task, recipe, stages, trainee.scorer, trainee.feed, processes, device, mixed)
+        steps = Steps(task, hyper, stages, setup.scorer, setup.loader, processes, device, mixed)
         validation = None
         if task.validates:
             own = self.rows[id(task.validation.X)]
             is_same = own is rows and settings.train_transform is settings.eval_transform
-            validation = Validation(task, recipe, trainee.feed if is_same else trainee.feed_of(own))
+            validation = Validation(task, hyper, setup.loader if is_same else setup.loader_of(own))
         return loop.build_net(
-            trainee.module,
+            setup.module,
             steps,
             validation,
-            partial(_read, check, trainee.feed_of),
-            optimizer=settings.optimizer or trainee.optimizer,
+            partial(_read, check, setup.loader_of),
+            optimizer=settings.optimizer or setup.optimizer,
             stops_early=stops_early,
-            first=trainee.callbacks,
+            first=setup.callbacks,
             last=[self.resumable] if self.resumable else [],
             callbacks=settings.callbacks,
             verbose=bool(settings.verbose) and processes.rank == 0,
@@ -213,11 +217,11 @@ class TorchLearner(Learner):
 
     def score(self, data: Data, rows: Indices) -> Scored:
         scores = self.model.score_rows(self.rows[id(data.X)], rows, lambda scores: scores)
-        return data.scored(rows, self.processes.first(scores))
+        return data.scored(rows, self.processes.broadcast(scores))
 
 
 def _read(
-    check: Callable[[Rows], Rows], feed_of: Callable[[Rows], Feed], X: Any
-) -> tuple[Feed, int]:
+    check: Callable[[Rows], Rows], loader_of: Callable[[Rows], Loader], X: Any
+) -> tuple[Loader, int]:
     rows = check(as_rows(X))
-    return feed_of(rows), len(rows)
+    return loader_of(rows), len(rows)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from sktop.data.warn import warn
+from sktop.data.checks import warn
 from sktop.losses._arrays import uses_numpy
 
 _FULL_PRECISION = (torch.float32, torch.float64)

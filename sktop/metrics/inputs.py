@@ -7,6 +7,7 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from numpy.typing import ArrayLike, NDArray
 
+from sktop.data.checks import warn
 from sktop.data.labels import (
     check_labels,
     check_weights,
@@ -16,7 +17,6 @@ from sktop.data.labels import (
     positive_index,
     to_numpy,
 )
-from sktop.data.warn import warn
 
 
 class Sample(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
-from sktop.data.groups import check_groups
+from sktop.data.labels import check_groups
 from sktop.metrics import binary
 from sktop.metrics.binary import cut_within, mirror
 from sktop.metrics.inputs import Sample, check_binary, check_multiclass

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sktop.data.dataset import Floats
 from sktop.data.frames import column_names
-from sktop.data.groups import check_groups
-from sktop.data.labels import check_labels, check_weights, name_labels, to_numpy
+from sktop.data.labels import check_groups, check_labels, check_weights, name_labels, to_numpy
 from sktop.data.rows import as_rows
 from sktop.data.segments import Segments, rows_by_segment
 from sktop.metrics.report import RATES, OperatingPointReport
@@ -20,7 +19,7 @@ from sktop.metrics.responses import (
     thresholded_estimator,
 )
 from sktop.thresholds import Target, check_rate
-from sktop.thresholds.spread import effective_rows
+from sktop.thresholds.design_effect import effective_rows
 
 
 def build_report(

@@ -3,7 +3,7 @@
 All of them hold only row indices, and have a ``state_dict``.
 """
 
-from sktop.sampling.carried import CarriedThresholdRow, PositiveBuffer
+from sktop.sampling.replay import CarriedThresholdRow, PositiveBuffer
 from sktop.sampling.samplers import BalancedSampler, ShuffledSampler
 
 __all__ = ["BalancedSampler", "CarriedThresholdRow", "PositiveBuffer", "ShuffledSampler"]

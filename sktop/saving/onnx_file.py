@@ -19,9 +19,9 @@ from torch import Tensor, nn
 from sktop import __version__
 from sktop.data.columns import TableEncoder
 from sktop.goals.base import Rule
-from sktop.goals.coverage import SetRule
-from sktop.goals.guesses import GuessRule
+from sktop.goals.prediction_sets import PredictionSetRule
 from sktop.goals.threshold_rule import SegmentRule, ThresholdRule
+from sktop.goals.top_k import TopKRule
 from sktop.modules.decision import DecisionModule, decide
 from sktop.modules.ensemble import Inputs
 from sktop.saving.onnx_columns import PREFIX, ROWS, Graph, add_columns, add_thresholds
@@ -67,9 +67,9 @@ class _Answers(nn.Module):
             if scores.shape[1] == 1:
                 scores = scores * scores.new_tensor([1 - decider.positive, decider.positive])
             answers["probabilities"] = (scale * scores + biases).softmax(dim=1)
-        if isinstance(rule, GuessRule):
+        if isinstance(rule, TopKRule):
             answers["probabilities"] = (scores / scores.new_tensor(rule.temperature)).softmax(dim=1)
-        if isinstance(rule, SetRule):
+        if isinstance(rule, PredictionSetRule):
             is_best = torch.arange(scores.shape[1]) == label[:, None]
             answers["set"] = is_best | (
                 answers["probabilities"] > scores.new_tensor(rule.threshold)

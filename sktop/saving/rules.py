@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from sktop.data.segments import SegmentColumn
 from sktop.goals import goal_for
 from sktop.goals.base import Rule
-from sktop.goals.coverage import Coverage, SetRule
-from sktop.goals.guesses import GuessRule, TopK
+from sktop.goals.prediction_sets import Coverage, PredictionSetRule
 from sktop.goals.probabilities import Probabilities
 from sktop.goals.threshold_rule import SegmentRule, ThresholdRule
+from sktop.goals.top_k import TopK, TopKRule
 from sktop.metrics.report import OperatingPointReport
 from sktop.thresholds import Target
 
@@ -21,9 +21,9 @@ def load_rule(state: dict[str, Any], classes: NDArray[Any], positive: int) -> Ru
         coverage = Coverage(
             classes, 0, state["k"], state["macro"], Target("coverage", *state["coverage"])
         )
-        return SetRule(coverage, state["temperature"], state["threshold"])
+        return PredictionSetRule(coverage, state["temperature"], state["threshold"])
     if state.get("operating_point") is None:
-        return GuessRule(TopK(classes, 0, state["k"], state["macro"]), state["temperature"])
+        return TopKRule(TopK(classes, 0, state["k"], state["macro"]), state["temperature"])
     report = OperatingPointReport.from_dict(state["operating_point"])
     assert report.target is not None
     probabilities = state.get("probabilities") and Probabilities(**state["probabilities"])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sktop.data.warn import warn
+from sktop.data.checks import warn
 from sktop.thresholds.target import Floats, Target
 
 # The distance kept from a score, relative to the scores' size: about 80 float32 roundings.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sktop.data.warn import warn
+from sktop.data.checks import warn
+from sktop.thresholds.design_effect import FEWEST_GROUPS, count_groups
 from sktop.thresholds.rates import shortage, too_few_groups
-from sktop.thresholds.spread import FEWEST_GROUPS, count_groups
 from sktop.thresholds.target import (
     Floats,
     Target,

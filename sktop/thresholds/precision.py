@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from scipy.special import betainc
 
 from sktop.thresholds.cut import Cut, check_finite, just_above
+from sktop.thresholds.design_effect import FEWEST_GROUPS, count_groups, effective_rows
 from sktop.thresholds.rates import too_few_groups
-from sktop.thresholds.spread import FEWEST_GROUPS, count_groups, effective_rows
 from sktop.thresholds.target import SLACK, Floats, Target
 
 # Multiples of the fewest alerts that can pass at all.

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import betainc
 
 from sktop.thresholds.cut import Cut, check_finite, just_above
-from sktop.thresholds.spread import FEWEST_GROUPS, count_groups, effective_rows
+from sktop.thresholds.design_effect import FEWEST_GROUPS, count_groups, effective_rows
 from sktop.thresholds.target import (
     SLACK,
     Floats,

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Floats, Scored
 from sktop.data.rows import Indices
-from sktop.data.warn import warn
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, stream
 from sktop.training.task import Task

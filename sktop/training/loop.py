@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 
-from sktop.data.warn import warn
+from sktop.data.checks import warn
 from sktop.modules.ensemble import Ensemble
-from sktop.training.callbacks import foreign
+from sktop.training.callbacks import user
 from sktop.training.callbacks.averaging import Averaging
-from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.callbacks.logs import LossWatch, Progress
 from sktop.training.callbacks.stopping import Stopping
 from sktop.training.callbacks.validation import Validation
@@ -21,49 +21,49 @@ from sktop.training.criterion import Criterion
 from sktop.training.devices import naming_missing_operators
 from sktop.training.interrupts import asks_to_stop, marking_ctrl_c
 from sktop.training.net import Net
-from sktop.training.recipe import Feed
 from sktop.training.steps import Steps
+from sktop.training.task import Loader
 
 
 def build_net(
     module: nn.Module,
     steps: Steps,
     validation: Validation | None,
-    read: Callable[[Any], tuple[Feed, int]],
+    read: Callable[[Any], tuple[Loader, int]],
     *,
     optimizer: Any,
     stops_early: bool,
-    first: list[OwnCallback],
-    last: list[OwnCallback],
+    first: list[BuiltinCallback],
+    last: list[BuiltinCallback],
     callbacks: list[Any],
     verbose: bool,
 ) -> Net:
     """Return the initialized net. `first` and `last` go around our usual callbacks."""
-    task, recipe = steps.task, steps.recipe
-    options = copy.deepcopy(recipe.optimizer)
+    task, hyper = steps.task, steps.hyper
+    options = copy.deepcopy(hyper.optimizer)
     _check_parameters(module, options.get("param_groups", []))
     if any(parameter.is_complex() for parameter in module.parameters()):
         options.pop("fused", None)  # those kernels take only real numbers
     net = Net(
         module,
-        nn.ModuleList(Criterion(stage, task, recipe.n_members) for stage in steps.objectives),
+        nn.ModuleList(Criterion(stage, task, hyper.n_members) for stage in steps.objectives),
         optimizer=optimizer,
         lr=options.pop("lr"),
-        max_epochs=recipe.max_epochs,
-        batch_size=recipe.batch_size,
-        callbacks=foreign.copy_callbacks(
+        max_epochs=hyper.max_epochs,
+        batch_size=hyper.batch_size,
+        callbacks=user.copy_callbacks(
             callbacks, task.goal, is_ensemble=isinstance(module, Ensemble)
         ),
         verbose=verbose,
         device=steps.device,
-        iterator_valid__batch_size=recipe.validation_batch,
+        iterator_valid__batch_size=hyper.validation_batch,
         **{f"optimizer__{key}": value for key, value in options.items()},
     )
     net.classes_ = np.arange(len(task.goal.classes))
     net.steps, net.validation, net.read = steps, validation, read
-    net.scoring = steps.scorer, recipe.n_members, recipe.validation_batch
-    net.averaging = Averaging(module.to(steps.device), recipe.averaging)
-    net.stopping = Stopping(stops_early, recipe.patience, len(steps.objectives))
+    net.scoring = steps.scorer, hyper.n_members, hyper.validation_batch
+    net.averaging = Averaging(module.to(steps.device), hyper.averaging)
+    net.stopping = Stopping(stops_early, hyper.patience, len(steps.objectives))
     checks = [] if validation is None else [validation]
     net.own = [*first, LossWatch(), net.averaging, net.stopping, *checks, Progress(), *last]
     for _, callback in net.initialize().callbacks_:
@@ -76,7 +76,7 @@ def _check_parameters(module: nn.Module, groups: Any) -> None:
         raise ValueError(
             "The module has no parameters to train. Give it a layer that is not frozen."
         )
-    names = list(dict.fromkeys(foreign.own_name(name) for name, _ in module.named_parameters()))
+    names = list(dict.fromkeys(user.name_in_member(name) for name, _ in module.named_parameters()))
     for group in groups:
         if not (isinstance(group, tuple | list) and len(group) == 2 and isinstance(group[0], str)):
             raise TypeError(
@@ -120,7 +120,7 @@ def run(
                 callback.close()
     if is_cut_short:
         warn(
-            f"Training reached max_epochs={net.steps.recipe.max_epochs} while the validation "
+            f"Training reached max_epochs={net.steps.hyper.max_epochs} while the validation "
             "measure was still improving. Raise max_epochs for a better model.",
             ConvergenceWarning,
         )
@@ -132,7 +132,7 @@ def run(
 def _restore(
     net: Net, snapshot: dict[str, Any] | None, history: list[dict[str, Any]] | None
 ) -> None:
-    stopping, net.restart = net.stopping, foreign.Restart(net)
+    stopping, net.restart = net.stopping, user.Restart(net)
     if snapshot is None:
         net.begin_stage()
     else:

@@ -18,14 +18,14 @@ from torch import Tensor, nn
 from sktop.data.dataset import Data, take
 from sktop.data.rows import Indices
 from sktop.goals.base import Goal, Rule
-from sktop.training.callbacks import foreign
+from sktop.training.callbacks import user
 from sktop.training.callbacks.averaging import Averaging
-from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.callbacks.stopping import Stopping
 from sktop.training.callbacks.validation import Validation
 from sktop.training.interrupts import asks_to_stop
-from sktop.training.recipe import Feed, chunks
 from sktop.training.steps import Batch, Steps
+from sktop.training.task import Loader, chunks
 
 # Without validation rows, a callback's ``predict`` finds its threshold on so many training rows.
 _WATCHED_ROWS = 2000
@@ -78,7 +78,7 @@ class Net(ClassifierMixin, NeuralNet):
     Attributes
     ----------
     read : callable
-        From raw rows to a feed of them, and their number.
+        From raw rows to a loader of them, and their number.
     rule : Rule or None
         What ``predict`` decides by: the operating point on the latest validation rows.
     steps, averaging, stopping, validation, own, restart
@@ -90,9 +90,9 @@ class Net(ClassifierMixin, NeuralNet):
     averaging: Averaging
     stopping: Stopping
     validation: Validation | None
-    own: list[OwnCallback]
-    restart: foreign.Restart
-    read: Callable[[Any], tuple[Feed, int]]
+    own: list[BuiltinCallback]
+    restart: user.Restart
+    read: Callable[[Any], tuple[Loader, int]]
     scoring: tuple[nn.Module, int, int]  # the members' scorer, their number, and the rows at once
     rule: Rule | None = None
 
@@ -105,11 +105,11 @@ class Net(ClassifierMixin, NeuralNet):
 
     def get_all_learnable_params(self) -> Iterator[tuple[str, nn.Parameter]]:
         for name, parameter in super().get_all_learnable_params():
-            yield foreign.own_name(name), parameter
+            yield user.name_in_member(name), parameter
 
     def get_split_datasets(self, X: Any, y: Any = None, **kwargs: Any) -> tuple[Any, Any]:
         task, valid = self.steps.task, None
-        if self.validation is not None and foreign.may_read_validation(self.callbacks):
+        if self.validation is not None and user.may_read_validation(self.callbacks):
             valid = Selection(task.validation, task.validation_rows(0), task.goal)
         return Selection(task.data, task.folds.split(0)[0], task.goal), valid
 
@@ -142,7 +142,7 @@ class Net(ClassifierMixin, NeuralNet):
             steps.draws.carry_on(batch.rows, batch.scores)
         if steps.criterion.needs_auc:
             steps.criterion.after_step(batch.scores, batch.labels, batch.rows)
-        n_members = steps.recipe.n_members
+        n_members = steps.hyper.n_members
         step = {"loss": losses[0] if n_members == 1 else losses[0] / n_members}
         return {**step, "y_pred": batch.scores[0, : len(batch[0])]} if self.callbacks else step
 
@@ -150,7 +150,7 @@ class Net(ClassifierMixin, NeuralNet):
         assert self.validation is not None
         self.averaging.show()
         indices = self.validation.indices[:, : len(dataset)]
-        for scores, rows in self.score_rows(self.validation.feed, indices):
+        for scores, rows in self.score_rows(self.validation.loader, indices):
             labels = dataset.goal.targets(dataset.data.codes[rows[0]])
             batch = Batch((torch.from_numpy(rows[0]), torch.from_numpy(labels)))
             batch.scores = scores
@@ -185,16 +185,16 @@ class Net(ClassifierMixin, NeuralNet):
         self.steps.begin_stage(self.stopping.stage, self.criterion_[self.stopping.stage])
 
     @torch.no_grad()
-    def score_rows(self, feed: Feed, indices: Indices) -> Iterator[tuple[Tensor, Indices]]:
+    def score_rows(self, loader: Loader, indices: Indices) -> Iterator[tuple[Tensor, Indices]]:
         """Yield scores (members, rows, outputs) on the CPU, with their rows' indices."""
         scorer, _, size = self.scoring
         scorer.eval()
-        for job, ahead in feed.prefetch(chunks(indices, size)):
-            yield scorer(feed.load(job, ahead)).float().cpu(), job[0]
+        for job, ahead in loader.prefetch(chunks(indices, size)):
+            yield scorer(loader.load(job, ahead)).float().cpu(), job[0]
 
     def forward_iter(self, X: Any, training: bool = False, device: Any = "cpu") -> Iterator[Tensor]:
-        feed, n_rows = self.read(X.X if isinstance(X, Selection) else X)
-        for scores, _ in self.score_rows(feed, np.tile(np.arange(n_rows), (self.scoring[1], 1))):
+        loader, n_rows = self.read(X.X if isinstance(X, Selection) else X)
+        for scores, _ in self.score_rows(loader, np.tile(np.arange(n_rows), (self.scoring[1], 1))):
             yield scores[0].to(device)
 
     def _scores(self, X: Any) -> np.ndarray:
@@ -224,7 +224,7 @@ class Net(ClassifierMixin, NeuralNet):
 
     def rows_of_history(self) -> list[dict[str, Any]]:
         """Return the epochs' rows, as plain values."""
-        rows = map(foreign.plain_values, self.history)
+        rows = map(user.plain_values, self.history)
         return [{k: x for k, x in row.items() if x == x or k != "batch_threshold"} for row in rows]
 
     def load_history(self, rows: list[dict[str, Any]]) -> None:
@@ -239,7 +239,7 @@ class Net(ClassifierMixin, NeuralNet):
             "criterion": self.criterion_.state_dict(),
             "optimizer": self.optimizer_.state_dict(),
             "draws": self.steps.draws.state_dict(),
-            "callbacks": {name: foreign.callback_state(own) for name, own in self.callbacks_},
+            "callbacks": {name: user.callback_state(own) for name, own in self.callbacks_},
         }
 
     def load_snapshot(self, state: dict[str, Any]) -> None:
@@ -252,7 +252,7 @@ class Net(ClassifierMixin, NeuralNet):
         self.optimizer_.load_state_dict(state["optimizer"])
         for name, callback in self.callbacks_:
             if name in state["callbacks"]:
-                foreign.load_callback_state(callback, state["callbacks"][name])
+                user.load_callback_state(callback, state["callbacks"][name])
         self.steps.begin_stage(self.stopping.stage, self.criterion_[self.stopping.stage])
         self.steps.draws.load_state_dict(state["draws"])
 

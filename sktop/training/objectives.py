@@ -20,7 +20,7 @@ from sktop.data.checks import (
     check_number,
 )
 from sktop.sampling import CarriedThresholdRow, PositiveBuffer
-from sktop.sampling.carried import CarriedRows
+from sktop.sampling.replay import CarriedRows
 from sktop.training.task import Task
 
 _BASE_LOSSES = ("bce", "s_ml", "a_ml", "s_fl", "a_fl", "w_bce", "cb_bce", "ldam")

@@ -4,18 +4,86 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sktop.data.rows import Indices
+from sktop.modules.decision import positive_score
+from sktop.sampling import BalancedSampler, ShuffledSampler
+from sktop.sampling.replay import CarriedRows
 from sktop.training.criterion import Criterion
 from sktop.training.devices import to_device
-from sktop.training.draws import Draws
+from sktop.training.distributed import Processes
 from sktop.training.objectives import Objective
-from sktop.training.processes import Processes
-from sktop.training.randomness import Use, derive, seed_globally
-from sktop.training.recipe import Feed, Job, Recipe, with_carried
-from sktop.training.task import Task
+from sktop.training.randomness import Use, derive, seed_globally, stream
+from sktop.training.task import Hyperparameters, Job, Loader, Task, with_carried
+
+
+class Draws:
+    """The members' samplers and memories. They are the same on every rank."""
+
+    def __init__(self, objective: Objective, task: Task, hyper: Hyperparameters) -> None:
+        self.positive, seed = task.goal.positive, task.seed
+        self.is_positive = task.data.codes == self.positive
+        self.samplers: list[BalancedSampler | ShuffledSampler] = []
+        starts = []
+        for member in range(hyper.n_members):
+            rows = task.folds.split(member)[0]
+            common: dict[str, Any] = {
+                "rows": rows,
+                "sample_weight": task.data.weights,
+                "n_batches": hyper.steps,
+                "seed": (seed, Use.BATCHES, member),
+            }
+            if objective.positive_share is None:
+                sampler = ShuffledSampler(len(self.is_positive), hyper.batch_size, **common)
+                self.samplers.append(sampler)
+            else:
+                common["positive_share"] = objective.positive_share
+                self.samplers.append(BalancedSampler(self.is_positive, hyper.batch_size, **common))
+            if objective.carry is not None:
+                pool = rows[self.is_positive[rows] == objective.carry.positives]
+                size = min(objective.carry.size, len(pool))
+                starts.append(stream(seed, Use.CARRIED, member).choice(pool, size, replace=False))
+        # Memories start full, and equally so: then every member has as many rows in a step.
+        self.memories: list[CarriedRows] = []
+        if objective.carry is not None:
+            size = min(map(len, starts))
+            self.memories = [objective.carry.memory(rows[:size]) for rows in starts]
+        self._shape = (hyper.steps, hyper.n_members, hyper.batch_size)
+        self._dtype = task.split.training.dtype
+
+    def of_epoch(self, epoch: int) -> Indices:
+        """Return the sampled rows of an epoch, with shape (steps, members, batch_size)."""
+        rows = np.empty(self._shape, dtype=self._dtype)
+        for member, sampler in enumerate(self.samplers):
+            rows[:, member] = sampler.batches(epoch)
+        return rows
+
+    def carried(self) -> Indices | None:
+        """Return the rows to append, with shape (members, carried)."""
+        if len(self.memories) == 1:
+            return self.memories[0].rows[None]
+        return np.array([memory.rows for memory in self.memories]) if self.memories else None
+
+    def carry_on(self, rows: Indices, scores: Tensor) -> None:
+        """Choose the rows to carry, from a step's rows and their detached scores."""
+        if scores.shape[-1] > 1:
+            scores = positive_score(scores, self.positive)
+        # The next rows depend on these scores, so this must wait for an accelerator.
+        values = scores.numpy(force=True).reshape(-1, *rows.shape)
+        values = values[0] if len(values) == 1 else values.mean(axis=0)  # over a mixture's kinds
+        is_positive = self.is_positive[rows]
+        for member, memory in enumerate(self.memories):
+            memory._advance(rows[member], values[member], is_positive[member])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"memories": [memory.state_dict() for memory in self.memories]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for memory, own in zip(self.memories, state["memories"], strict=True):
+            memory.load_state_dict(own)
 
 
 class Batch(tuple[Any, ...]):
@@ -38,14 +106,14 @@ class Batch(tuple[Any, ...]):
 class Steps:
     """Loads each step's rows, scores this rank's share, and gathers the scores of all ranks.
 
-    `scorer` maps what `feed` loads to scores of shape (members, rows, outputs).
+    `scorer` maps what `loader` loads to scores of shape (members, rows, outputs).
     """
 
     task: Task
-    recipe: Recipe
+    hyper: Hyperparameters
     objectives: list[Objective]
     scorer: nn.Module
-    feed: Feed
+    loader: Loader
     processes: Processes
     device: torch.device
     mixed_precision: bool
@@ -59,25 +127,25 @@ class Steps:
     def begin_stage(self, stage: int, criterion: Criterion) -> None:
         vars(self).pop("draws", None)  # first, since the samplers of a large fit take much memory
         self.criterion = criterion
-        self.draws = Draws(self.objectives[stage], self.task, self.recipe)
+        self.draws = Draws(self.objectives[stage], self.task, self.hyper)
 
     def of_epoch(self, net: Any) -> Iterator[Batch]:
         """Yield an epoch's batches, until validation finds that the stage has stalled."""
         epoch, seed, rank = len(net.history), self.task.seed, self.processes.rank
         self.criterion.reseed(derive(seed, Use.LOSS, epoch), self.device)
-        if self.recipe.draws_globally or not self.criterion.takes_members:
+        if self.hyper.draws_globally or not self.criterion.takes_members:
             seed_globally(derive(seed, Use.MODULE, epoch, rank))
         sampled = self.draws.of_epoch(epoch)
         share = self.processes.share(sampled.shape[2])
         first = derive(seed, Use.TRANSFORM, epoch, rank) // 2
         jobs = ((rows[:, share], first + 2 * i) for i, rows in enumerate(sampled))
         self.train()
-        for number, (job, ahead) in enumerate(self.feed.prefetch(jobs), start=1):
+        for number, (job, ahead) in enumerate(self.loader.prefetch(jobs), start=1):
             if number <= 2:
                 self.criterion.check_values(number == 1)
             batch = self._load(sampled[number - 1], job, ahead, bool(net.callbacks))
             batch.number = number
-            batch.is_check = number % self.recipe.check_every == 0 or number == len(sampled)
+            batch.is_check = number % self.hyper.check_every == 0 or number == len(sampled)
             yield batch
             if batch.is_check and net.stopping.is_idle:
                 return
@@ -108,7 +176,7 @@ class Steps:
         if self.device.type != "cpu":
             batch.labels = to_device(batch.labels, self.device)
         is_last = self.processes.rank == self.processes.size - 1
-        batch.inputs = self.feed.load(job, ahead, carried if is_last else None)
+        batch.inputs = self.loader.load(job, ahead, carried if is_last else None)
         return batch
 
     def scores(self, batch: Batch) -> Tensor:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sktop.goals import goal_for
-from sktop.goals.guesses import TopK
+from sktop.goals.top_k import TopK
 from sktop.thresholds import Target
 
 CLASSES = np.arange(2)

@@ -16,7 +16,7 @@ from torch import nn
 
 from sktop import RankRegClassifier, TopKClassifier
 from sktop.data.rows import Rows
-from sktop.learners.own.feed import Reader
+from sktop.learners.custom.loading import Reader
 from tests.support import ESTIMATORS, MLP, binary, linear, multiclass, python, quick
 
 

@@ -12,9 +12,9 @@ from sktop.data.columns import TableEncoder
 from sktop.data.dataset import read_data
 from sktop.data.rows import as_rows
 from sktop.data.splits import Folds, Split
-from sktop.goals.guesses import TopK
+from sktop.goals.top_k import TopK
 from sktop.learners.table.bins import Values
-from sktop.learners.table.feed import TableFeed
+from sktop.learners.table.feed import TableLoader
 from sktop.learners.table.learn_features import learn_features, with_rates
 from sktop.learners.table.lookups import find
 from sktop.learners.table.rates import exact_value_matters
@@ -33,7 +33,7 @@ def learn(X, y=None, groups=None, fraction=0.0, n_members=1, folds=None):
     given = encoder._encode(as_rows(X)), encoder, task, n_members
     arrays = learn_features(*given, n_bins=16, supervised_bins=True, rates=True)
     layer, rates = with_rates(arrays, *given)
-    feed = TableFeed(given[0], layer, torch.device("cpu"), rates)
+    feed = TableLoader(given[0], layer, torch.device("cpu"), rates)
     return layer, feed.load((np.tile(data.active, (n_members, 1)), 0), None).dense, folds
 
 

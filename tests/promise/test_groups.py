@@ -18,7 +18,7 @@ from sktop import (
     operating_point_report,
 )
 from sktop.data.splits import Folds
-from sktop.thresholds.spread import effective_rows
+from sktop.thresholds.design_effect import effective_rows
 from tests.support import ESTIMATORS, quick
 
 

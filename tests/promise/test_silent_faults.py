@@ -23,8 +23,8 @@ from sktop import (
     choose_threshold,
     operating_point_report,
 )
-from sktop.data.copies import warn_if_oversampled
 from sktop.data.dataset import read_data
+from sktop.data.duplicates import warn_if_oversampled
 from tests.support import binary, quick
 
 pytestmark = pytest.mark.filterwarnings(

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from sktop.training.devices import check_bfloat16, to_device
-from sktop.training.processes import Processes
+from sktop.training.distributed import Processes
 from sktop.training.randomness import seeded
 from tests.support import ROOT, binary, quick
 

@@ -11,9 +11,8 @@ from sktop.data.rows import Rows
 from sktop.learners.settings import Settings
 from sktop.learners.table.learn_features import MANY_NUMBERS
 from sktop.learners.table.network import ACTIVATIONS
-from sktop.training.callbacks.foreign import has_schedule
-from sktop.training.recipe import Recipe
-from sktop.training.task import Task
+from sktop.training.callbacks.user import has_schedule
+from sktop.training.task import Hyperparameters, Task
 
 # The built-in network is validated this often, unless validation would then dominate the time.
 _CHECK_STEPS = 25
@@ -90,7 +89,9 @@ _EMBEDDINGS = Kind(False, True, 0.5, (256,), "silu", 0.3, 0.1, gates=False, deca
 _KIND_KEYS = ("hidden_sizes", "activation", "dropout", "column_dropout", "gates", "l1")
 
 
-def choose_defaults(settings: Settings, task: Task, rows: Rows) -> tuple[Recipe, dict[str, Any]]:
+def choose_defaults(
+    settings: Settings, task: Task, rows: Rows
+) -> tuple[Hyperparameters, dict[str, Any]]:
     """Return the numbers of the fit, and the network's settings."""
     n_training, n_valid = len(task.folds.split(0)[0]), len(task.validation_rows(0))
     effort = _ON_EMBEDDINGS if _is_embeddings(task, rows) else _USUAL
@@ -105,7 +106,7 @@ def choose_defaults(settings: Settings, task: Task, rows: Rows) -> tuple[Recipe,
     n_waits = 8 if task.goal.n_outputs == 1 else 5
     horizon = max(effort.horizon, _HORIZON_EPOCHS * steps)
     is_users = settings.optimizer is not None or has_schedule(settings.callbacks)
-    return Recipe(
+    return Hyperparameters(
         n_members=_n_members(task, rows, network, effort),
         batch_size=batch_size,
         steps=steps,

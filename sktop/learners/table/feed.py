@@ -11,14 +11,14 @@ from sktop.data.rows import Indices, Rows
 from sktop.learners.table.features import Bag, FeatureLayer, Features
 from sktop.learners.table.rates import CrossFitted
 from sktop.training.devices import to_device
-from sktop.training.recipe import Job, with_carried
+from sktop.training.task import Job, with_carried
 
 # A dense table in memory is encoded once, if that takes no more than this.
 _CACHE_BYTES = 1 << 28
 _ENCODED_VALUES_AT_ONCE = 1 << 17
 
 
-class TableFeed:
+class TableLoader:
     """Gives the built-in network the features of each member's rows.
 
     `rates` are those of the fit's own rows. Any other rows read the layer's.

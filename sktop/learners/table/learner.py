@@ -17,23 +17,22 @@ from sktop.data.rows import Indices, Rows, as_rows
 from sktop.data.splits import Split
 from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
-from sktop.learners.schema import Schema
 from sktop.learners.table.defaults import TUNED_OBJECTIVES, Kind, choose_defaults
 from sktop.learners.table.explain import Explainer
-from sktop.learners.table.feed import TableFeed
+from sktop.learners.table.feed import TableLoader
 from sktop.learners.table.learn_features import learn_features, with_rates
 from sktop.learners.table.model import TableModel
 from sktop.learners.table.network import MeanScore, TableNetwork
 from sktop.learners.table.trainable import TrainableNetwork, initialize
-from sktop.learners.torch_learner import TorchLearner, Trainee
+from sktop.learners.torch_learner import TorchLearner, TrainingSetup
+from sktop.learners.torch_model import Schema
 from sktop.modules.mixture import Mixture
 from sktop.modules.threads import threads
-from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.muon import Muon
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, one_thread, stream
-from sktop.training.recipe import Recipe
-from sktop.training.task import Task
+from sktop.training.task import Hyperparameters, Task
 
 # Training takes about 30 bytes for each weight.
 MOST_WEIGHTS = 500_000_000
@@ -45,7 +44,7 @@ _BINS_BESIDE_SMOOTH = 0.1
 _KNEE = 2.0
 
 
-class Regularisers(OwnCallback):
+class Regularisers(BuiltinCallback):
     """Seeds the networks' dropout for each epoch, paces Muon, and takes the L1 step."""
 
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
@@ -61,7 +60,7 @@ class Regularisers(OwnCallback):
             self._set_pace(net, net.stopping.step + 1)
 
     def _set_pace(self, net: Any, step: int) -> None:
-        done = min(step / net.steps.recipe.horizon, 1.0)
+        done = min(step / net.steps.hyper.horizon, 1.0)
         self.pace = 1 - (1 - _SLOWEST_PACE) * math.sin(done * math.pi / 2) ** 2
         if isinstance(net.optimizer_, Muon):
             net.optimizer_.pace = self.pace
@@ -98,13 +97,15 @@ class TableLearner(TorchLearner):
     def learn_schema(self, rows: Rows, training: Indices) -> Schema:
         return Schema.of(rows, TableEncoder._learn(rows, training, numbers_only=False))
 
-    def recipe(self, task: Task, rows: Rows) -> Recipe:
-        recipe, self.options = choose_defaults(self.settings, task, rows)
-        return recipe
+    def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
+        hyper, self.options = choose_defaults(self.settings, task, rows)
+        return hyper
 
-    def build(self, task: Task, rows: Rows, recipe: Recipe, objective: Objective) -> Trainee:
+    def build(
+        self, task: Task, rows: Rows, hyper: Hyperparameters, objective: Objective
+    ) -> TrainingSetup:
         kinds: dict[str, Kind] = self.options["kinds"]
-        encoder, n_members, cosine = self.schema.encoder, recipe.n_members, objective.cosine
+        encoder, n_members, cosine = self.schema.encoder, hyper.n_members, objective.cosine
         assert encoder is not None
         if cosine and not all(kind.hidden_sizes for kind in kinds.values()):
             raise ValueError(
@@ -133,10 +134,10 @@ class TableLearner(TorchLearner):
             hidden = [x for x in list(trained[-1].weights)[:-1] if kind.muon and x.numel()]
             matrices.update(dict.fromkeys(hidden, (kind.muon, kind.decay)))
         module = Mixture(trained, shares, _KNEE if task.goal.n_outputs == 1 else 0.0)
-        feed_of = partial(TableFeed, encoding=self.features, device=self.settings.device)
+        loader_of = partial(TableLoader, encoding=self.features, device=self.settings.device)
         optimizer = partial(Muon, matrices=matrices)
-        feed = feed_of(rows, rates=rates)
-        return Trainee(module, module, feed, feed_of, [Regularisers()], optimizer)
+        loader = loader_of(rows, rates=rates)
+        return TrainingSetup(module, module, loader, loader_of, [Regularisers()], optimizer)
 
     def _check_size(self, task: Task, n_members: int, n_inputs: int) -> None:
         kinds, n_outputs = self.options["kinds"].values(), task.goal.n_outputs

@@ -12,11 +12,10 @@ from torch import Tensor
 
 from sktop.data.rows import Indices, Rows
 from sktop.learners.base import Finish
-from sktop.learners.schema import Schema
 from sktop.learners.table.explain import Summary
 from sktop.learners.table.features import FeatureLayer
 from sktop.learners.table.network import MeanScore, TableNetwork
-from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
+from sktop.learners.torch_model import SAVED_FIELDS, Schema, TorchModel
 from sktop.modules.threads import in_parallel, threads
 from sktop.training.randomness import one_thread
 

@@ -10,9 +10,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 from sklearn.utils.validation import has_fit_parameter
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Floats, take
 from sktop.data.rows import Indices
-from sktop.data.warn import warn
 from sktop.metrics.responses import final_estimator
 
 # What these wrap sees other labels than they do.

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils import check_random_state
 
-from sktop.data.copies import threshold_set_elsewhere
 from sktop.data.dataset import Data, Scored, join, take
+from sktop.data.duplicates import threshold_set_elsewhere
 from sktop.data.rows import Indices
 from sktop.data.splits import CROSS_FIT_FOLDS, Folds, Split
 from sktop.goals.base import Goal

@@ -5,12 +5,12 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel
 
-from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.base import BuiltinCallback
 
 _EVERY = 4
 
 
-class Averaging(OwnCallback):
+class Averaging(BuiltinCallback):
     """Keeps the average, and puts it in the module's place whenever no step is being taken.
 
     So validation, and the user's callbacks at the end of an epoch, see the weights that will

@@ -5,7 +5,7 @@ from typing import Any
 from skorch.callbacks import Callback
 
 
-class OwnCallback(Callback):
+class BuiltinCallback(Callback):
     """A callback of sktop's. These run before the user's."""
 
     def after_epoch(self, net: Any) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from sktop import __version__
-from sktop.training.callbacks.base import OwnCallback
-from sktop.training.processes import Processes
+from sktop.training.callbacks.base import BuiltinCallback
+from sktop.training.distributed import Processes
 
 # What a safe load may build beside tensors: paths, and the numpy values that schedules keep.
 _HARMLESS: list[Any] = [
@@ -23,7 +23,7 @@ _HARMLESS: list[Any] = [
 ]
 
 
-class Resumable(OwnCallback):
+class Resumable(BuiltinCallback):
     """One file with the state after the last finished epoch. Only the first rank touches it.
 
     Parameters
@@ -42,7 +42,7 @@ class Resumable(OwnCallback):
 
     def read(self) -> dict[str, Any] | None:
         """Return the saved seed and state, or None if there is no file yet."""
-        saved = self.processes.first(self._load() if self.processes.rank == 0 else None)
+        saved = self.processes.broadcast(self._load() if self.processes.rank == 0 else None)
         if saved is None:
             return None
         if isinstance(saved, pickle.UnpicklingError):

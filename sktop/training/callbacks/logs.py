@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.base import BuiltinCallback
 
 _THRESHOLD_EVERY = 16
 # A loss that has grown to this multiple of its first value has diverged, though it is finite.
@@ -21,7 +21,7 @@ def divergence(what: str) -> ValueError:
     )
 
 
-class LossWatch(OwnCallback):
+class LossWatch(BuiltinCallback):
     """Raises if the loss diverges, and records its mean, and its threshold if it has one."""
 
     def __init__(self) -> None:
@@ -55,7 +55,7 @@ class LossWatch(OwnCallback):
         return {"limits": self.limits}
 
 
-class Progress(OwnCallback):
+class Progress(BuiltinCallback):
     """One bar over the epochs, with the validation measure."""
 
     bar: Any = None

@@ -10,8 +10,8 @@ import torch
 from skorch.callbacks import EarlyStopping
 
 from sktop.modules.mixture import Mixture, kinds_of, shares_by_error
-from sktop.training.callbacks.base import OwnCallback
-from sktop.training.callbacks.foreign import epoch_loaded, restores_weights
+from sktop.training.callbacks.base import BuiltinCallback
+from sktop.training.callbacks.user import epoch_loaded, restores_weights
 
 # The error must fall by this share of itself, plus this much, to count as progress.
 _RELATIVE_PROGRESS = 2e-3
@@ -36,7 +36,7 @@ class Record:
 
 
 @dataclass(eq=False, repr=False)
-class Stopping(OwnCallback):
+class Stopping(BuiltinCallback):
     """Keeps the best weights, and ends a stage that has stopped bettering them.
 
     Each kind of a mixture does so by itself, and the stage ends with the last. A warm-up also ends
@@ -74,7 +74,7 @@ class Stopping(OwnCallback):
 
         Of equal errors the later wins: a ranking can be perfect long before the scores are.
         """
-        is_best, horizon = False, net.steps.recipe.horizon
+        is_best, horizon = False, net.steps.hyper.horizon
         # Past the horizon the learning rate is low, and the error too steady to wait long for.
         patience = self.patience // 4 if self.step >= horizon else self.patience
         for kind, record, error in zip(kinds_of(net.module_), self.records, errors, strict=True):
@@ -121,7 +121,7 @@ class Stopping(OwnCallback):
         for record, share in zip(self.records, self._shares(net), strict=True):
             record.progress_step, record.is_running = self.step, share > 0
             # The stage ends at a check, so the last one before the limit must end it.
-            limit = record.n_steps * _TRIAL_SHARE - net.steps.recipe.check_every + 1
+            limit = record.n_steps * _TRIAL_SHARE - net.steps.hyper.check_every + 1
             record.patience = max(limit, _SHORTEST_TRIAL) if stage else math.inf
         net.begin_stage()
 
@@ -135,7 +135,7 @@ class Stopping(OwnCallback):
 
     def after_epoch(self, net: Any) -> None:
         asks = [isinstance(callback, EarlyStopping) for callback in net.asking_to_stop]
-        for_stage_only = [ask for own in net.steps.processes.everyone(asks) for ask in own]
+        for_stage_only = [ask for own in net.steps.processes.all_gather(asks) for ask in own]
         self.stage_is_over = self.is_idle or bool(for_stage_only)
         is_last = not (self.is_warm_up or self.would_go_back)
         self.finished = not all(for_stage_only) or (self.stage_is_over and is_last)
@@ -164,7 +164,7 @@ class Stopping(OwnCallback):
 
     def is_cut_short(self, net: Any) -> bool:
         """Return whether the epochs ran out while validation was still improving."""
-        steps = net.steps.recipe.steps
+        steps = net.steps.hyper.steps
         lately = max(steps, self.patience // 4)
         improved = any(row.get("best") for row in net.history[-(lately // steps) :])
         idle = self.step - max(record.progress_step for record in self.records)

@@ -12,23 +12,22 @@ from sklearn.metrics import roc_auc_score
 from sktop.data.dataset import Data, Floats, Scored
 from sktop.data.rows import Indices
 from sktop.modules.mixture import itemized, kinds_of
-from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.callbacks.logs import divergence
-from sktop.training.recipe import Feed, Recipe
-from sktop.training.task import Task
+from sktop.training.task import Hyperparameters, Loader, Task
 
 # Unless they set the threshold, out-of-fold scores are a sample of this many scores, or rows.
 _MOST_SCORES = 500_000
 _FEWEST_ROWS = 1000
 
 
-class Validation(OwnCallback):
+class Validation(BuiltinCallback):
     """Measures the members at each check, and records an epoch by its best check."""
 
-    def __init__(self, task: Task, recipe: Recipe, feed: Feed) -> None:
+    def __init__(self, task: Task, hyper: Hyperparameters, loader: Loader) -> None:
         self.data: Data = task.validation
-        self.goal, self.feed, self.cross_fit = task.goal, feed, task.split.cross_fit
-        folds = [task.validation_rows(member) for member in range(recipe.n_members)]
+        self.goal, self.loader, self.cross_fit = task.goal, loader, task.split.cross_fit
+        folds = [task.validation_rows(member) for member in range(hyper.n_members)]
         self.sizes = [len(fold) for fold in folds]
         # Shorter folds are padded with repeats, which are left out again after scoring.
         self.indices = np.zeros((len(folds), max(self.sizes)), dtype=folds[0].dtype)
@@ -76,14 +75,14 @@ class Validation(OwnCallback):
         # memory, which can add hundreds of bytes a row.
         own, done, finite = np.empty((n_scores, *share.shape, width), dtype=np.float32), 0, True
         with itemized(module):
-            for scores, rows in net.score_rows(self.feed, share):
+            for scores, rows in net.score_rows(self.loader, share):
                 finite &= bool(scores.isfinite().all())
                 found, codes = scores.numpy().reshape(n_scores, *rows.shape, -1), self.data.codes
                 own[:, :, done : done + rows.shape[1]] = self.goal.summarize(
                     found, codes[rows][None]
                 )
                 done += rows.shape[1]
-        parts, are_finite = zip(*processes.everyone((own, finite)), strict=True)
+        parts, are_finite = zip(*processes.all_gather((own, finite)), strict=True)
         if not all(are_finite):
             raise divergence("the validation scores are not finite")
         summaries = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
@@ -115,7 +114,7 @@ class Validation(OwnCallback):
         positions = np.unique(np.linspace(0, n_rows - 1, wanted).round().astype(int))
         rows, real = self.indices[:, positions], positions < np.array(self.sizes)[:, None]
         scores, done = np.empty((*rows.shape, n_outputs)), 0
-        for found, _ in net.score_rows(self.feed, rows):
+        for found, _ in net.score_rows(self.loader, rows):
             scores[:, done : done + found.shape[1]] = found.numpy()
             done += found.shape[1]
         return replace(

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import NearestNeighbors
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Data, Floats
 from sktop.data.drift import sample_of
 from sktop.data.frames import open_table
 from sktop.data.rows import Indices, Rows, as_rows
-from sktop.data.warn import warn
 
 _FEWEST_ROWS = 20
 _MOST_VALUES = 2_000_000  # read from one class

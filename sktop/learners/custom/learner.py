@@ -1,35 +1,75 @@
-"""Learning the user's module, without touching the user's object."""
+"""Training the user's own module, and scoring with it once it is fitted."""
 
 import copy
 import math
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from sktop.data.columns import TableEncoder
 from sktop.data.numbers import check_not_empty, warn_if_float32_merges
 from sktop.data.rows import Indices, Rows, as_rows
-from sktop.learners.own.feed import MemberScores, ModuleFeed
-from sktop.learners.own.model import OwnModel
-from sktop.learners.schema import Schema
+from sktop.learners.custom.loading import MemberScores, ModuleLoader
 from sktop.learners.settings import check_arguments
-from sktop.learners.torch_learner import TorchLearner, Trainee
-from sktop.modules.ensemble import input_dtype, joined
+from sktop.learners.torch_learner import TorchLearner, TrainingSetup
+from sktop.learners.torch_model import SAVED_FIELDS, Schema, TorchModel
+from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype, joined, members_of
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, derive, seeded
-from sktop.training.recipe import Recipe
-from sktop.training.task import Task
+from sktop.training.task import Hyperparameters, Task, chunks
+
+
+class CustomModel(TorchModel):
+    """Scores on the device that it trained on."""
+
+    @property
+    def n_members(self) -> int:
+        return len(members_of(self.module))
+
+    def batches(self, rows: Rows, indices: Indices) -> Iterator[Tensor]:
+        workers = self.num_workers if len(indices) > self.batch_size else 0
+        loader = ModuleLoader(rows, self.module, self.transform, workers)
+        for job, ahead in loader.prefetch(chunks(indices[None], self.batch_size)):
+            (inputs,), n_rows = loader.load(job, ahead)
+            output = call(self.module, inputs)
+            yield as_scores(output, n_rows, self.n_outputs, self.positive).cpu().double()
+
+    def example(self, X: Any) -> Inputs | None:
+        encoder = self.schema.encoder
+        takes_integers = not input_dtype(self.module, integers=True).is_floating_point
+        if encoder is not None and (encoder.names or not takes_integers):
+            return None
+        if X is None:
+            raise ValueError(
+                "Your module takes no plain table of numbers, so the export needs an example of "
+                "its input. Pass some rows as in fit: to_onnx(path, X)."
+            )
+        rows = self.read(X)
+        two_rows = np.arange(2)[None] % len(rows)  # torch takes a size of 1 to be fixed
+        return ModuleLoader(rows, self.module, self.transform).reader[two_rows, 0][0]
+
+    def state(self) -> dict[str, Any]:
+        return {**super().state(), "members": members_of(self.module)}
+
+    @classmethod
+    def from_state(cls, owner: str, state: dict[str, Any]) -> Self:
+        schema, module = Schema.from_state(state, allow_nan=False), joined(state["members"]).eval()
+        fields = {key: state[key] for key in (*SAVED_FIELDS, "positive")}
+        return cls(owner, schema, module, **fields)
+
 
 _PATIENCE_EPOCHS = 10
 
 
-class OwnLearner(TorchLearner):
+class CustomLearner(TorchLearner):
     """Builds or copies the user's module for each member."""
 
-    model_type = OwnModel
+    model_type = CustomModel
     # A module that can memorise its labels does so as long as cross-entropy leads the loss.
     tuned_objectives: ClassVar = {"smooth": {"cross_entropy": 0.1}}
 
@@ -54,12 +94,12 @@ class OwnLearner(TorchLearner):
             return Schema.of(rows, None)
         return Schema.of(rows, TableEncoder._learn(rows, training, numbers_only=True))
 
-    def recipe(self, task: Task, rows: Rows) -> Recipe:
+    def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
         n_training = len(task.folds.split(0)[0])
         batch_size = min(self.settings.batch_size or 128, n_training)
         steps = math.ceil(n_training / batch_size)
         stops = self.settings.early_stopping and task.validates
-        return Recipe(
+        return Hyperparameters(
             n_members=1,
             batch_size=batch_size,
             steps=steps,
@@ -71,21 +111,25 @@ class OwnLearner(TorchLearner):
             draws_globally=True,
         )
 
-    def build(self, task: Task, rows: Rows, recipe: Recipe, objective: Objective) -> Trainee:
+    def build(
+        self, task: Task, rows: Rows, hyper: Hyperparameters, objective: Objective
+    ) -> TrainingSetup:
         settings = self.settings
         if self.earlier is None:
-            module = joined([self._member(task, rows, m) for m in range(recipe.n_members)])
+            module = joined([self._member(task, rows, m) for m in range(hyper.n_members)])
         else:
             module = copy.deepcopy(self.earlier.module)
         if self.schema.encoder and input_dtype(module, integers=True) == torch.float32:
             warn_if_float32_merges(rows, self.schema.names)
         module.to(settings.device)
-        feed_of = partial(ModuleFeed, module=module, num_workers=settings.num_workers, reseed=True)
-        return Trainee(
+        loader_of = partial(
+            ModuleLoader, module=module, num_workers=settings.num_workers, reseed=True
+        )
+        return TrainingSetup(
             module,
             MemberScores(module, task.goal.n_outputs, task.goal.positive),
-            feed_of(rows, transform=settings.train_transform),
-            partial(feed_of, transform=settings.eval_transform),
+            loader_of(rows, transform=settings.train_transform),
+            partial(loader_of, transform=settings.eval_transform),
         )
 
     def _member(self, task: Task, rows: Rows, member: int) -> nn.Module:

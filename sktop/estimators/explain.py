@@ -29,7 +29,7 @@ class Reasons(Bunch):
     values = property(lambda self: self["values"])
 
 
-class ExplainedClassifier(Classifier):
+class ExplainMixin(Classifier):
     """An estimator that can divide the built-in network's scores among the columns."""
 
     def explain(self, X: Any) -> Bunch:

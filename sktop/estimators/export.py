@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from sktop.modules.decision import DecisionModule
 
 
-class ShippedClassifier(Classifier):
+class ExportMixin(Classifier):
     """An estimator whose decisions can be made without sktop."""
 
     def to_module(self) -> "nn.Module":
@@ -80,9 +80,9 @@ class ShippedClassifier(Classifier):
         return network, DecisionModule(scorer, 1, rule.cut(), positive), rule
 
 
-def _exportable(estimator: Any) -> ShippedClassifier:
+def _exportable(estimator: Any) -> ExportMixin:
     """Return the estimator of ours that gives another's scores from the very same input."""
-    if isinstance(estimator, ShippedClassifier):
+    if isinstance(estimator, ExportMixin):
         return estimator
     if isinstance(estimator, FrozenEstimator):
         return _exportable(estimator.estimator)

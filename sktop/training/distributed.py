@@ -33,14 +33,14 @@ class Processes:
         """Return this rank's part of some rows."""
         return slice(n_rows * self.rank // self.size, n_rows * (self.rank + 1) // self.size)
 
-    def everyone(self, value: T) -> list[T]:
+    def all_gather(self, value: T) -> list[T]:
         """Return each rank's value, in the order of the ranks."""
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value)
         return values
 
-    def first(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """Return the first rank's value."""
         box = [value]
         if self.size > 1:
@@ -78,8 +78,8 @@ class Processes:
 
     def require_same(self, values: dict[str, Any]) -> None:
         """Raise on every rank unless all hold the same values."""
-        everyones = self.everyone(values)
-        differing = [key for key, x in values.items() if any(own[key] != x for own in everyones)]
+        gathered = self.all_gather(values)
+        differing = [key for key, x in values.items() if any(own[key] != x for own in gathered)]
         if differing:
             raise ValueError(
                 f"The ranks of this distributed fit have different {', '.join(differing)}. Give "

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Data, Floats
 from sktop.data.labels import name_labels
 from sktop.data.rows import Indices
 from sktop.data.segments import rows_by_segment
 from sktop.data.splits import Split
-from sktop.data.warn import warn
 from sktop.goals.base import Evidence
-from sktop.goals.guesses import GuessRule, TopK
 from sktop.goals.holding import hold_out, share_validation
+from sktop.goals.top_k import TopK, TopKRule
 from sktop.thresholds import Target, draw_holdout, find_threshold
 from sktop.thresholds.holdout import holdout_size, is_scarce
 
@@ -61,7 +61,7 @@ class Coverage(TopK):
         ]
         return rows[np.sort(np.concatenate(parts))]
 
-    def calibrate(self, evidence: Evidence) -> "SetRule":
+    def calibrate(self, evidence: Evidence) -> "PredictionSetRule":
         temperature, source = super().calibrate(evidence).temperature, evidence.split.source
         rows = evidence.unseen(self.target)
         every = np.arange(len(rows.codes))
@@ -78,7 +78,7 @@ class Coverage(TopK):
             # get one that follows how much the classes' misses really vary.
             groups, heaviest = every if groups is None else groups, 0.0
         cut = find_threshold(self.target, own, every < 0, weights, groups, heaviest)
-        return SetRule(self, temperature, min(cut, 1.0))
+        return PredictionSetRule(self, temperature, min(cut, 1.0))
 
     def _warn_of_unmeasured(self, codes: NDArray[np.integer]) -> None:
         absent = np.delete(self.classes, np.unique(codes))
@@ -91,7 +91,7 @@ class Coverage(TopK):
 
 
 @dataclass(frozen=True)
-class SetRule(GuessRule):
+class PredictionSetRule(TopKRule):
     """A row's set has its best class, and every class whose probability is above the threshold."""
 
     goal: Coverage

@@ -52,11 +52,11 @@ class TopK(Goal):
     def rough_rule(
         self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats
     ) -> Rule:
-        return GuessRule(self, 1.0)
+        return TopKRule(self, 1.0)
 
-    def calibrate(self, evidence: Evidence) -> "GuessRule":
+    def calibrate(self, evidence: Evidence) -> "TopKRule":
         rows = evidence.out_of_fold()
-        return GuessRule(self, 1.0 if rows is None else _temperature(rows))
+        return TopKRule(self, 1.0 if rows is None else _temperature(rows))
 
     def scorer(self) -> Scorer:
         return (macro_topk_scorer if self.macro else topk_scorer)(self.k)
@@ -79,7 +79,7 @@ def _temperature(rows: Scored) -> float:
 
 
 @dataclass(frozen=True)
-class GuessRule(Rule):
+class TopKRule(Rule):
     """The best scores are the guesses; divided by the temperature, they are logits."""
 
     goal: TopK

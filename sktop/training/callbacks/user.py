@@ -13,7 +13,7 @@ from torch import Tensor
 from sktop.data.labels import positive_index
 from sktop.goals.base import Goal
 from sktop.metrics.scorers import Scorer
-from sktop.training.callbacks.base import OwnCallback
+from sktop.training.callbacks.base import BuiltinCallback
 
 _MEMBER_PREFIX = re.compile(r"^members\.\d+\.")
 _REFUSED = {
@@ -90,7 +90,7 @@ def _for_codes(scorer: Scorer, goal: Goal) -> Scorer:
     return scorer
 
 
-def own_name(name: str) -> str:
+def name_in_member(name: str) -> str:
     """Return a parameter's name within its member, which is the name that the user knows."""
     return _MEMBER_PREFIX.sub("", name)
 
@@ -98,7 +98,9 @@ def own_name(name: str) -> str:
 def _for_members(patterns: Any) -> Callable[[str], bool]:
     listed = patterns if isinstance(patterns, list | tuple) else [patterns]
     return lambda name: any(
-        pattern(own_name(name)) if callable(pattern) else fnmatch(own_name(name), pattern)
+        pattern(name_in_member(name))
+        if callable(pattern)
+        else fnmatch(name_in_member(name), pattern)
         for pattern in listed
     )
 
@@ -133,7 +135,7 @@ def plain_values(values: dict[str, Any]) -> dict[str, Any]:
 
 def callback_state(callback: skorch.Callback) -> dict[str, Any]:
     """Return what a callback has counted so far, and its schedule or weights if it has any."""
-    if isinstance(callback, OwnCallback):
+    if isinstance(callback, BuiltinCallback):
         return callback.state_dict()
     state = plain_values({key: x for key, x in vars(callback).items() if key.endswith("_")})
     if isinstance(callback, skorch.EarlyStopping):
@@ -145,7 +147,7 @@ def callback_state(callback: skorch.Callback) -> dict[str, Any]:
 
 def load_callback_state(callback: skorch.Callback, state: dict[str, Any]) -> None:
     """Restore what `callback_state` gave, after ``on_train_begin``."""
-    if isinstance(callback, OwnCallback):
+    if isinstance(callback, BuiltinCallback):
         callback.load_state_dict(state)
         return
     vars(callback).update({key: x for key, x in state.items() if key != "schedule"})
