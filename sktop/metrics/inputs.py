@@ -215,3 +215,91 @@ def check_multiclass(
         )
     weights = _check_weights(sample_weight, len(codes))
     return ClassScores(scores, names, classes, codes, columns[codes], weights)
+
+
+class Log(NamedTuple):
+    """The labels and decisions of a deployed model, as one boolean for each row."""
+
+    is_positive: NDArray[np.bool_]  # False where the label is missing
+    is_labelled: NDArray[np.bool_]
+    is_flagged: NDArray[np.bool_]  # False where the decision is missing
+    is_decided: NDArray[np.bool_]
+    pos_label: Any
+
+
+def read_partial_labels(y: Any, name: str) -> tuple[NDArray[np.bool_], NDArray[Any]]:
+    """Return which rows have a value, and the checked labels of those rows alone."""
+    # In a list that holds text, numpy would turn NaN and numbers into text too.
+    values = np.array(y, dtype=object) if isinstance(y, list | tuple) else to_numpy(y)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(f"{name} must hold one value for each row, got shape {values.shape}.")
+    if values.dtype.kind in "OUT":
+        cells = values.tolist()
+        gaps = set(filter(_is_missing, set(cells)))
+        is_known = ~np.fromiter(map(gaps.__contains__, cells), bool, len(cells))
+    else:
+        is_known = values == values
+    if np.ma.isMaskedArray(y):
+        is_known &= ~np.ma.getmaskarray(y).ravel()
+    return is_known, check_labels(values[is_known], name=name) if is_known.any() else np.empty(0)
+
+
+def _is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.strip() in ("", "nan", "<NA>")  # a gap in a CSV file, or after astype(str)
+    return value is None or type(value).__name__ == "NAType" or value != value
+
+
+def read_log(y_true: Any, y_pred: Any, pos_label: Any = None, name: str = "y_pred") -> Log:
+    """Read labels and decisions, either of which may be missing as None, NaN, NA or empty text.
+
+    A decision is a label, as ``predict`` gives it, or a boolean that is True for an alert. Beside
+    text labels, 1 and 0 count as booleans. `y_true` may be None, and a class may be absent.
+    `name` is what messages call the decisions.
+    """
+    is_decided, decisions = read_partial_labels(y_pred, name)
+    if y_true is None:
+        y_true = np.full(len(is_decided), np.nan)
+    is_labelled, labels = read_partial_labels(y_true, "y_true")
+    if len(is_labelled) != len(is_decided):
+        raise ValueError(
+            f"y_true has {len(is_labelled):,} rows, but {name} has {len(is_decided):,}. Pass "
+            "columns of the same table, with None where a value is not known."
+        )
+    if len(is_decided) == 0:
+        raise ValueError(f"The log is empty: y_true and {name} have no rows.")
+
+    classes, choices = _distinct(labels), _distinct(decisions)
+    has_text = any(isinstance(label, str) for label in [*classes, pos_label])
+    are_booleans = decisions.dtype == bool and labels.dtype != bool
+    are_booleans |= has_text and set(choices) <= {0, 1}
+    seen = list(dict.fromkeys(classes if are_booleans else classes + choices))
+    if pos_label is None and any(set(classes) <= x for x in ({0, 1}, {-1, 1})):
+        pos_label = 1 if set(choices) <= {-1, 0, 1} else None
+    if pos_label is None:
+        raise ValueError(
+            f"The labels {name_labels(seen)} do not say which class is positive. Name it with "
+            "pos_label."
+        )
+    # A log may lack positives so far, but then it holds one other label of the same type.
+    if len(seen) > 1 or any(isinstance(x, str) != isinstance(pos_label, str) for x in seen):
+        positive_index(np.array(seen, dtype=object), pos_label)
+    if isinstance(pos_label, str):
+        _warn_if_misspelt(np.array([x for x in seen if x != pos_label], dtype=object), pos_label)
+    alert = True if are_booleans else pos_label
+    unknown = [choice for choice in choices if choice not in classes]
+    if not are_booleans and alert not in choices and unknown and (classes[1:] or unknown[1:]):
+        raise ValueError(
+            f"{name} holds {name_labels(unknown)}, but the labels are {name_labels(classes)}. Give "
+            "each decision as a label, or as a boolean that is True for an alert."
+        )
+
+    is_positive, is_flagged = np.zeros_like(is_labelled), np.zeros_like(is_decided)
+    is_positive[is_labelled], is_flagged[is_decided] = labels == pos_label, decisions == alert
+    return Log(is_positive, is_labelled, is_flagged, is_decided, pos_label)
+
+
+def _distinct(labels: NDArray[Any]) -> list[Any]:
+    return find_classes(labels).tolist() if len(labels) else []
