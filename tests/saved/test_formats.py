@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from sktop.saving.formats import FORMAT_VERSION
+from tests.saved.objects import GROUPS, outputs_of_group
 from tests.saved.write import FOLDER, cases, input_of, outputs_of
 
 
@@ -18,7 +19,11 @@ from tests.saved.write import FOLDER, cases, input_of, outputs_of
 )
 def test_a_saved_model_gives_its_outputs(path):
     saved = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
-    found = outputs_of(pickle.loads(path.read_bytes()), input_of(saved["X"]))
+    loaded = pickle.loads(path.read_bytes())
+    if path.stem in GROUPS:
+        found = outputs_of_group(path.stem, loaded)
+    else:
+        found = outputs_of(loaded, input_of(saved["X"]))
     for name, expected in saved["outputs"].items():
         if np.asarray(expected).dtype.kind == "f":
             np.testing.assert_allclose(found[name], expected, atol=1e-6, err_msg=name)
@@ -29,7 +34,8 @@ def test_a_saved_model_gives_its_outputs(path):
 def test_every_format_has_its_files():
     for version in range(1, FORMAT_VERSION + 1):
         assert list(FOLDER.glob(f"format_{version}/*.pkl"))
-    assert {path.stem for path in FOLDER.glob(f"format_{FORMAT_VERSION}/*.pkl")} == set(cases())
+    newest = {path.stem for path in FOLDER.glob(f"format_{FORMAT_VERSION}/*.pkl")}
+    assert newest == {*cases(), *GROUPS}
 
 
 @pytest.mark.filterwarnings("error:warm_start")

@@ -18,9 +18,11 @@ from sktop.losses import SmoothTopKLoss
 from sktop.metrics import OperatingPointReport, tpr_at_fpr_scorer
 from sktop.modules import CosineHead
 from sktop.saving.formats import FORMAT_VERSION
+from tests.saved.objects import GROUPS, outputs_of_group
 from tests.support import MLP, binary, multiclass, quick, table
 
 FOLDER = Path(__file__).parent
+ZONE = "Europe/Berlin"
 METHODS = ("predict", "decision_function", "score_samples", "predict_proba", "topk_marginals")
 ATTRIBUTES = (
     "classes_",
@@ -65,6 +67,25 @@ def rich_table():
     ), y
 
 
+def text_table(*columns):
+    """Return a table whose label also follows each of these columns, which are all text."""
+    X, y = table()
+    rng, is_fraud = np.random.default_rng(1), y == "fraud"
+    level = rng.integers(4, size=len(X)) + 3 * is_fraud
+    days = pd.Timestamp("2024-01-10") + pd.to_timedelta(30 * rng.integers(12, size=len(X)), "D")
+    remarks = np.array(["all is well", "paid on time", "no remarks", "the card was refused"])
+    remarks = remarks[np.minimum(level // 2, 3)]
+    text = {
+        "zoned": (days + pd.to_timedelta(level, "h")).tz_localize(ZONE).map(pd.Timestamp.isoformat),
+        "day": [f"{20 + x}/01/2024" for x in level],
+        "price": [f"${x + 1},200" for x in level],
+        "weight": [f"{x}.5" if x else "?" for x in level],
+        "remark": [f"{x} said clerk {i}" for i, x in enumerate(remarks)],
+    }
+    text["remark"][::2] = remarks[::2].tolist()
+    return X.assign(**{name: text[name] for name in columns}), y
+
+
 def cases():
     small = {"module_params": {"hidden_sizes": (4, 3), "n_bins": 4}, "max_epochs": 3}
     X, y = multiclass()
@@ -93,6 +114,28 @@ def cases():
         "coverage": (quick(TopKClassifier, coverage=0.9, **small), *multiclass(shift=1)),
         "rich_table": (quick(**small), *rich_table()),
         "own_to_module": (quick(module=MLP(4, 1, width=3), n_members=2), *binary()),
+        "zoned_dates": (quick(**small), *text_table("zoned")),
+        "typed_as_text": (quick(**small), *text_table("day", "price", "weight")),
+        "free_text": (quick(**small), *text_table("remark")),
+        "text_encoder": (quick(**small), *text_table("zoned", "day", "price", "weight", "remark")),
+        "cross_fit": (
+            OperatingPointClassifier(quick(**small), tpr=0.8, cross_fit=True, random_state=0),
+            *binary(),
+        ),
+        **{
+            name: (
+                OperatingPointClassifier(
+                    quick(**small), fpr=0.2, segment="channel", random_state=0
+                ),
+                *table(),
+            )
+            for name in ("segments_wrapper", "segments_report", "segments_to_module")
+        },
+        "rich_to_module": (quick(**small), *rich_table()),
+        "signed_to_module": (
+            OperatingPointClassifier(quick(TopKClassifier, **small), fpr=0.1, random_state=0),
+            *binary(),
+        ),
     }
 
 
@@ -100,15 +143,17 @@ def part_of(name, model):
     """Return what a case saves: the model, or a part that users save alone."""
     if name.endswith("to_module"):
         return model.to_module()
-    return getattr(
-        model, {"report": "operating_point_", "encoder": "encoder_"}.get(name, ""), model
-    )
+    if name.endswith("report"):
+        return model.operating_point_
+    return model.encoder_ if name.endswith("encoder") else model
 
 
 def outputs_of(model, X):
     """Return a model's outputs and attributes as plain values."""
     if isinstance(model, OperatingPointReport):
-        return {"fpr": model.fpr, "interval": [*model.interval("fpr")], "target": str(model.target)}
+        found = {"fpr": model.fpr, "interval": [*model.interval("fpr")]}
+        segments = {f"fpr of {key}": x.fpr for key, x in (model.segments or {}).items()}
+        return {**found, **segments, "target": str(model.target)}
     if isinstance(model, TableEncoder):
         return {"transform": model.transform(X).tolist()}
     if isinstance(model, nn.Module):
@@ -128,26 +173,40 @@ def outputs_of(model, X):
 
 
 def input_of(saved):
-    return pd.DataFrame(saved) if isinstance(saved, dict) else np.array(saved)
+    if not isinstance(saved, dict):
+        return np.array(saved)
+    X = pd.DataFrame(saved)
+    if "zoned" in X:
+        X["zoned"] = pd.to_datetime(X["zoned"], utc=True).dt.tz_convert(ZONE)
+    return X
+
+
+def write(path, value, expected):
+    path.write_bytes(pickle.dumps(value, protocol=4))
+    path.with_suffix(".json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
 
 
 def main():
     folder = FOLDER / f"format_{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
+    # A file that was written before must stay as it is.
+    written = {path.stem for path in folder.glob("*.pkl")}
     for name, (model, X, y) in cases().items():
-        if (folder / f"{name}.pkl").exists():
-            continue  # a file that was written before must stay as it is
+        if name in written:
+            continue
         part = part_of(name, model.fit(X, y))
-        (folder / f"{name}.pkl").write_bytes(pickle.dumps(part, protocol=4))
         rows = X[:12].toarray() if sparse.issparse(X) else X[:12]
         if isinstance(part, nn.Module):
-            rows = model.encoder_.transform(rows)
+            rows = getattr(model, "estimator_", model).encoder_.transform(rows)
         saved = rows.to_dict("list") if isinstance(rows, pd.DataFrame) else rows.tolist()
         expected = {"X": saved, "outputs": outputs_of(part, input_of(saved))}
-        (folder / f"{name}.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
+        write(folder / f"{name}.pkl", part, expected)
+    for name, (make, _) in GROUPS.items():
+        if name not in written:
+            write(folder / f"{name}.pkl", make(), {"outputs": outputs_of_group(name, make())})
 
 
 if __name__ == "__main__":
-    from tests.saved import write  # so that the pickles name this module, and not __main__
+    from tests.saved import write as module  # so that the pickles name it, and not __main__
 
-    write.main()
+    module.main()
