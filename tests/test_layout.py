@@ -18,9 +18,11 @@ LAYERS = [
     "modules",
     "losses",
     "goals",
+    "monitoring",
     "metrics",
     "thresholds",
     "data",
+    "migrations",
 ]
 # scikit-learn documents this one as public, in spite of its name.
 PUBLIC = "_safe_indexing"

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sktop.migrations import upgrade
 from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype
 
 
@@ -60,9 +61,9 @@ class DecisionModule(nn.Module):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float64), persistent=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "segment" not in state:  # format 1
-            self.set_segments(None, {})
+        state = upgrade(state, "decision_module")
+        buffers = {name: torch.as_tensor(values) for name, values in state["_buffers"].items()}
+        super().__setstate__({**state, "_buffers": buffers})
 
     def scores(self, x: Inputs) -> Tensor:
         """Return the model's scores, of shape (rows, outputs)."""

@@ -14,7 +14,7 @@ from skorch.callbacks import LRScheduler
 from torch import nn
 
 from sktop import RankRegClassifier, TopKClassifier
-from sktop.saving.formats import FORMAT_VERSION
+from sktop.migrations import FORMAT_VERSION
 from tests.support import MLP, binary, multiclass, python, quick, table
 
 

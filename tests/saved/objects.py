@@ -85,7 +85,7 @@ def replay_buffers():
 def binary_loss_value(name, loss):
     X, y = binary(24)
     rows = [torch.arange(24)] if name == "ALMLoss" else []
-    return loss(torch.tensor(X[:, 0]), torch.tensor(y), *rows).item()
+    return loss(torch.tensor(X[:, 0]).tanh(), torch.tensor(y), *rows).item()
 
 
 def multiclass_loss_value(name, loss):

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from sktop.saving.formats import FORMAT_VERSION
+from sktop.migrations import FORMAT_VERSION
 from tests.saved.objects import GROUPS, outputs_of_group
 from tests.saved.write import FOLDER, cases, input_of, outputs_of
 
@@ -17,9 +17,12 @@ from tests.saved.write import FOLDER, cases, input_of, outputs_of
     sorted(FOLDER.glob("format_*/*.pkl")),
     ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
-def test_a_saved_model_gives_its_outputs(path):
+@pytest.mark.parametrize("saved_again", [False, True], ids=["opened", "saved_again"])
+def test_a_saved_model_gives_its_outputs(path, saved_again):
     saved = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
     loaded = pickle.loads(path.read_bytes())
+    if saved_again:
+        loaded = pickle.loads(pickle.dumps(loaded))
     if path.stem in GROUPS:
         found = outputs_of_group(path.stem, loaded)
     else:

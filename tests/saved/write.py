@@ -16,8 +16,8 @@ from sktop import OperatingPointClassifier, RankRegClassifier, TopKClassifier
 from sktop.data import TableEncoder
 from sktop.losses import SmoothTopKLoss
 from sktop.metrics import OperatingPointReport, tpr_at_fpr_scorer
+from sktop.migrations import FORMAT_VERSION
 from sktop.modules import CosineHead
-from sktop.saving.formats import FORMAT_VERSION
 from tests.saved.objects import GROUPS, outputs_of_group
 from tests.support import MLP, binary, multiclass, quick, table
 
