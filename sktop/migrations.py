@@ -159,6 +159,10 @@ _OLD_PATHS = {
         "TableModel": "sktop.learners.table.network:MeanScore",
         "TableNetwork": "sktop.learners.table.network:TableNetwork",
     },
+    "sktop.sampling.carried": {
+        "CarriedThresholdRow": "sktop.sampling.replay:CarriedThresholdRow",
+        "PositiveBuffer": "sktop.sampling.replay:PositiveBuffer",
+    },
 }
 
 
