@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from sktop.data.checks import check_integer
 from sktop.metrics.inputs import Sample, check_binary
+from sktop.metrics.make_scorer import supports_make_scorer
+from sktop.metrics.responses import measure_binary
 from sktop.thresholds import check_rate
 
 # Keeps a product such as 0.29 * 100 from falling on the wrong side of a whole number.
@@ -72,6 +74,7 @@ def check_top(k: int | None, top_fraction: float | None) -> None:
         check_integer("k", k)
 
 
+@supports_make_scorer(measure_binary)
 def tpr_at_fpr(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -111,6 +114,7 @@ def tpr_at_fpr(
     return 1.0 if cut is None else positives.weigh(positives.scores > cut) / positives.total
 
 
+@supports_make_scorer(measure_binary)
 def fpr_at_tpr(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -151,6 +155,7 @@ def fpr_at_tpr(
     return negatives.weigh(negatives.scores >= cut_reaching(positives, tpr)) / negatives.total
 
 
+@supports_make_scorer(measure_binary)
 def precision_at_recall(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -188,6 +193,7 @@ def precision_at_recall(
     return caught / (caught + negatives.weigh(negatives.scores >= cut))
 
 
+@supports_make_scorer(measure_binary)
 def recall_at_precision(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -231,6 +237,7 @@ def recall_at_precision(
     )
 
 
+@supports_make_scorer(measure_binary)
 def recall_at_top(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -294,6 +301,7 @@ def _mean_caught(rows: Sample, rivals: Sample, low: float, high: float) -> float
     return float(np.average(np.clip((high - price) / (high - low), 0, 1), weights=rows.weights))
 
 
+@supports_make_scorer(measure_binary)
 def mean_tpr(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -330,6 +338,7 @@ def mean_tpr(
     return _mean_caught(positives, negatives, low, high)
 
 
+@supports_make_scorer(measure_binary)
 def mean_fpr(
     y_true: ArrayLike,
     y_score: ArrayLike,

@@ -81,8 +81,7 @@ def check_scores(y_score: ArrayLike, n_rows: int | None = None) -> NDArray[Any]:
     if scores.dtype.kind not in "biuf":
         raise ValueError(
             f"y_score must hold numbers, but its dtype is {scores.dtype}. Pass the output of "
-            "decision_function or predict_proba, not of predict; with make_scorer, set "
-            "response_method."
+            "decision_function or predict_proba, not of predict."
         )
     if scores.ndim not in (1, 2) or scores.size == 0:
         raise ValueError(f"y_score must be a non-empty 1d or 2d array, got shape {scores.shape}.")

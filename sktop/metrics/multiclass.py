@@ -9,6 +9,15 @@ from sktop.data.checks import check_integer
 from sktop.data.labels import check_labels, encode_labels, positive_index, to_numpy
 from sktop.metrics.binary import cut_reaching, fpr_at_tpr
 from sktop.metrics.inputs import ClassScores, check_binary, check_multiclass
+from sktop.metrics.make_scorer import supports_make_scorer
+from sktop.metrics.responses import (
+    class_scores,
+    fitted_classes,
+    margin,
+    measure_multiclass,
+    positive_scores,
+    resolve_pos_label,
+)
 from sktop.thresholds import check_rate
 
 
@@ -28,12 +37,7 @@ def training_counts(classes: NDArray[Any], y_train: ArrayLike) -> NDArray[np.int
     return counts
 
 
-def margin(scores: NDArray[Any], column: int) -> NDArray[np.float64]:
-    """Return one column's lead over the best of the others."""
-    own, best = scores[:, column], np.delete(scores, column, axis=1).max(axis=1)
-    return np.subtract(own, best, out=np.zeros(len(own)), where=own != best, dtype=np.float64)
-
-
+@supports_make_scorer(measure_multiclass)
 def topk_accuracy(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -72,6 +76,7 @@ def topk_accuracy(
     return float(np.average(true_ranks(data) <= k, weights=data.weights))
 
 
+@supports_make_scorer(measure_multiclass)
 def macro_topk(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -114,6 +119,7 @@ def macro_topk(
     return float(np.nanmean(data.class_means(true_ranks(data) <= k)))
 
 
+@supports_make_scorer(measure_multiclass)
 def topk_by_frequency(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -162,6 +168,16 @@ def topk_by_frequency(
     return result
 
 
+def measure_error_at_tpr(_metric: Any, estimator: Any, X: Any, y_true: Any, **params: Any) -> float:
+    """Return `error_at_tpr` of a classifier, whose critical class may have a score of its own."""
+    pos_label, labels = resolve_pos_label(estimator, params["pos_label"]), fitted_classes(estimator)
+    data = check_multiclass(y_true, class_scores(estimator, X), labels, params["sample_weight"])
+    ranking = positive_scores(estimator, X, pos_label)
+    tpr = check_rate(params["tpr"], "tpr", "(0, 1]")
+    return error_of_the_rest(data, ranking, positive_index(labels, pos_label), tpr)
+
+
+@supports_make_scorer(measure_error_at_tpr)
 def error_at_tpr(
     y_true: ArrayLike,
     y_score: ArrayLike,

@@ -1,5 +1,6 @@
 """Scores, labels and fitted attributes of any classifier, read through its wrappers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sktop.data.checks import check_integer
-from sktop.data.labels import find_classes, name_labels, positive_index
+from sktop.data.labels import check_labels, find_classes, name_labels, positive_index
 from sktop.metrics.inputs import check_scores
-from sktop.metrics.multiclass import margin
 
 
 def final_estimator(estimator: Any) -> Any:
@@ -125,6 +125,12 @@ def class_scores(estimator: Any, X: Any, *, prefer_proba: bool = False) -> NDArr
     return _respond(estimator, X, prefer_proba)[0]
 
 
+def margin(scores: NDArray[Any], column: int) -> NDArray[np.float64]:
+    """Return one column's lead over the best of the others."""
+    own, best = scores[:, column], np.delete(scores, column, axis=1).max(axis=1)
+    return np.subtract(own, best, out=np.zeros(len(own)), where=own != best, dtype=np.float64)
+
+
 def positive_scores(estimator: Any, X: Any, pos_label: Any) -> NDArray[Any]:
     """Return scores that rise with the odds of one class against all others."""
     if thresholded_estimator(estimator, pos_label) is not None:
@@ -134,6 +140,32 @@ def positive_scores(estimator: Any, X: Any, pos_label: Any) -> NDArray[Any]:
     # Among several classes, one column of decision values means nothing without the others.
     scores, source = _respond(estimator, X, prefer_proba=len(classes) > 2)
     return margin(scores, column) if source == "decision_function" else scores[:, column]
+
+
+def measure_binary(
+    metric: Callable[..., float], estimator: Any, X: Any, y_true: Any, **params: Any
+) -> float:
+    """Return a binary metric of a classifier's scores for its positive class."""
+    params["pos_label"] = resolve_pos_label(estimator, params["pos_label"])
+    y_true = check_labels(y_true, name="y_true")
+    check_known_labels(y_true, estimator)
+    return metric(y_true, positive_scores(estimator, X, params["pos_label"]), **params)
+
+
+def measure_multiclass(
+    metric: Callable[..., float], estimator: Any, X: Any, y_true: Any, **params: Any
+) -> float:
+    """Return a metric of a classifier's scores for all of its classes."""
+    params["labels"] = fitted_classes(estimator)
+    return metric(y_true, class_scores(estimator, X), **params)
+
+
+def measure_sets(
+    metric: Callable[..., float], estimator: Any, X: Any, y_true: Any, **params: Any
+) -> float:
+    """Return a metric of a classifier's prediction sets."""
+    params["labels"] = fitted_classes(estimator)
+    return metric(y_true, predict_set(estimator, X), **params)
 
 
 def predict_topk(estimator: Any, X: Any, k: int | None = None) -> NDArray[Any]:

@@ -8,16 +8,8 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from sktop.data.checks import check_integer
-from sktop.data.labels import check_labels, positive_index
 from sktop.metrics import binary, multiclass
-from sktop.metrics.inputs import check_multiclass
-from sktop.metrics.responses import (
-    check_known_labels,
-    class_scores,
-    fitted_classes,
-    positive_scores,
-    resolve_pos_label,
-)
+from sktop.metrics.responses import measure_binary, measure_multiclass
 from sktop.thresholds import check_rate
 
 
@@ -27,6 +19,8 @@ class Scorer:
     It reads the classifier's own `classes_`, and shares no cached predictions with other scorers.
     Build one with a ``..._scorer`` function.
     """
+
+    _measure: Callable[..., float]
 
     def __init__(self, name: str, metric: Callable[..., float], **params: Any) -> None:
         self.name = name
@@ -43,11 +37,9 @@ class Scorer:
         self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return the score of a fitted classifier on X."""
-        value = self._measure(estimator, X, y_true, sample_weight)
+        params = {**self.params, "sample_weight": sample_weight}
+        value = self._measure(self.metric, estimator, X, y_true, **params)
         return 0.0 - value if self.name.startswith("neg_") else value
-
-    def _measure(self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: Any) -> float:
-        raise NotImplementedError
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
         """Say whether metadata routing passes row weights to this scorer.
@@ -90,30 +82,15 @@ class Scorer:
 
 
 class _BinaryScorer(Scorer):
-    def _measure(self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: Any) -> float:
-        pos_label = resolve_pos_label(estimator, self.params["pos_label"])
-        y_true = check_labels(y_true, name="y_true")
-        check_known_labels(y_true, estimator)
-        scores = positive_scores(estimator, X, pos_label)
-        params = {**self.params, "pos_label": pos_label}
-        return self.metric(y_true, scores, sample_weight=sample_weight, **params)
+    _measure = staticmethod(measure_binary)
 
 
 class _TopKScorer(Scorer):
-    def _measure(self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: Any) -> float:
-        scores, labels = class_scores(estimator, X), fitted_classes(estimator)
-        return self.metric(
-            y_true, scores, labels=labels, sample_weight=sample_weight, **self.params
-        )
+    _measure = staticmethod(measure_multiclass)
 
 
 class _CriticalClassScorer(Scorer):
-    def _measure(self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: Any) -> float:
-        pos_label = resolve_pos_label(estimator, self.params["pos_label"])
-        labels = fitted_classes(estimator)
-        data = check_multiclass(y_true, class_scores(estimator, X), labels, sample_weight)
-        ranking = positive_scores(estimator, X, pos_label)
-        return self.metric(data, ranking, positive_index(labels, pos_label), self.params["tpr"])
+    _measure = staticmethod(multiclass.measure_error_at_tpr)
 
 
 def tpr_at_fpr_scorer(fpr: float = 0.01, pos_label: Any = None) -> Scorer:
@@ -286,7 +263,7 @@ def neg_error_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
     """
     tpr = check_rate(tpr, "tpr", "(0, 1]")
     return _CriticalClassScorer(
-        "neg_error_at_tpr", multiclass.error_of_the_rest, tpr=tpr, pos_label=pos_label
+        "neg_error_at_tpr", multiclass.error_at_tpr, tpr=tpr, pos_label=pos_label
     )
 
 

@@ -7,8 +7,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from sktop.data.checks import check_choice
 from sktop.metrics.inputs import ClassScores, check_multiclass
+from sktop.metrics.make_scorer import supports_make_scorer
+from sktop.metrics.responses import measure_sets
 
 
+@supports_make_scorer(measure_sets)
 def set_coverage(
     y_true: ArrayLike,
     y_set: ArrayLike,
@@ -48,6 +51,7 @@ def set_coverage(
     return _mean(data, own * (data.columns >= 0), average)
 
 
+@supports_make_scorer(measure_sets)
 def set_size(
     y_true: ArrayLike,
     y_set: ArrayLike,

@@ -112,7 +112,7 @@ def test_bad_input(metric):
         ([0, 1, -1], [0, 1, 2], {}, "pos_label"),
         (["a", "b"], [0, 1], {"pos_label": "c"}, "'c' is not among"),
         ([0, 1], np.eye(2), {}, "positive class's column"),
-        ([0, 1], ["a", "b"], {}, "response_method"),
+        ([0, 1], ["a", "b"], {}, "not of predict"),
         ([0, 1], [0, 1, 2], {}, "2 labels but scores for 3"),
     ]:
         with pytest.raises(ValueError, match=message):

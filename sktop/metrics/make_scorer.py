@@ -1,0 +1,88 @@
+"""Makes ``make_scorer(metric)`` give what the metric's ready scorer gives.
+
+scikit-learn's ``make_scorer`` hands a metric the labels of ``predict`` unless it is told otherwise,
+shares cached scores between metrics whatever their `pos_label`, and never passes ``classes_``.
+Raising an error is not enough: a search turns it into NaN, and picks its first candidate. There is
+no public hook, so a metric looks for scikit-learn's scorer among its callers, takes the estimator
+and X from that frame, and asks for the scores itself.
+
+If a later scikit-learn is not recognised, the metric refuses the hard labels that it then gets.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from sktop.data.labels import to_numpy
+
+Metric = TypeVar("Metric", bound=Callable[..., Any])
+
+_SCORING_METHODS = ("_Scorer._score", "_CurveScorer._score")
+_HARD_LABELS = (
+    "y_score holds predicted labels, but this metric needs scores. Pass the output of "
+    "decision_function or predict_proba. As `scoring`, pass the metric's ready scorer, such as "
+    "tpr_at_fpr_scorer(). If these really are scores, convert them to floats."
+)
+
+
+def supports_make_scorer(measure: Callable[..., Any]) -> Callable[[Metric], Metric]:
+    """Return a decorator for a metric of labels and scores.
+
+    Under ``make_scorer``, the metric returns ``measure(metric, estimator, X, y_true, **params)``.
+    """
+
+    def decorate(metric: Metric) -> Metric:
+        signature = inspect.signature(metric)
+
+        @wraps(metric)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            call = signature.bind(*args, **kwargs)
+            call.apply_defaults()
+            y_true, y_score = call.args
+            if (scored := _estimator_and_rows(y_true, y_score)) is not None:
+                return measure(metric, *scored, y_true, **call.kwargs)
+            value = metric(*args, **kwargs)
+            _refuse_hard_labels(y_true, y_score)
+            return value
+
+        return cast(Metric, wrapper)
+
+    return decorate
+
+
+def _estimator_and_rows(y_true: Any, y_score: Any) -> tuple[Any, Any] | None:
+    """Return the classifier and the X from which a scikit-learn scorer has just made y_score."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_qualname not in _SCORING_METHODS:
+        frame = frame.f_back
+    if frame is None:
+        return None
+    if frame.f_code.co_qualname == "_CurveScorer._score":
+        raise TypeError(
+            "TunedThresholdClassifierCV scores the hard labels of each threshold, whereas this "
+            "metric picks a threshold itself. To meet a rate, use sktop.OperatingPointClassifier."
+        )
+    scope = frame.f_locals
+    # A user's function in between may have changed the arguments, and then they are taken as given.
+    if scope.get("y_true") is not y_true or scope.get("y_pred") is not y_score:
+        return None
+    estimator = scope.get("estimator")
+    if "X" not in scope or not hasattr(estimator, "classes_"):
+        return None  # a regressor's predictions are scores already
+    if "forward_iter" in vars(estimator):
+        # skorch's scoring callbacks replay cached outputs once, and the scorer has used them up.
+        if to_numpy(y_score).dtype.kind != "f":
+            raise ValueError(_HARD_LABELS)
+        return None
+    return estimator, scope["X"]
+
+
+def _refuse_hard_labels(y_true: Any, y_score: Any) -> None:
+    scores = to_numpy(y_score)
+    if scores.dtype.kind in "biu" and scores.size == len(scores):
+        labels = to_numpy(y_true)
+        if labels.dtype.kind == scores.dtype.kind and np.isin(scores, labels).all():
+            raise ValueError(_HARD_LABELS)
