@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sktop.estimators.top_k import TopKClassifier
     from sktop.goals.choose import choose_threshold
     from sktop.metrics import operating_point_report, predict_set, predict_topk
+    from sktop.monitoring import monitor_rate, track_threshold
 
 __version__ = "0.2.0"
 
@@ -21,30 +22,34 @@ __all__ = [
     "RankRegClassifier",
     "TopKClassifier",
     "choose_threshold",
+    "monitor_rate",
     "operating_point_report",
     "predict_set",
     "predict_topk",
+    "track_threshold",
 ]
 
 # Names load on first use, so that metrics and OperatingPointClassifier never import torch.
-_HOMES = {
+_MODULES = {
     "DeepTopPushClassifier": "sktop.estimators.deep_top_push",
     "OperatingPointClassifier": "sktop.estimators.operating_point",
     "RankRegClassifier": "sktop.estimators.rank_reg",
     "TopKClassifier": "sktop.estimators.top_k",
     "choose_threshold": "sktop.goals.choose",
+    "monitor_rate": "sktop.monitoring",
     "operating_point_report": "sktop.metrics",
     "predict_set": "sktop.metrics",
     "predict_topk": "sktop.metrics",
+    "track_threshold": "sktop.monitoring",
 }
 
 keep_saved_paths()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'sktop' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:
