@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sktop.saving.moved import keep_saved_paths
+from sktop.migrations import register_old_paths
 
 if TYPE_CHECKING:
     from sktop.estimators.deep_top_push import DeepTopPushClassifier
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sktop.metrics import operating_point_report, predict_set, predict_topk
     from sktop.monitoring import monitor_rate, track_threshold
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "DeepTopPushClassifier",
@@ -43,7 +43,7 @@ _MODULES = {
     "track_threshold": "sktop.monitoring",
 }
 
-keep_saved_paths()
+register_old_paths()
 
 
 def __getattr__(name: str) -> Any:
