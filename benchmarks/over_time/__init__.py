@@ -1,0 +1,1 @@
+"""Thresholds and alarms on logs in time order."""
