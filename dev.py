@@ -1,8 +1,9 @@
 """Set up a checkout in .venv, and run things in it. This file needs only Python 3.11 or later.
 
 python dev.py demo      the three estimators beside a baseline, on real data
-python dev.py test      ruff, mypy and the tests, which also build the manual
-python dev.py oldest    the tests, on the oldest scikit-learn that the package declares
+python dev.py quick     the tests that are not marked slow
+python dev.py test      ruff, mypy and all tests, which also run and build the manual
+python dev.py oldest    the quick tests, on every declared lower bound (needs Python 3.11 or 3.12)
 python dev.py package   a short demo, installed elsewhere from a wheel and from a git URL
 python dev.py docs      the manual, into docs/_build
 """
@@ -17,37 +18,49 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
-PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+OLDEST_VENV = ROOT / ".venv-oldest"
 PROJECT = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
-# For this environment only: the package itself takes a range of versions.
+# The release that the documented figures come from. The package itself takes a range of them.
 TORCH = "torch==2.13.0"
+PYTEST = ("-m", "pytest", "--quiet", "--numprocesses", "2", "--dist", "worksteal")
+QUICK = (*PYTEST, "-m", "not slow")
 
 
-def python(*arguments: str | Path, cwd: Path = ROOT, path: Path | None = None) -> None:
-    """Run the environment's Python, with `path` ahead of what is installed there."""
-    env = None if path is None else {**os.environ, "PYTHONPATH": str(path)}
-    status = subprocess.run([PYTHON, *arguments], cwd=cwd, env=env).returncode
-    if status:
+def interpreter(environment: Path) -> Path:
+    """Return the Python of a virtual environment, which is created if it is not there."""
+    path = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not path.exists():
+        venv.create(environment, with_pip=True)
+    return path
+
+
+def python(
+    *arguments: str | Path, environment: Path = VENV, cwd: Path = ROOT, path: Path | None = None
+) -> None:
+    """Run an environment's Python, with `path` ahead of what is installed there."""
+    variables = None if path is None else {**os.environ, "PYTHONPATH": str(path)}
+    command = [interpreter(environment), *arguments]
+    if status := subprocess.run(command, cwd=cwd, env=variables).returncode:
         sys.exit(status)
 
 
 def install(extra: str = "") -> None:
     """Install the package and an extra, unless that was done since its requirements changed."""
-    if not PYTHON.exists():
-        venv.create(VENV, with_pip=True)
     stamp = VENV / f"installed{extra}.txt"
-    if not stamp.exists() or stamp.read_text(encoding="utf-8") != TORCH + PROJECT:
-        print(f"Installing sktop{extra} into {VENV}", flush=True)
-        python("-m", "pip", "install", "--quiet", TORCH, "--editable", f".{extra}")
-        stamp.write_text(TORCH + PROJECT, encoding="utf-8")
+    if stamp.exists() and stamp.read_text(encoding="utf-8") == TORCH + PROJECT:
+        return
+    print(f"Installing sktop{extra} into {VENV}", flush=True)
+    # Where this release has no wheel the step fails, and the next takes one that has.
+    subprocess.run([interpreter(VENV), "-m", "pip", "install", TORCH], capture_output=True)
+    python("-m", "pip", "install", "--quiet", "--editable", f".{extra}")
+    stamp.write_text(TORCH + PROJECT, encoding="utf-8")
 
 
-def install_beside(folder: Path, requirement: str | Path) -> None:
-    python("-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, requirement)
-
-
-def pytest(path: Path | None = None) -> None:
-    python("-m", "pytest", "--quiet", "--numprocesses", "2", "--dist", "worksteal", path=path)
+def lower_bounds() -> list[str]:
+    """Return each requirement that has a lower bound, pinned to that bound."""
+    project = tomllib.loads(PROJECT)["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    return [line.replace(">=", "==") for group in groups for line in group if ">=" in line]
 
 
 def demo() -> None:
@@ -55,24 +68,25 @@ def demo() -> None:
     python("examples/quickstart.py")
 
 
+def quick() -> None:
+    install("[test]")
+    python(*QUICK)
+
+
 def test() -> None:
     install("[test]")
     python("-m", "ruff", "check")
     python("-m", "ruff", "format", "--check")
     python("-m", "mypy")
-    pytest()
+    python(*PYTEST)
 
 
 def oldest() -> None:
-    install("[test]")
-    declared = tomllib.loads(PROJECT)["project"]["dependencies"]
-    (lowest,) = (line.replace(">=", "==") for line in declared if line.startswith("scikit-learn"))
-    with tempfile.TemporaryDirectory() as folder:
-        install_beside(Path(folder), lowest)
-        python(
-            "-c", "import sklearn; print('scikit-learn', sklearn.__version__)", path=Path(folder)
-        )
-        pytest(Path(folder))
+    # On Linux, torch brings 5 GB of CUDA libraries, which uv installs much faster than pip.
+    python("-m", "pip", "install", "--quiet", "uv", environment=OLDEST_VENV)
+    uv_install = ("-m", "uv", "pip", "install", "--quiet", "--python", interpreter(OLDEST_VENV))
+    python(*uv_install, *lower_bounds(), "--editable", ".[test]", environment=OLDEST_VENV)
+    python(*QUICK, environment=OLDEST_VENV)
 
 
 def package() -> None:
@@ -81,7 +95,9 @@ def package() -> None:
         folder = Path(name)
         python("-m", "build", "--quiet", "--outdir", folder)
         for kind, source in [("wheel", *folder.glob("*.whl")), ("git", f"git+{ROOT.as_uri()}")]:
-            install_beside(folder / kind, source)
+            python(
+                "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder / kind, source
+            )
             check = (
                 "import pathlib, runpy, sys, sktop;"
                 "home = pathlib.Path(sktop.__file__).parent;"
@@ -98,7 +114,7 @@ def docs() -> None:
 
 
 if __name__ == "__main__":
-    commands = {command.__name__: command for command in (demo, test, oldest, package, docs)}
+    commands = {command.__name__: command for command in (demo, quick, test, oldest, package, docs)}
     if len(sys.argv) != 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]]()

@@ -22,6 +22,7 @@ def blocks_of(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [*filter(blocks_of, PAGES)], ids=lambda page: str(page.relative_to(ROOT))
 )
@@ -45,6 +46,7 @@ def test_public_names_are_documented_and_their_examples_run(package):
     assert runner.failures == 0
 
 
+@pytest.mark.slow
 def test_the_manual_builds_without_warnings(tmp_path):
     python("-m", "sphinx", "--quiet", "--fail-on-warning", ROOT / "docs", tmp_path)
     reference = (tmp_path / "api/estimators.html").read_text(encoding="utf-8")

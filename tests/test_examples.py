@@ -10,6 +10,8 @@ from nbclient import NotebookClient
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def run(name):
     return importlib.import_module(f"examples.{name}").main(small=True)
