@@ -1,11 +1,14 @@
 """Scores, labels and fitted attributes of any classifier, read through its wrappers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.ensemble import BaggingClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,27 +16,51 @@ from sktop.data.checks import check_integer
 from sktop.data.labels import check_labels, find_classes, name_labels, positive_index
 from sktop.metrics.inputs import check_scores
 
-
-def final_estimator(estimator: Any) -> Any:
-    """Return the estimator that makes the predictions of a Pipeline, search or frozen model."""
-    while True:
-        if isinstance(estimator, Pipeline):
-            estimator = estimator[-1]
-        elif isinstance(estimator, FrozenEstimator):
-            estimator = estimator.estimator
-        elif hasattr(estimator, "best_estimator_"):
-            estimator = estimator.best_estimator_
-        else:
-            return estimator
+# The estimators inside these are fitted on other labels than the user's.
+_RECODERS = (BaggingClassifier, OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier)
 
 
-def wrapped_estimators(estimator: Any) -> list[Any]:
-    """Return the fitted estimators inside a calibrator, ensemble or other wrapper."""
+def walk_estimators(estimator: Any, *, same_labels: bool = False) -> Iterator[Any]:
+    """Yield an estimator and then, depth first, every classifier that it wraps.
+
+    That is a Pipeline's last step, and the fitted estimators of a search, calibrator, ensemble or
+    other wrapper, or its `estimator` before fit. With `same_labels`, the walk does not enter a
+    wrapper that recodes the labels.
+    """
+    yield estimator
+    for inner in _inner_estimators(estimator):
+        if not (same_labels and _recodes_labels(estimator, inner)):
+            yield from walk_estimators(inner, same_labels=same_labels)
+
+
+def _inner_estimators(estimator: Any) -> list[Any]:
+    if isinstance(estimator, Pipeline):
+        return [estimator[-1]]
+    if isinstance(estimator, FrozenEstimator):  # it forwards every attribute that is tried below
+        return [estimator.estimator]
     if hasattr(estimator, "calibrated_classifiers_"):
         return [pair.estimator for pair in estimator.calibrated_classifiers_]
     if isinstance(getattr(estimator, "estimators_", None), list):
         return estimator.estimators_
-    return [estimator.estimator_] if hasattr(estimator, "estimator_") else []
+    found = (getattr(estimator, x, None) for x in ("best_estimator_", "estimator_", "estimator"))
+    return [inner for inner in found if inner is not None][:1]
+
+
+def _recodes_labels(outer: Any, inner: Any) -> bool:
+    if hasattr(outer, "classes_") and hasattr(inner, "classes_"):
+        return not np.array_equal(outer.classes_, inner.classes_)
+    return isinstance(outer, _RECODERS)
+
+
+def delegates(estimator: Any) -> bool:
+    """Return whether an estimator only passes on the predictions of the one inside it."""
+    is_search = hasattr(estimator, "best_estimator_")
+    return is_search or isinstance(estimator, Pipeline | FrozenEstimator)
+
+
+def final_estimator(estimator: Any) -> Any:
+    """Return the estimator that makes the predictions of a Pipeline, search or frozen model."""
+    return next(inner for inner in walk_estimators(estimator) if not delegates(inner))
 
 
 def fitted_classes(estimator: Any) -> NDArray[Any]:
@@ -64,15 +91,9 @@ def check_known_labels(labels: NDArray[Any], estimator: Any) -> None:
 
 def fitted_pos_label(estimator: Any) -> Any:
     """Return the `pos_label_` of an estimator or of those that it wraps, or None."""
-    estimator = final_estimator(estimator)
-    if getattr(estimator, "pos_label_", None) is not None:
-        return estimator.pos_label_
-    # Some wrappers recode the labels, and then the inner positive class says nothing.
-    found = {
-        fitted_pos_label(inner)
-        for inner in wrapped_estimators(estimator)
-        if np.array_equal(getattr(inner, "classes_", []), getattr(estimator, "classes_", [None]))
-    } - {None}
+    walk = walk_estimators(final_estimator(estimator), same_labels=True)
+    outer, *inner = (getattr(model, "pos_label_", None) for model in walk)
+    found = set(inner) - {None} if outer is None else {outer}
     return found.pop() if len(found) == 1 else None
 
 
@@ -205,12 +226,12 @@ def best_columns(scores: NDArray[Any], k: int) -> NDArray[np.intp]:
 
 
 def predict_set(estimator: Any, X: Any) -> NDArray[np.bool_]:
-    """Return each row's set of classes, from a ``TopKClassifier`` with `coverage`.
+    """Return each row's set of classes, from a classifier that has ``predict_set``.
 
     Parameters
     ----------
     estimator : fitted classifier
-        The classifier, or a Pipeline or search that ends in it.
+        A ``TopKClassifier`` that makes prediction sets, or a Pipeline or search that ends in one.
     X : array-like of shape (n_samples, n_features)
         Input, as ``estimator.predict`` takes it.
 
@@ -219,10 +240,14 @@ def predict_set(estimator: Any, X: Any) -> NDArray[np.bool_]:
     ndarray of bool, of shape (n_samples, n_classes)
         Whether each of ``classes_`` is in the row's set.
     """
-    final, scores = final_estimator(estimator), class_scores(estimator, X)
-    if not hasattr(final, "_sets_of"):
+    final = final_estimator(estimator)
+    if not hasattr(final, "predict_set"):
         raise TypeError(
             f"{type(final).__name__} makes no label sets. Fit a TopKClassifier(coverage=0.95)."
         )
-    # Of two classes, decision values are the difference, which class_scores gives twice.
-    return final._sets_of(scores / 2 if scores.shape[1] == 2 else scores)
+    # A Pipeline forwards no method that scikit-learn does not know, so its steps are applied here.
+    for wrapper in takewhile(delegates, walk_estimators(estimator)):
+        for _, step in wrapper.steps[:-1] if isinstance(wrapper, Pipeline) else []:
+            if hasattr(step, "transform"):  # a sampler acts only in fit
+                X = step.transform(X)
+    return np.asarray(final.predict_set(X), dtype=bool)

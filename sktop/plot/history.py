@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sktop.metrics.responses import final_estimator, wrapped_estimators
+from sktop.metrics.responses import delegates, final_estimator, walk_estimators
 from sktop.plot.axes import as_text, get_axes, pyplot, show_legend
 
 # Each panel's title, and its curves as keys of the history with their labels.
@@ -110,16 +110,14 @@ class HistoryDisplay:
         -------
         HistoryDisplay
         """
-        final = final_estimator(estimator)
-        while not hasattr(final, "history_"):
-            inner = wrapped_estimators(final)
-            if len(inner) != 1:
-                raise ValueError(
-                    f"{type(final).__name__} has no history_. Pass one fitted "
-                    "DeepTopPushClassifier, RankRegClassifier or TopKClassifier."
-                )
-            final = final_estimator(inner[0])
-        return cls(history=final.history_).plot(ax, **kwargs)
+        walk = walk_estimators(estimator)
+        trained = [model for model in walk if hasattr(model, "history_") and not delegates(model)]
+        if len(trained) != 1:
+            raise ValueError(
+                f"{type(final_estimator(estimator)).__name__} has no history_. Pass one fitted "
+                "DeepTopPushClassifier, RankRegClassifier or TopKClassifier."
+            )
+        return cls(history=trained[0].history_).plot(ax, **kwargs)
 
 
 def _panel_axes(ax: Any, n_panels: int) -> np.ndarray:
