@@ -76,13 +76,11 @@ class Schema:
 
     @classmethod
     def from_state(cls, state: dict[str, Any], *, allow_nan: bool) -> "Schema":
-        names, encoder = state["feature_names"], None
-        if state.get("categories") is not None:  # format 1
-            encoder = TableEncoder(names, state["categories"], allow_nan)
-        elif state.get("encoder") is not None:
-            encoder = TableEncoder(names, [], allow_nan)
+        encoder = None
+        if state["encoder"] is not None:
+            encoder = TableEncoder.__new__(TableEncoder)  # as pickle makes one
             encoder.__setstate__(state["encoder"])
-        return cls(state["n_features"], names, encoder)
+        return cls(state["n_features"], state["feature_names"], encoder)
 
 
 # These fields are saved under their names, which are thus part of the format.

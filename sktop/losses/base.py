@@ -1,11 +1,14 @@
 """The base classes of the losses."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from sktop.data.checks import check_choice
 from sktop.losses._inputs import check_cosine, like_scores, multiclass_inputs
 from sktop.losses._settings import check_ignore_index
+from sktop.migrations import upgrade
 
 
 class Loss(nn.Module):
@@ -37,14 +40,13 @@ class Loss(nn.Module):
 class MultiClassLoss(Loss):
     """A loss of several classes, with torch's ``reduction`` and ``ignore_index``."""
 
-    # These serve a loss that was pickled without them.
-    reduction: str = "mean"
-    ignore_index: int = -100
-
     def __init__(self, reduction: str, ignore_index: int) -> None:
         super().__init__()
         self.reduction = check_choice("reduction", reduction, ("mean", "sum", "none"))
         self.ignore_index = check_ignore_index(ignore_index)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgrade(state, "multiclass_loss"))
 
     def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
         """Map scores (rows, classes), in float32 or float64, and labels (rows,) to (rows,)."""
