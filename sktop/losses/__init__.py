@@ -4,7 +4,7 @@ Each is a module that is called as ``loss(scores, labels)`` and gives a scalar m
 :class:`ALMLoss` also takes the rows' indices. A binary loss takes labels (..., rows) of 0 or 1 and
 scores of that shape, or with a trailing 1. A multi-class loss takes scores (..., rows, classes) and
 class indices (..., rows), and has torch's ``reduction`` and ``ignore_index``. Leading dimensions
-are the members of an ensemble: thresholds and ranks are each member's own.
+are the members of an ensemble: each has its own threshold and ranks.
 """
 
 from sktop.losses.accuracy_at_top import (
@@ -18,11 +18,16 @@ from sktop.losses.accuracy_at_top import (
 from sktop.losses.alm import ALMLoss
 from sktop.losses.binary import BinaryLoss
 from sktop.losses.long_tail import FocalLoss, LDAMLoss, LogitAdjustedLoss
-from sktop.losses.noised_top_k import ImbalancedNoisedTopKLoss, NoisedTopKLoss, noised_kth_largest
-from sktop.losses.rank_reg import MultiClassRankRegLoss, RankRegLoss
-from sktop.losses.ranking import blackbox_rank
+from sktop.losses.rank_reg import MultiClassRankRegLoss, RankRegLoss, blackbox_rank
 from sktop.losses.smooth_top_k import SmoothTopKLoss, topk_marginals
-from sktop.losses.top_k_hinges import CalibratedTopKHingeLoss, ConvexTopKHingeLoss, TopKHingeLoss
+from sktop.losses.top_k_hinges import (
+    CalibratedTopKHingeLoss,
+    ConvexTopKHingeLoss,
+    ImbalancedNoisedTopKLoss,
+    NoisedTopKLoss,
+    TopKHingeLoss,
+    noised_kth_largest,
+)
 
 __all__ = [
     "ALMLoss",

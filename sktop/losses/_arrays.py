@@ -1,8 +1,9 @@
-"""Small arrays outside autograd: numpy's on the CPU, torch's elsewhere or when compiled.
+"""Computing a loss and its gradient outside autograd, and handing both back to it.
 
-On a few hundred numbers, the cost of an operation is the cost of calling it, and numpy's is a
-fraction of torch's. Code that is written with the operators and methods the two share, with
-``namespace(x)`` and with the functions here runs on both, and never waits for an accelerator.
+On a few hundred numbers, an operation costs what it costs to call, and numpy's calls are much
+cheaper than torch's. So arrays are numpy's on the CPU, and torch's on an accelerator or under
+``torch.compile``. Code that uses only their common operators, ``namespace(x)`` and the functions
+here runs on both, and never waits for an accelerator.
 
 Reductions broadcast against their input: they keep the last axis or, for a single numpy row, give
 a numpy scalar, whose arithmetic is cheaper again.
@@ -135,3 +136,35 @@ def softplus(x: Array) -> Array:
     """Compute ``log(1 + exp(x))`` without overflow."""
     xp = namespace(x)
     return at_least(x, 0.0) + xp.log1p(xp.exp(-abs(x)))
+
+
+def refuse_second_derivatives() -> None:
+    """Raise in a backward pass that records a graph, which would miss the second derivatives."""
+    if torch.is_grad_enabled():
+        raise RuntimeError(
+            "This loss computes its gradient in closed form and has no second derivatives. "
+            "Differentiate it without create_graph=True."
+        )
+
+
+class _KnownGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, result: tuple[Tensor, Tensor]) -> Tensor:
+        # Within a tuple, the value does not count as an input, so the output is no view of one.
+        value, gradient = result
+        ctx.save_for_backward(gradient)
+        return value
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        refuse_second_derivatives()
+        (gradient,) = ctx.saved_tensors
+        return gradient * (upstream.unsqueeze(-1) if upstream.ndim else upstream), None
+
+
+def with_gradient(scores: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
+    """Return ``value`` as a function of ``scores`` whose derivative is ``gradient``.
+
+    The value is a scalar, or has one entry for each vector along the last dimension of the scores.
+    """
+    return _KnownGradient.apply(scores, (value, gradient))

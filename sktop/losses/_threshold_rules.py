@@ -1,12 +1,15 @@
-"""The rules that place a threshold among the scores of a batch.
+"""The surrogates of the 0-1 loss, and the rules that place a threshold among a batch's scores.
 
-Each takes ``scores``, (members, rows) or (rows,), and a ``pool`` of the same shape, which is 1 on
-the rows that set the threshold and 0 elsewhere. It returns each member's threshold and its
-derivative with respect to the scores. Tied rows share the derivative equally. For a member whose
-pool is empty, both are finite and mean nothing.
+A surrogate is a convex upper bound on the step function, and returns its value and its slope.
+
+A rule takes ``scores``, (members, rows) or (rows,), and a mask ``pool`` of the same shape, which is
+1 on the rows that set the threshold. It returns each member's threshold and its derivative with
+respect to the scores. Tied rows share the derivative equally. For a member whose pool is empty,
+both are finite but meaningless.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -23,9 +26,32 @@ from sktop.losses._arrays import (
     take,
     total,
 )
-from sktop.losses._surrogates import SURROGATES
 
 Threshold = tuple[Array, Array]
+
+
+def hinge(u: Array) -> tuple[Array, Array]:
+    """Compute ``max(0, 1 + u)``."""
+    value = at_least(1.0 + u, 0.0)
+    return value, namespace(u).sign(value)
+
+
+def squared_hinge(u: Array) -> tuple[Array, Array]:
+    """Compute ``max(0, 1 + u) ** 2``."""
+    root = at_least(1.0 + u, 0.0)
+    return root * root, root + root
+
+
+def logistic(u: Array) -> tuple[Array, Array]:
+    """Compute ``log2(1 + exp(u))``."""
+    return softplus(u) / math.log(2), sigmoid(u) / math.log(2)
+
+
+SURROGATES: dict[str, Callable[[Array], tuple[Array, Array]]] = {
+    "hinge": hinge,
+    "squared_hinge": squared_hinge,
+    "logistic": logistic,
+}
 
 
 def _rounding(x: Array) -> float:

@@ -1,7 +1,6 @@
-"""Accuracy at the top: one loss over several threshold rules."""
+"""The losses for accuracy at the top, which differ only in how they place the threshold."""
 
 import math
-from collections.abc import Callable
 
 from torch import Tensor
 
@@ -16,67 +15,26 @@ from sktop.losses._arrays import (
     quietly,
     to_tensor,
     total,
+    with_gradient,
 )
-from sktop.losses._autograd import with_gradient
-from sktop.losses._inputs import binary_inputs, like_scores
-from sktop.losses._surrogates import SURROGATES, Surrogate
-from sktop.losses.base import Loss
-
-Rule = Callable[[Array, Array, Array], rules.Threshold]
-"""Maps scores and the 0/1 masks of positives and of negatives to a threshold."""
-
-
-def accuracy_at_top_loss(
-    scores: Tensor, labels: Tensor, rule: Rule, surrogate: Surrogate, pool: str
-) -> Tensor:
-    """Compute the mean surrogate of the rows' distances to the wrong side of a threshold.
-
-    Parameters
-    ----------
-    scores, labels : Tensor of shape (..., rows)
-        Scores, and labels of 0 or 1.
-    rule : callable
-        Gives the threshold t and its derivative.
-    surrogate : callable
-        Gives the value and slope of l.
-    pool : {"negatives", "all", "positives"}
-        The rows that set the threshold. With ``"positives"`` the loss is the mean of ``l(s - t)``
-        over negatives, and otherwise the mean of ``l(t - s)`` over positives.
-
-    Returns
-    -------
-    Tensor of shape ()
-        The mean over members. One that lacks the rows for the threshold or the mean counts as 0.
-    """
-    s, positive = by_member(scores), by_member(labels)
-    negative = 1.0 - positive
-    threshold, derivative = rule(s, positive, negative)
-    pushes_negatives = pool == "positives"
-    pushed = negative if pushes_negatives else positive
-    count = total(pushed)
-    share = (1.0 if s.ndim == 1 else 1.0 / len(s)) / at_least(count, 1.0)
-    weights = pushed * (share if pool == "all" else share * (count < s.shape[-1]))
-    values, slopes = surrogate(s - threshold if pushes_negatives else threshold - s)
-    slopes *= weights
-    pull = total(slopes) * derivative
-    gradient = slopes - pull if pushes_negatives else pull - slopes
-    return with_gradient(
-        scores,
-        to_tensor(inner(values, weights), scores),
-        to_tensor(gradient.reshape(scores.shape), scores),
-    )
+from sktop.losses.base import Loss, binary_inputs, like_scores
 
 
 class _AccuracyAtTopLoss(Loss):
-    """The loss that the named classes share. Each supplies a threshold rule."""
+    """The mean surrogate of the rows' distances to the wrong side of a threshold t.
+
+    `_pool` names the rows that set t: "negatives", "all" or "positives". With "positives" the loss
+    is the mean of ``l(s - t)`` over the negatives, and otherwise of ``l(t - s)`` over positives.
+    """
 
     _pool = "negatives"
 
     def __init__(self, surrogate: str) -> None:
         super().__init__()
-        self.surrogate = check_choice("surrogate", surrogate, SURROGATES)
+        self.surrogate = check_choice("surrogate", surrogate, rules.SURROGATES)
 
     def _rule(self, scores: Array, positive: Array, negative: Array) -> rules.Threshold:
+        """Return the threshold and its derivative, given the masks of the two classes."""
         raise NotImplementedError
 
     def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
@@ -94,10 +52,27 @@ class _AccuracyAtTopLoss(Loss):
         Tensor of shape ()
             The mean over members. One that lacks a class that the loss needs counts as 0.
         """
-        s, y = binary_inputs(scores, labels, self.check_values)
+        checked, labels = binary_inputs(scores, labels, self.check_values)
         with quietly():
-            loss = accuracy_at_top_loss(s, y, self._rule, SURROGATES[self.surrogate], self._pool)
-        return like_scores(loss, scores)
+            value, gradient = self._value_and_gradient(by_member(checked), by_member(labels))
+        gradient = to_tensor(gradient.reshape(checked.shape), checked)
+        return like_scores(with_gradient(checked, to_tensor(value, checked), gradient), scores)
+
+    def _value_and_gradient(self, s: Array, positive: Array) -> tuple[Array, Array]:
+        negative = 1.0 - positive
+        threshold, derivative = self._rule(s, positive, negative)
+        pushes_negatives = self._pool == "positives"
+        pushed = negative if pushes_negatives else positive
+        count = total(pushed)
+        share = (1.0 if s.ndim == 1 else 1.0 / len(s)) / at_least(count, 1.0)
+        # A member without rows of the other class has no threshold, and costs nothing.
+        weights = pushed * (share if self._pool == "all" else share * (count < s.shape[-1]))
+        surrogate = rules.SURROGATES[self.surrogate]
+        values, slopes = surrogate(s - threshold if pushes_negatives else threshold - s)
+        slopes *= weights
+        via_threshold = total(slopes) * derivative
+        gradient = slopes - via_threshold if pushes_negatives else via_threshold - slopes
+        return inner(values, weights), gradient
 
     def threshold(self, scores: Tensor, labels: Tensor) -> Tensor:
         """Compute the threshold that the loss uses on this batch.

@@ -5,28 +5,14 @@ from torch import Tensor, nn
 
 from sktop.data.checks import check_integer, check_number
 from sktop.losses._arrays import widest_dtype
-from sktop.losses._inputs import binary_inputs, like_scores
-from sktop.losses._settings import check_base
-from sktop.losses.base import Loss
+from sktop.losses.base import Loss, binary_inputs, check_base, like_scores
 from sktop.losses.binary import BinaryLoss
 
 
 def margin_violations(scores: Tensor, labels: Tensor, delta: float) -> Tensor:
     """Compute ``sum over negatives of max(0, delta + s_negative - s)`` for each positive.
 
-    One sort and a running sum stand in for the matrix of all pairs.
-
-    Parameters
-    ----------
-    scores, labels : Tensor of shape (rows,)
-        Scores, and labels of 0 or 1.
-    delta : float
-        The margin.
-
-    Returns
-    -------
-    Tensor of shape (rows,)
-        The sums, with 0 for each negative.
+    A negative gets 0. One sort and a running sum replace the matrix of all pairs.
     """
     negative = (labels == 0).to(widest_dtype(scores))
     keys, order = (scores + delta * negative).sort(descending=True)

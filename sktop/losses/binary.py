@@ -7,10 +7,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sktop.data.checks import check_choice, check_number
-from sktop.losses._class_counts import class_margins
-from sktop.losses._inputs import binary_inputs, check_cosine, like_scores
-from sktop.losses._settings import check_class_counts
-from sktop.losses.base import Loss
+from sktop.losses.base import Loss, binary_inputs, check_class_counts, check_cosine, like_scores
+from sktop.losses.long_tail import class_margins
 
 Pair = tuple[float, float]
 """A value for the negatives and one for the positives."""
@@ -39,40 +37,6 @@ _NEED_COUNTS = ("w_bce", "cb_bce", "ldam")
 def _by_label(pair: Pair, labels: Tensor) -> Tensor | float:
     negative, positive = pair
     return negative if negative == positive else (1 - labels) * negative + labels * positive
-
-
-def binary_loss(
-    scores: Tensor,
-    labels: Tensor,
-    *,
-    weights: Pair = (1.0, 1.0),
-    margins: Pair = (0.0, 0.0),
-    gammas: Pair = (0.0, 0.0),
-    scale: float = 1.0,
-) -> Tensor:
-    """Compute the mean of ``weight * sigmoid(u) ** gamma * softplus(u)``.
-
-    Here ``u = margin - scale * s`` for a positive and ``margin + scale * s`` for a negative.
-
-    Parameters
-    ----------
-    scores, labels : Tensor of shape (..., rows)
-        Scores, and labels of 0 or 1 in the same dtype.
-    weights, margins, gammas : (float, float)
-        The value for negatives, and that for positives.
-    scale : float
-        The factor from a score to a logit.
-
-    Returns
-    -------
-    Tensor of shape ()
-    """
-    u = scores * (scale - 2 * scale * labels) + _by_label(margins, labels)
-    losses = -F.logsigmoid(-u)
-    if any(gammas):
-        # A power of sigmoid(u) itself has an infinite slope at 0 when gamma < 1.
-        losses = losses * torch.exp(_by_label(gammas, labels) * F.logsigmoid(u))
-    return (losses * _by_label(weights, labels)).mean()
 
 
 def _check_counts(kind: str, class_counts: ArrayLike | Tensor | None) -> Pair | None:
@@ -222,12 +186,11 @@ class BinaryLoss(Loss):
         y = y.to(s.dtype)
         if self.kind == "bce":
             return like_scores(F.binary_cross_entropy_with_logits(s, y), scores)
-        loss = binary_loss(
-            s,
-            y,
-            weights=self._weights,
-            margins=self._margins,
-            gammas=self._gammas,
-            scale=self._scale,
-        )
-        return like_scores(loss, scores)
+        # Every other kind is weight * sigmoid(u) ** gamma * softplus(u), where u is the margin
+        # minus the logit of the row's class.
+        u = s * (self._scale - 2 * self._scale * y) + _by_label(self._margins, y)
+        losses = -F.logsigmoid(-u)
+        if any(self._gammas):
+            # A power of sigmoid(u) itself has an infinite slope at 0 when gamma < 1.
+            losses = losses * torch.exp(_by_label(self._gammas, y) * F.logsigmoid(u))
+        return like_scores((losses * _by_label(self._weights, y)).mean(), scores)

@@ -1,15 +1,29 @@
 """Variants of cross-entropy for classes of very different sizes."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from sktop.data.checks import check_number
-from sktop.losses._class_counts import class_margins, log_priors
-from sktop.losses._inputs import by_class
-from sktop.losses._settings import check_class_counts
-from sktop.losses.base import MultiClassLoss
+from sktop.losses.base import MultiClassLoss, by_class, check_class_counts
+
+
+def _without_zeros(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Count an empty class as the rarest one that has rows, to keep margins and priors finite."""
+    return np.maximum(counts, counts[counts > 0].min())
+
+
+def class_margins(counts: NDArray[np.float64], max_margin: float) -> NDArray[np.float64]:
+    """Compute LDAM's ``max_margin * (smallest count / count) ** (1 / 4)`` for each class."""
+    counts = _without_zeros(counts)
+    return max_margin * (counts.min() / counts) ** 0.25
+
+
+def log_priors(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Compute the logarithm of each class's share of the rows."""
+    return np.log(_without_zeros(counts) / counts.sum())
 
 
 class FocalLoss(MultiClassLoss):
@@ -99,8 +113,8 @@ class LDAMLoss(MultiClassLoss):
         self.register_buffer("margins", torch.tensor(margins.tolist()))
 
     def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
-        own = labels.unsqueeze(1)
-        lowered = scores.scatter_add(1, own, -by_class(self.margins, scores)[own])
+        label = labels.unsqueeze(1)
+        lowered = scores.scatter_add(1, label, -by_class(self.margins, scores)[label])
         return F.cross_entropy(self.scale * lowered, labels, reduction="none")
 
 

@@ -1,8 +1,11 @@
-"""RankReg: a base loss plus a penalty on the ranks of the positives."""
+"""RankReg: a base loss plus a penalty on the positives' ranks, differentiated as a black box."""
 
+import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,16 +18,24 @@ from sktop.losses._arrays import (
     inner,
     namespace,
     quietly,
+    refuse_second_derivatives,
     sigmoid,
+    to_array,
     to_tensor,
     total,
+    with_gradient,
 )
-from sktop.losses._autograd import with_gradient
-from sktop.losses._inputs import binary_inputs, like_scores, multiclass_inputs
-from sktop.losses._settings import check_base, check_ignore_index
-from sktop.losses.base import Loss
+from sktop.losses.base import (
+    Loss,
+    binary_inputs,
+    check_base,
+    check_ignore_index,
+    full_precision,
+    like_scores,
+    multiclass_inputs,
+)
 from sktop.losses.binary import BinaryLoss
-from sktop.losses.ranking import blackbox_gradient, relative_ranks
+from sktop.migrations import upgrade
 
 # Each gives its value and slope at the relative ranks.
 _PENALTIES: dict[str, Callable[[Array], tuple[Array, Array | float]]] = {
@@ -35,72 +46,92 @@ _PENALTIES: dict[str, Callable[[Array], tuple[Array, Array | float]]] = {
 }
 
 
-def rank_reg_loss(
-    logits: Tensor,
-    labels: Tensor,
-    *,
-    weight: float,
-    penalty: str,
-    gamma: float,
-    rank_on: str,
-    bce_rows: int = 0,
-    ignored: Tensor | None = None,
-) -> Tensor:
-    """Compute ``weight * mean over positives of penalty(rank / rows)``, with a blackbox gradient.
+@functools.lru_cache(maxsize=4)
+def _falling_ranks(n: int) -> np.ndarray:
+    return np.arange(n, 0, -1) / n
 
-    Each member's step comes from that member's own term, so neither the number of members nor a
-    later scaling of the loss changes it.
+
+def relative_ranks(values: Array) -> Array:
+    """Compute, along the last axis, the share of the values that are at least as large as each."""
+    n = values.shape[-1]
+    if not isinstance(values, np.ndarray):
+        values = values.contiguous()
+        return (n - torch.searchsorted(values.sort().values, values)).to(values.dtype) / n
+    order = values.argsort()
+    if values.ndim > 1:
+        order += np.arange(0, values.size, n).reshape(*values.shape[:-1], 1)
+    ordered = values.take(order)
+    by_position = _falling_ranks(n)
+    tied = ordered[..., 1:] == ordered[..., :-1]
+    if np.count_nonzero(tied):
+        # Each run of equal values takes the rank of its first, which is the worst.
+        starts = np.ones(values.shape)
+        starts[..., 1:] = np.maximum(by_position[1:], tied)
+        by_position = np.minimum.accumulate(starts, -1)
+    ranks = np.empty(values.size)
+    ranks[order] = by_position
+    return ranks.reshape(values.shape)
+
+
+def blackbox_gradient(values: Array, ranks: Array, upstream: Array, gamma: float) -> Array:
+    """Turn a gradient with respect to the relative ranks into one with respect to the values."""
+    return (relative_ranks(values + gamma * upstream) - ranks) / gamma
+
+
+class _BlackboxRank(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, gamma: float) -> Tensor:
+        ctx.save_for_backward(scores)
+        ctx.gamma = gamma
+        ranks = to_tensor(relative_ranks(to_array(scores)), scores)
+        return ranks.masked_fill(scores.isnan(), torch.nan)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        refuse_second_derivatives()
+        (scores,) = ctx.saved_tensors
+        values = to_array(scores)
+        gradient = blackbox_gradient(values, relative_ranks(values), to_array(upstream), ctx.gamma)
+        return to_tensor(gradient, scores), None
+
+
+def blackbox_rank(scores: Tensor, gamma: float = 1.0) -> Tensor:
+    """Rank scores along the last dimension, with a gradient by blackbox differentiation.
+
+    Given the gradient g with respect to the ranks r, the backward pass returns
+    ``(r(scores + gamma * g) - r(scores)) / gamma``. That is not linear in g: scaling the loss, as
+    a gradient scaler does, also scales the step. :class:`RankRegLoss` is free of this.
 
     Parameters
     ----------
-    logits, labels : Tensor of shape (..., rows)
-        Logits, and labels of 0 or 1.
-    weight, penalty, gamma, rank_on
-        As in :class:`RankRegLoss`.
-    bce_rows : int
-        Add the binary cross-entropy of this many leading rows. That costs far less here than as a
-        second branch of the graph.
-    ignored : Tensor of shape (..., rows), default=None
-        Negatives to leave out of the ranks.
+    scores : Tensor of shape (..., rows)
+        The values to rank.
+    gamma : float, default=1.0
+        The length of the step that the backward pass takes.
 
     Returns
     -------
-    Tensor of shape ()
-        The mean over members.
+    Tensor of shape (..., rows)
+        Ranks divided by the number of rows: ``1 / rows`` for the largest score and 1 for the
+        smallest. Tied scores all take the worst of their ranks.
+
+    Examples
+    --------
+    >>> import torch
+    >>> blackbox_rank(torch.tensor([0.9, 0.1, 0.5, 0.5]))
+    tensor([0.2500, 1.0000, 0.7500, 0.7500])
     """
-    z, positive = by_member(logits), by_member(labels)
-    xp = namespace(z)
-    probability = sigmoid(z)
-    complement = 1.0 - probability
-    ranked = probability if rank_on == "probability" else z
-    if ignored is not None:
-        kept = 1.0 - by_member(ignored)
-        ranked = xp.where(kept > 0.0, ranked, -math.inf)
-        # With the ignored rows last, this turns a share of all rows into one of the others.
-        stretch = kept * (z.shape[-1] / at_least(total(kept), 1.0))
-    ranks = relative_ranks(ranked)
-    weights = positive * (weight / at_least(total(positive), 1.0))
-    penalties, slopes = _PENALTIES[penalty](ranks if ignored is None else ranks * stretch)
-    value = inner(weights, penalties)
-    gradient = blackbox_gradient(ranked, ranks, weights * slopes, gamma)
-    if ignored is not None:
-        gradient *= stretch
-    if rank_on == "probability":
-        gradient *= probability * complement
-    if bce_rows:
-        # The larger probability is exact even where the smaller has underflowed.
-        bce = at_least(z, 0.0) - positive * z - xp.log(xp.maximum(probability, complement))
-        value += bce[..., :bce_rows].sum() / bce_rows
-        gradient[..., :bce_rows] += (probability - positive)[..., :bce_rows] / bce_rows
-    if z.ndim > 1:
-        value, gradient = value / len(z), gradient / len(z)
-    return with_gradient(
-        logits, to_tensor(value, logits), to_tensor(gradient.reshape(logits.shape), logits)
-    )
+    gamma = check_number("gamma", gamma, above=0)
+    values = full_precision(scores)
+    if values.ndim == 0 or values.numel() == 0:
+        raise ValueError(
+            f"scores must have shape (..., rows) with at least one row; got {tuple(values.shape)}."
+        )
+    return like_scores(_BlackboxRank.apply(values, gamma), scores)
 
 
 class _RankRegularised(Loss):
-    """The settings that the binary and the multi-class loss share."""
+    """The rank penalty and its settings, which the binary and the multi-class loss share."""
 
     def __init__(
         self,
@@ -131,17 +162,45 @@ class _RankRegularised(Loss):
     def _rank_term(
         self, logits: Tensor, labels: Tensor, bce_rows: int = 0, ignored: Tensor | None = None
     ) -> Tensor:
+        """Compute the mean over members of the rank penalty, leaving the `ignored` rows out.
+
+        The cross-entropy of the first `bce_rows` rows is added, which costs far less here than as
+        a second branch of the graph.
+        """
         with quietly():
-            return rank_reg_loss(
-                logits,
-                labels,
-                weight=self.weight,
-                penalty=self.penalty,
-                gamma=self.gamma,
-                rank_on=self.rank_on,
-                bce_rows=bce_rows,
-                ignored=ignored,
-            )
+            value, gradient = self._value_and_gradient(logits, labels, bce_rows, ignored)
+        gradient = to_tensor(gradient.reshape(logits.shape), logits)
+        return with_gradient(logits, to_tensor(value, logits), gradient)
+
+    def _value_and_gradient(
+        self, logits: Tensor, labels: Tensor, bce_rows: int, ignored: Tensor | None
+    ) -> tuple[Array, Array]:
+        z, positive = by_member(logits), by_member(labels)
+        xp = namespace(z)
+        probability = sigmoid(z)
+        complement = 1.0 - probability
+        ranked = probability if self.rank_on == "probability" else z
+        if ignored is not None:
+            kept = 1.0 - by_member(ignored)
+            ranked = xp.where(kept > 0.0, ranked, -math.inf)
+            # With the ignored rows last, this turns a share of all rows into one of the others.
+            stretch = kept * (z.shape[-1] / at_least(total(kept), 1.0))
+        ranks = relative_ranks(ranked)
+        weights = positive * (self.weight / at_least(total(positive), 1.0))
+        penalties, slopes = _PENALTIES[self.penalty](ranks if ignored is None else ranks * stretch)
+        value = inner(weights, penalties)
+        gradient = blackbox_gradient(ranked, ranks, weights * slopes, self.gamma)
+        if ignored is not None:
+            gradient *= stretch
+        if self.rank_on == "probability":
+            gradient *= probability * complement
+        if bce_rows:
+            # The larger probability is exact even where the smaller has underflowed.
+            bce = at_least(z, 0.0) - positive * z - xp.log(xp.maximum(probability, complement))
+            value += bce[..., :bce_rows].sum() / bce_rows
+            gradient[..., :bce_rows] += (probability - positive)[..., :bce_rows] / bce_rows
+        # Dividing only now keeps the blackbox step independent of the number of members.
+        return (value / len(z), gradient / len(z)) if z.ndim > 1 else (value, gradient)
 
 
 class RankRegLoss(_RankRegularised):
@@ -253,10 +312,6 @@ class MultiClassRankRegLoss(_RankRegularised):
     Minimizing False Positives at a High True Positive Rate".
     """
 
-    # These serve a loss that was pickled without them.
-    reduction: str = "mean"
-    ignore_index: int = -100
-
     def __init__(
         self,
         critical_class: int,
@@ -279,6 +334,9 @@ class MultiClassRankRegLoss(_RankRegularised):
             )
         self.reduction = check_choice("reduction", reduction, ("mean", "sum"))
         self.ignore_index = check_ignore_index(ignore_index)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgrade(state, "multiclass_loss"))
 
     def forward(self, scores: Tensor, labels: Tensor, n_buffered: int = 0) -> Tensor:
         """Compute the loss.

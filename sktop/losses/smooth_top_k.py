@@ -1,5 +1,12 @@
-"""The smooth top-k loss, and the probability that a label is in the top k."""
+"""The smooth top-k loss, and the probability that a class is in the top k.
 
+Write ``σ_j`` for the elementary symmetric polynomial of degree j in ``exp(scores / temperature)``.
+The loss needs ``log σ_k - log σ_(k-1)`` and its gradient, and the probabilities are the gradient of
+``log σ_k``. Power sums give them for a small k and Fourier inversion for a large one, both in a few
+arrays of the scores' size.
+"""
+
+import cmath
 import math
 
 import torch
@@ -7,10 +14,23 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sktop.data.checks import check_integer, check_number
-from sktop.losses._autograd import with_gradient
-from sktop.losses._inputs import check_k, full_precision, like_scores
-from sktop.losses._symmetric_polynomials import expand
-from sktop.losses.base import MultiClassLoss
+from sktop.losses._arrays import (
+    Array,
+    namespace,
+    to_array,
+    to_tensor,
+    uses_numpy,
+    with_gradient,
+    zeros,
+)
+from sktop.losses._selection import top_columns
+from sktop.losses.base import MultiClassLoss, check_k, full_precision, like_scores
+
+# Newton's identities amplify the rounding of the power sums by up to about 2 ** k.
+_MAX_K_FLOAT32 = 8
+_MAX_K_FLOAT64 = 20
+# On the CPU, rows are taken in blocks of about this many scores, which stay in the cache.
+_BLOCK_SIZE = 2**19
 
 
 def _with_float64(scores: Tensor) -> Tensor:
@@ -32,7 +52,7 @@ class SmoothTopKLoss(MultiClassLoss):
     Parameters
     ----------
     k : int, default=5
-        The number of guesses. It must be below the number of classes.
+        How many classes are predicted. It must be below the number of classes.
     tau : float, default=1.0
         The temperature. Towards 0 the loss becomes a hinge, with a sparse gradient.
     margin : float, default=1.0
@@ -69,11 +89,11 @@ class SmoothTopKLoss(MultiClassLoss):
 
     def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
         s, k, tau = _with_float64(scores), check_k(self.k, scores), self.tau
-        own = labels.to(s.device).unsqueeze(1)
-        soft_kth, gradient = expand(s, k, k * tau, without=own)
-        excess = (self.margin + (soft_kth.unsqueeze(1) - s.gather(1, own)) / k) / tau
+        label = labels.to(s.device).unsqueeze(1)
+        soft_kth, gradient = _expand(s, k, k * tau, without=label, marginals=False)
+        excess = (self.margin + (soft_kth.unsqueeze(1) - s.gather(1, label)) / k) / tau
         values = (-tau * F.logsigmoid(-excess.squeeze(1))).to(s.dtype)
-        gradient.scatter_(1, own, -1.0).mul_((excess.sigmoid() / k).to(s.dtype))
+        gradient.scatter_(1, label, -1.0).mul_((excess.sigmoid() / k).to(s.dtype))
         return with_gradient(scores, values.to(scores.device), gradient.to(scores.device))
 
 
@@ -112,5 +132,181 @@ def topk_marginals(scores: Tensor, k: int) -> Tensor:
             f"{tuple(s.shape)}. Lower k."
         )
     matrix = s.reshape(math.prod(s.shape[:-1]), s.shape[-1])
-    marginals = expand(matrix, k, 1.0, marginals=True).gradient if len(matrix) else matrix
+    marginals = _expand(matrix, k, 1.0, None, marginals=True)[1] if len(matrix) else matrix
     return like_scores(torch.clamp(marginals, 0, 1).reshape(s.shape).to(scores.device), scores)
+
+
+def _expand(
+    scores: Tensor, k: int, temperature: float, without: Tensor | None, marginals: bool
+) -> tuple[Tensor, Tensor]:
+    """Evaluate the polynomials on each row of a matrix, leaving out its column in `without`.
+
+    Returns
+    -------
+    soft_kth : Tensor of shape (rows,)
+        ``temperature * log(σ_k / σ_(k-1))`` in float64, which is a smooth k-th largest score. It
+        is ``-inf`` in a row with fewer than k scores above ``-inf``.
+    gradient : Tensor of shape (rows, classes)
+        The gradient of ``soft_kth``, or the marginals if those are asked for.
+    """
+    evaluate = _operator if torch.compiler.is_compiling() else _evaluate
+    return evaluate(scores.detach(), k, temperature, without, marginals)
+
+
+def _evaluate(
+    scores: Tensor, k: int, temperature: float, without: Tensor | None, marginals: bool
+) -> tuple[Tensor, Tensor]:
+    rows, columns = scores.shape
+    algorithm = _by_power_sums if k <= _MAX_K_FLOAT64 else _by_fourier_inversion
+    dtype = scores.dtype if k <= _MAX_K_FLOAT32 else torch.float64
+    soft_kth = scores.new_empty(rows, dtype=torch.float64)
+    gradient = scores.new_empty(rows, columns)
+    step = max(1, _BLOCK_SIZE // columns) if scores.is_cpu else rows
+    for start in range(0, rows, step):
+        block = slice(start, start + step)
+        x = scores[block].to(dtype, copy=True, memory_format=torch.contiguous_format)
+        if without is not None:
+            x.scatter_(1, without[block], -math.inf)
+        out = gradient[block] if dtype == scores.dtype else torch.empty_like(x)
+        top = top_columns(x, k)
+        is_short = x.gather(1, top).amin(1).isneginf()
+        values = algorithm(x, top, temperature, marginals, out)
+        soft_kth[block] = values.masked_fill(is_short, -math.inf)
+        if not uses_numpy(x) or is_short.any():
+            out.masked_fill_(is_short[:, None], 0)
+            if marginals:
+                out.add_(is_short[:, None] & scores[block].isfinite())
+        if dtype != scores.dtype:
+            gradient[block] = out
+    return soft_kth, gradient
+
+
+# To the compiler this is one operation. Traced, its loops would unroll into thousands.
+_operator = torch.library.custom_op("sktop::expand", _evaluate, mutates_args=())
+_operator.register_fake(
+    lambda scores, *_: (
+        scores.new_empty(scores.shape[0], dtype=torch.float64),
+        scores.new_empty(scores.shape),
+    )
+)
+
+
+def _by_power_sums(
+    x: Tensor, head_columns: Tensor, temperature: float, marginals: bool, out: Tensor
+) -> Tensor:
+    """Return ``soft_kth`` and write the gradient to ``out``, for small k. Overwrites ``x``.
+
+    The k-th largest score p splits a row into a head of k scores and a tail. Both
+    ``v = exp(p - head)`` and ``u = exp(tail - p)`` are at most 1 at any temperature. The tail
+    enters only through its first k power sums, and its gradient is a polynomial in u.
+    """
+    k = head_columns.shape[1]
+    head = x.gather(1, head_columns)
+    pivot = head.amin(1, keepdim=True)
+    u = x.sub_(pivot).mul_(math.log2(math.e) / temperature)
+    u.scatter_(1, head_columns, -math.inf).exp2_()
+    sums = [u.sum(1)]
+    for degree in range(2, k + 1):
+        sums.append(torch.mul(u if degree == 2 else out, u, out=out).sum(1))
+
+    pivot = pivot.double()
+    v = to_array(((pivot - head) / temperature).exp_().T.contiguous())
+    ratio, coefficients, head_gradient = _combine(v, to_array(torch.stack(sums[::-1])), marginals)
+
+    by_degree = to_tensor(coefficients, x).unsqueeze(-1).unbind()
+    torch.mul(u, by_degree[-1], out=out)
+    for coefficient in reversed(by_degree[:-1]):
+        out.add_(coefficient).mul_(u)
+    out.scatter_(1, head_columns, to_tensor(head_gradient, x).T)
+    return pivot.squeeze(1) + temperature * to_tensor(ratio, pivot).log()
+
+
+def _combine(v: Array, sums: Array, marginals: bool) -> tuple[Array, Array, Array]:
+    """Join the head and the tail. Both arguments are (k, rows); ``sums`` falls in degree.
+
+    A set of k scores swaps j of the head for j of the tail. So with H and T for the polynomials
+    of v and of u, ``σ_k`` is proportional to ``Σ H[j] T[j]`` and ``σ_(k-1)`` to ``Σ H[j+1] T[j]``.
+
+    Returns the ratio of these sums, the coefficients of ``u, u², ...`` in the tail's gradient,
+    and the head's gradient.
+    """
+    k, rows = v.shape
+    xp = namespace(v)
+
+    sums[k % 2 :: 2] *= -1.0  # Newton's identities subtract the even degrees.
+    tail = zeros((k + 1, rows), v)
+    tail[0] = 1.0
+    for j in range(1, k + 1):
+        tail[j] = (sums[k - j :] * tail[:j]).sum(0) / j
+
+    head = zeros((k + 1, rows), v)
+    head[0] = 1.0
+    terms = []
+    for i in range(k):
+        terms.append(v[i] * head[: i + 1])
+        head[1 : i + 2] += terms[i]
+
+    upper, lower = (head * tail).sum(0), (head[1:] * tail[:-1]).sum(0)
+    by_tail, by_head = head / upper, tail / upper
+    if not marginals:
+        by_tail[:-1] -= head[1:] / lower
+        by_head[1:] -= tail[:-1] / lower
+
+    coefficients = xp.stack([(by_tail[m + 1 :] * tail[: k - m]).sum(0) for m in range(k)])
+    coefficients[1::2] *= -1.0
+
+    # The head's recursion runs in reverse: dividing a factor out of H would cancel, and the huge
+    # T of a long tail would magnify the error.
+    dropped = zeros((k, rows), v)
+    for i in reversed(range(k)):
+        dropped[i] = (by_head[1 : i + 2] * terms[i]).sum(0)
+        by_head[: i + 1] += v[i] * by_head[1 : i + 2]
+    return upper / lower, coefficients, float(marginals) - dropped
+
+
+def _by_fourier_inversion(
+    x: Tensor, head_columns: Tensor, temperature: float, marginals: bool, out: Tensor
+) -> Tensor:
+    """Return ``soft_kth`` and write the gradient to ``out``, for any k. Overwrites ``x``.
+
+    Toss a coin for each score, with the chance ``sigmoid(x - shift)``. Then ``σ_j`` is proportional
+    to ``exp(j * shift) * P(j heads)``. A shift that makes ``k - 1/2`` heads the mean makes both
+    probabilities large, so that inverting the characteristic function loses no precision. The
+    count is concentrated, so a number of frequencies that grows as the root of k is enough.
+    """
+    columns, k = x.shape[1], head_columns.shape[1]
+    pivot = x.gather(1, head_columns).amin(1, keepdim=True)
+    x.sub_(pivot).div_(temperature)
+
+    # Bisect between shifts at which the mean is surely too high and too low.
+    shift = torch.full_like(pivot, -math.log(2 * k))
+    width = math.log(2 * k) + math.log(2 * columns)
+    while width * k > 0.1:
+        width /= 2
+        mean = torch.sub(x, shift + width, out=out).sigmoid_().sum(1, keepdim=True)
+        shift = torch.where(mean > k - 0.5, shift + width, shift)
+    chance = x.sub_(shift).sigmoid_()
+    variance = chance * (1 - chance)
+
+    # By Bernstein's inequality, counts that alias k have a probability below exp(-36). With an odd
+    # period no factor of the characteristic function is 0.
+    reach = 14 + math.sqrt(144 + 72 * min(k, columns - k + 1))
+    period = min(columns + 1, math.ceil(reach)) | 1
+    roots = [cmath.exp(2j * math.pi * m / period) for m in range(1, period // 2 + 1)]
+    factors = torch.empty_like(chance, dtype=torch.complex128)
+    spectrum = [
+        factors.copy_(chance).mul_(root - 1).add_(1).prod(1, keepdim=True) * (2 * root ** (1 - k))
+        for root in roots
+    ]
+    del factors
+    upper = 1 + torch.stack([f / w for f, w in zip(spectrum, roots, strict=True)]).real.sum(0)
+    lower = 1 + torch.stack(spectrum).real.sum(0)
+
+    # Score i is in the set if its coin shows heads and the others show one head fewer.
+    out.copy_(1 / upper if marginals else 1 / upper - 1 / lower)
+    for f, root in zip(spectrum, roots, strict=True):
+        c = f / upper if marginals else f / upper - f * root / lower
+        numerator = (chance * (c * (root - 1).conjugate()).real).add_(c.real)
+        out.addcdiv_(numerator, (variance * (2 * root.real - 2)).add_(1))
+    out.mul_(chance)
+    return (pivot + temperature * (shift + (upper / lower).log())).squeeze(1)

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from sktop.data.rows import Indices
 from sktop.losses import ALMLoss, MultiClassRankRegLoss, RankRegLoss
-from sktop.losses._class_counts import log_priors
 from sktop.losses.base import Loss
+from sktop.losses.long_tail import log_priors
 from sktop.training.objectives import Objective
 from sktop.training.task import Task
 

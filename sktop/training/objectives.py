@@ -19,8 +19,7 @@ from sktop.data.checks import (
     check_keys,
     check_number,
 )
-from sktop.sampling import CarriedThresholdRow, PositiveBuffer
-from sktop.sampling.replay import CarriedRows
+from sktop.sampling import CarriedThresholdRow, PositiveBuffer, ReplayBuffer
 from sktop.training.task import Task
 
 _BASE_LOSSES = ("bce", "s_ml", "a_ml", "s_fl", "a_fl", "w_bce", "cb_bce", "ldam")
@@ -33,7 +32,7 @@ _SUPPLIED |= {"reduction", "ignore_index"}
 class Carry:
     """How rows are carried: a memory, which starts with random rows of one class."""
 
-    memory: Callable[..., CarriedRows]
+    memory: Callable[..., ReplayBuffer]
     positives: bool
     size: int
 

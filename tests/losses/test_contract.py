@@ -179,6 +179,7 @@ def _fresh_compiler():
 
 # The other kinds of BinaryLoss differ from these in numbers alone.
 @pytest.mark.parametrize("name", [x for x in LOSSES if not x.endswith(("_ml", "s_fl", "_bce"))])
+@pytest.mark.slow
 @pytest.mark.usefixtures("_fresh_compiler")
 def test_compiles_to_one_graph(name):
     scores, labels = batch(name)
@@ -190,6 +191,7 @@ def test_compiles_to_one_graph(name):
 
 
 @pytest.mark.parametrize("name", ["pat_mat_np", "smooth_5"])
+@pytest.mark.slow
 @pytest.mark.usefixtures("_fresh_compiler")
 def test_compiled_losses_keep_their_checks_and_take_other_sizes(name):
     loss = torch.compile(LOSSES[name], backend="eager")
@@ -200,6 +202,7 @@ def test_compiled_losses_keep_their_checks_and_take_other_sizes(name):
         loss(inputs[0], inputs[1] - 5)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_fresh_compiler")
 def test_compiled_noise_follows_the_seed():
     inputs, results = batch("noised"), []

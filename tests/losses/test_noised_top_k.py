@@ -11,7 +11,7 @@ from sktop.losses import (
     ImbalancedNoisedTopKLoss,
     NoisedTopKLoss,
     noised_kth_largest,
-    noised_top_k,
+    top_k_hinges,
 )
 
 
@@ -32,7 +32,7 @@ def seeded(seed=0):
 def test_has_the_distribution_of_noise_on_every_score(row, skips_noise):
     n = 6000
     scores = row.expand(n, -1).clone().requires_grad_()
-    listed = noised_top_k.shortlist(scores, 3, 0.2 * noised_top_k._reach(3, len(row)))
+    listed = top_k_hinges.shortlist(scores, 3, 0.2 * top_k_hinges._negligible_gap(3, len(row)))
     assert (listed is not None) == skips_noise
     actual = noised_kth_largest(scores, 3, epsilon=0.2, n_samples=2)
     actual.sum().backward()
@@ -45,14 +45,14 @@ def test_has_the_distribution_of_noise_on_every_score(row, skips_noise):
 
 
 def test_a_score_beyond_reach_overtakes_with_negligible_probability():
-    gap = torch.tensor(noised_top_k._reach(6, 10_000), dtype=torch.float64)
+    gap = torch.tensor(top_k_hinges._negligible_gap(6, 10_000), dtype=torch.float64)
     assert 6 * 10_000 * torch.erfc(gap / 2).item() / 2 == pytest.approx(1e-9, rel=1e-6, abs=0)
 
 
 @pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("block_size", [7, 2**19])
 def test_mean_and_variance_of_the_larger_of_two_normals(block_size, monkeypatch):
-    monkeypatch.setattr(noised_top_k, "_BLOCK_SIZE", block_size)
+    monkeypatch.setattr(top_k_hinges, "_BLOCK_SIZE", block_size)
     draws = noised_kth_largest(torch.zeros(800, 2), 1, epsilon=2, n_samples=4)
     assert draws.mean().item() == pytest.approx(2 / torch.pi**0.5, abs=0.1)
     assert draws.var().item() == pytest.approx(4 * (1 - 1 / torch.pi) / 4, rel=0.15)

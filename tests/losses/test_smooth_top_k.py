@@ -7,14 +7,14 @@ import torch.nn.functional as F
 from torch.autograd import gradcheck
 from torch.testing import assert_close
 
-from sktop.losses import SmoothTopKLoss, _symmetric_polynomials, topk_marginals
+from sktop.losses import SmoothTopKLoss, smooth_top_k, topk_marginals
 
 
 @pytest.fixture(params=["power_sums", "fourier"])
 def route(request, monkeypatch):
     """Also send small k, where sets can be enumerated, down the route for large k."""
     if request.param == "fourier":
-        monkeypatch.setattr(_symmetric_polynomials, "_MAX_K_FLOAT64", 0)
+        monkeypatch.setattr(smooth_top_k, "_MAX_K_FLOAT64", 0)
 
 
 def subsets(classes, k):
@@ -98,7 +98,7 @@ def test_large_k(classes, k):
 def test_blocks_of_rows_change_nothing(k, monkeypatch):
     scores, labels = torch.randn(30, 7).T, torch.randint(30, (7,))
     expected = value_and_gradient(SmoothTopKLoss(k), scores, labels)
-    monkeypatch.setattr(_symmetric_polynomials, "_BLOCK_SIZE", 90)
+    monkeypatch.setattr(smooth_top_k, "_BLOCK_SIZE", 90)
     assert_close(value_and_gradient(SmoothTopKLoss(k), scores, labels), expected)
 
 

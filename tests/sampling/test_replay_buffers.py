@@ -41,7 +41,7 @@ def test_the_buffer_fills_up_and_holds_no_row_twice():
 
 
 def test_forgetting_to_append_the_carried_rows_is_an_error():
-    with pytest.raises(ValueError, match="must end with the carried rows"):
+    with pytest.raises(ValueError, match="must end with the buffer rows"):
         PositiveBuffer(rows=[4]).update([1, 2], [0.0, 0.0], [1, 0])
     with pytest.raises(ValueError, match="one entry for each row"):
         CarriedThresholdRow().update([1, 2], [0.0], [1, 0])
