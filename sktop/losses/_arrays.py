@@ -19,6 +19,7 @@ from torch import Tensor
 Array: TypeAlias = Any
 """A numpy array or scalar, or a tensor that needs no gradient."""
 
+_HUGE = 1e15  # sums of its square still fit float32
 _NUMPY_TYPES = (np.ndarray, np.generic)
 _NUMPY_DTYPES: dict[torch.dtype, type] = {torch.float32: np.float32, torch.float64: np.float64}
 
@@ -54,6 +55,11 @@ def by_member(tensor: Tensor) -> Array:
         return array
     rows = array.shape[-1]
     return array.reshape(rows) if tensor.numel() == rows else array.reshape(-1, rows)
+
+
+def finite(scores: Array) -> Array:
+    """Replace infinite scores by huge ones, which a weight of 0 removes without leaving NaN."""
+    return scores.clip(-_HUGE, _HUGE)
 
 
 def to_tensor(array: Array, like: Tensor) -> Tensor:

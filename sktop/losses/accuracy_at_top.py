@@ -10,6 +10,7 @@ from sktop.losses._arrays import (
     Array,
     at_least,
     by_member,
+    finite,
     inner,
     namespace,
     quietly,
@@ -54,7 +55,9 @@ class _AccuracyAtTopLoss(Loss):
         """
         checked, labels = binary_inputs(scores, labels, self.check_values)
         with quietly():
-            value, gradient = self._value_and_gradient(by_member(checked), by_member(labels))
+            value, gradient = self._value_and_gradient(
+                finite(by_member(checked)), by_member(labels)
+            )
         gradient = to_tensor(gradient.reshape(checked.shape), checked)
         return like_scores(with_gradient(checked, to_tensor(value, checked), gradient), scores)
 
@@ -91,7 +94,7 @@ class _AccuracyAtTopLoss(Loss):
             come from negatives and there are none, and ``inf`` likewise for positives.
         """
         checked, labels = binary_inputs(scores, labels, self.check_values)
-        s, positive = by_member(checked), by_member(labels)
+        s, positive = finite(by_member(checked)), by_member(labels)
         negative = 1.0 - positive
         with quietly():
             value, derivative = self._rule(s, positive, negative)

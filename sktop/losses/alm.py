@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from sktop.data.checks import check_integer, check_number
-from sktop.losses._arrays import widest_dtype
+from sktop.losses._arrays import finite, widest_dtype
 from sktop.losses.base import Loss, binary_inputs, check_base, like_scores
 from sktop.losses.binary import BinaryLoss
 
@@ -15,7 +15,7 @@ def margin_violations(scores: Tensor, labels: Tensor, delta: float) -> Tensor:
     A negative gets 0. One sort and a running sum replace the matrix of all pairs.
     """
     negative = (labels == 0).to(widest_dtype(scores))
-    keys, order = (scores + delta * negative).sort(descending=True)
+    keys, order = (finite(scores) + delta * negative).sort(descending=True)
     negative = negative[order]
     sums = ((keys * negative).cumsum(0) - keys * negative.cumsum(0)) * (1 - negative)
     return torch.zeros_like(sums).scatter(0, order, sums).to(scores.dtype)

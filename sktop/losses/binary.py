@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sktop.data.checks import check_choice, check_number
+from sktop.losses._arrays import finite
 from sktop.losses.base import Loss, binary_inputs, check_class_counts, check_cosine, like_scores
 from sktop.losses.long_tail import class_margins
 
@@ -183,7 +184,7 @@ class BinaryLoss(Loss):
         s, y = binary_inputs(scores, labels, self.check_values, compares_rows=False)
         if self.expects_cosine and self.check_values:
             check_cosine(s)
-        y = y.to(s.dtype)
+        s, y = finite(s), y.to(s.dtype)
         if self.kind == "bce":
             return like_scores(F.binary_cross_entropy_with_logits(s, y), scores)
         # Every other kind is weight * sigmoid(u) ** gamma * softplus(u), where u is the margin

@@ -15,6 +15,7 @@ from sktop.losses._arrays import (
     Array,
     at_least,
     by_member,
+    finite,
     inner,
     namespace,
     quietly,
@@ -175,7 +176,7 @@ class _RankRegularised(Loss):
     def _value_and_gradient(
         self, logits: Tensor, labels: Tensor, bce_rows: int, ignored: Tensor | None
     ) -> tuple[Array, Array]:
-        z, positive = by_member(logits), by_member(labels)
+        z, positive = finite(by_member(logits)), by_member(labels)
         xp = namespace(z)
         probability = sigmoid(z)
         complement = 1.0 - probability

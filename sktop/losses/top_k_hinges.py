@@ -24,6 +24,7 @@ from sktop.losses.long_tail import class_margins
 _TOTAL_VARIATION = 1e-9
 # More noise than this is drawn in parts: by rows on the CPU, and one draw at a time elsewhere.
 _BLOCK_SIZE = 2**19
+_MAX_SAMPLES = 1000
 
 
 def _leads(scores: Tensor, label: Tensor, columns: Tensor) -> Tensor:
@@ -125,6 +126,15 @@ class CalibratedTopKHingeLoss(_TopKHinge):
         return (1 + _leads(scores, labels.unsqueeze(1), rival)).squeeze(1).relu()
 
 
+def _check_n_samples(n_samples: int) -> int:
+    if check_integer("n_samples", n_samples) > _MAX_SAMPLES:
+        raise ValueError(
+            f"n_samples={n_samples:,} is over the limit of {_MAX_SAMPLES:,}. Every row gets that "
+            "many draws of noise in every step, and about 5 are enough to train with."
+        )
+    return int(n_samples)
+
+
 def _check_generator(generator: object) -> torch.Generator | None:
     """Return ``generator``, or raise unless it is a torch generator or None."""
     if generator is not None and not isinstance(generator, torch.Generator):
@@ -208,7 +218,7 @@ def noised_kth_largest(
     epsilon : float, default=0.2
         The standard deviation of the noise. With 0 the result is the k-th largest score.
     n_samples : int, default=5
-        The number of draws to average.
+        The number of draws to average, at most 1,000.
     generator : torch.Generator, default=None
         The source of the noise, best on the scores' device. None is torch's global generator.
 
@@ -218,7 +228,7 @@ def noised_kth_largest(
     """
     k = check_integer("k", k)
     epsilon = check_number("epsilon", epsilon, at_least=0)
-    n_samples = check_integer("n_samples", n_samples)
+    n_samples = _check_n_samples(n_samples)
     s = full_precision(scores)
     if s.ndim == 0 or s.numel() == 0 or k > s.shape[-1]:
         raise ValueError(
@@ -244,7 +254,7 @@ class _NoisedLoss(_TopKHinge):
     ) -> None:
         super().__init__(k, reduction=reduction, ignore_index=ignore_index)
         self.epsilon = check_number("epsilon", epsilon, at_least=0)
-        self.n_samples = check_integer("n_samples", n_samples)
+        self.n_samples = _check_n_samples(n_samples)
         self.generator = _check_generator(generator)
 
     def _hinge(self, scores: Tensor, labels: Tensor, margins: Tensor | float) -> Tensor:
@@ -270,7 +280,7 @@ class NoisedTopKLoss(_NoisedLoss):
     epsilon : float, default=0.2
         The standard deviation of the noise. With 0 this is :class:`CalibratedTopKHingeLoss`.
     n_samples : int, default=5
-        The number of draws for each row.
+        The number of draws for each row, at most 1,000.
     generator : torch.Generator, default=None
         The source of the noise, best on the scores' device. None is torch's global generator.
     reduction : {"mean", "sum", "none"}, default="mean"
@@ -323,7 +333,7 @@ class ImbalancedNoisedTopKLoss(_NoisedLoss):
     epsilon : float, default=0.01
         The standard deviation of the noise, in cosine units.
     n_samples : int, default=5
-        The number of draws for each row.
+        The number of draws for each row, at most 1,000.
     max_margin : float, default=0.2
         The margin of the rarest class, in cosine units.
     scale : float, default=60.0

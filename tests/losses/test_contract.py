@@ -144,6 +144,25 @@ def test_a_nan_score_shows_in_the_loss(name, row):
     assert call(LOSSES[name], scores, torch.arange(12) % 2).isnan()
 
 
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize("name", [name for name in BINARY if name not in COSINE])
+@pytest.mark.parametrize(("label", "score"), [(0, -torch.inf), (1, torch.inf)])
+def test_an_infinite_score_on_the_right_side_counts_as_a_large_one(name, label, score):
+    scores, labels = batch(name)[0], torch.arange(12) % 2
+    scores[label] = score
+    found = value_and_gradient(LOSSES[name], scores, labels)
+    expected = value_and_gradient(LOSSES[name], scores.clamp(-1e4, 1e4), labels)
+    if expected[0] < 1e3:
+        assert_close(found, expected)
+    else:  # this row sets the threshold of Rec@K, and no other positive can reach it
+        assert found[0] > 1e20
+
+
+def test_a_masked_negative_leaves_the_value_worked_by_hand():
+    scores, labels = torch.tensor([3.0, 1, 2, -torch.inf]), torch.tensor([1, 1, 0, 0])
+    assert losses.DeepTopPushLoss()(scores, labels) == (0**2 + 2**2) / 2
+
+
 @every_loss
 def test_reads_no_values_off_the_cpu(name):
     # A meta tensor has no values, so whatever would wait for an accelerator raises.
@@ -359,6 +378,7 @@ def test_multiclass_inputs(name):
         (losses.FocalLoss, {"ignore_index": 1.0}, "ignore_index must be an integer"),
         (losses.MultiClassRankRegLoss, {"critical_class": 0, "reduction": "none"}, "other rows"),
         (losses.NoisedTopKLoss, {"n_samples": 0}, "n_samples"),
+        (losses.NoisedTopKLoss, {"n_samples": 10**6}, "over the limit of 1,000"),
         (losses.NoisedTopKLoss, {"generator": 0}, "torch.Generator"),
         (losses.LDAMLoss, {"class_counts": [3, -1]}, "not negative"),
         (losses.LogitAdjustedLoss, {"class_counts": {0: 3, 1: 1}}, "bincount"),
