@@ -10,7 +10,14 @@ from sktop.metrics.binary import (
     tpr_at_fpr,
 )
 from sktop.metrics.intervals import confidence_interval
-from sktop.metrics.multiclass import error_at_tpr, macro_topk, topk_accuracy, topk_by_frequency
+from sktop.metrics.multiclass import (
+    error_at_tpr,
+    macro_topk,
+    set_coverage,
+    set_size,
+    topk_accuracy,
+    topk_by_frequency,
+)
 from sktop.metrics.report import OperatingPointReport
 from sktop.metrics.reporting import operating_point_report
 from sktop.metrics.responses import predict_set, predict_topk
@@ -26,7 +33,6 @@ from sktop.metrics.scorers import (
     topk_scorer,
     tpr_at_fpr_scorer,
 )
-from sktop.metrics.sets import set_coverage, set_size
 
 __all__ = [
     "OperatingPointReport",
