@@ -40,8 +40,8 @@ def test_the_buffer_fills_up_and_holds_no_row_twice():
     assert restored.rows.tolist() == [2, 3, 4]
 
 
-def test_forgetting_to_append_the_carried_rows_is_an_error():
-    with pytest.raises(ValueError, match="must end with the buffer rows"):
+def test_forgetting_to_append_the_buffer_is_an_error():
+    with pytest.raises(ValueError, match="must end with the buffer's rows"):
         PositiveBuffer(rows=[4]).update([1, 2], [0.0, 0.0], [1, 0])
     with pytest.raises(ValueError, match="one entry for each row"):
         CarriedThresholdRow().update([1, 2], [0.0], [1, 0])
