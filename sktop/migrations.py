@@ -140,10 +140,50 @@ def _decision_module_to_2(state: State) -> State:
     }
 
 
+# Format 3 names the kind of each decision rule, and stores how a column's text is read.
+
+
+def _estimator_to_3(state: State) -> State:
+    if "estimator_" in state:  # a fitted OperatingPointClassifier
+        return {**state, "rule_": "segment_thresholds" if "thresholds_" in state else "threshold"}
+    if (fitted := state.get("fitted")) is None:
+        return state
+    if "coverage" in fitted:
+        rule = "prediction_sets"
+    elif fitted.get("operating_point") is None:
+        rule = "top_k"
+    else:
+        rule = "segment_thresholds" if "thresholds" in fitted else "threshold"
+    return {**state, "fitted": {**fitted, "rule": rule}}
+
+
+def _encoder_to_3(state: State) -> State:
+    if "constant" in state:
+        return state
+    columns = [dict(column) for column in state["columns"]]
+    for column in columns:
+        if column["kind"] == "dates":  # format 2 took hours and weekdays in UTC
+            column["zone"] = "UTC" if column.pop("has_zone") else None
+    profile = state["profile"] and _profile_to_3(state["profile"])
+    return {**state, "columns": columns, "constant": [], "profile": profile}
+
+
+def _profile_to_3(profile: State) -> State:
+    """Keep the checks for missing, unseen and far-off values. Format 2 could make no others."""
+    margin = (profile["high"] - profile["low"]) / 2
+    holds_numbers, ones = np.isnan(profile["unseen"]), np.ones(len(margin))
+    return {
+        "columns": np.arange(len(margin)),
+        "low": np.where(holds_numbers, profile["low"] - margin, 0),
+        "high": profile["high"] + margin,
+        "shares": np.fmax([profile["missing"], profile["unseen"], ones, ones], 0.05),
+    }
+
+
 # For each kind of state, the function that takes it to each format in which it changed.
 _MIGRATIONS: dict[str, dict[int, Callable[[State], State]]] = {
-    "estimator": {2: _estimator_to_2},
-    "encoder": {2: _encoder_to_2},
+    "estimator": {2: _estimator_to_2, 3: _estimator_to_3},
+    "encoder": {2: _encoder_to_2, 3: _encoder_to_3},
     "multiclass_loss": {2: _multiclass_loss_to_2},
     "feature_layer": {2: _feature_layer_to_2},
     "table_network": {2: _table_network_to_2},
