@@ -18,8 +18,8 @@ from sktop.metrics.multiclass import (
     topk_accuracy,
     topk_by_frequency,
 )
-from sktop.metrics.report import OperatingPointReport
-from sktop.metrics.reporting import operating_point_report
+from sktop.metrics.report import OperatingPointReport, PredictionSetReport
+from sktop.metrics.reporting import decision_report, operating_point_report
 from sktop.metrics.responses import predict_set, predict_topk
 from sktop.metrics.scorers import (
     macro_topk_scorer,
@@ -36,7 +36,9 @@ from sktop.metrics.scorers import (
 
 __all__ = [
     "OperatingPointReport",
+    "PredictionSetReport",
     "confidence_interval",
+    "decision_report",
     "error_at_tpr",
     "fpr_at_tpr",
     "macro_topk",

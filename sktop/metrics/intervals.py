@@ -18,6 +18,7 @@ from sktop.metrics.resampling import Cells, Floats, Reader, Resampler
 from sktop.thresholds import check_rate
 
 _FEWEST_GROUPS = 10
+_MAX_RESAMPLES = 1_000_000
 _METRICS = (
     binary.tpr_at_fpr,
     binary.fpr_at_tpr,
@@ -213,7 +214,7 @@ def confidence_interval(
     confidence_level : float, default=0.95
         The level of the two-sided interval.
     n_resamples : int, default=4000
-        The number of random reweightings of the rows.
+        The number of random reweightings of the rows, at most a million.
     random_state : int, RandomState or None, default=0
         Seeds the reweightings.
     **params
@@ -229,10 +230,10 @@ def confidence_interval(
         raise ValueError(f"metric must be one of the functions {names}; got {metric!r}.")
     level = check_rate(confidence_level, "confidence_level", "(0, 1)")
     fewest = round(2 / (1 - level))
-    if not isinstance(n_resamples, int | np.integer) or n_resamples < fewest:
+    if not isinstance(n_resamples, int | np.integer) or not fewest <= n_resamples <= _MAX_RESAMPLES:
         raise ValueError(
-            f"n_resamples must be an integer of at least {fewest} at this confidence_level, got "
-            f"{n_resamples!r}."
+            f"n_resamples must be an integer of at least {fewest} at this confidence_level, and "
+            f"at most {_MAX_RESAMPLES:,}; got {n_resamples!r}. The default is enough for most uses."
         )
     scores = [y_score] if baseline is None else [y_score, baseline]
     values = [metric(y_true, score, **params) for score in scores]

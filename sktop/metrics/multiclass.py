@@ -251,9 +251,9 @@ def set_coverage(
     y_set: ArrayLike,
     *,
     labels: ArrayLike | None = None,
-    average: Literal["micro", "macro"] = "micro",
+    average: Literal["micro", "macro"] | None = "micro",
     sample_weight: ArrayLike | None = None,
-) -> float:
+) -> Any:
     """Return the share of rows whose set holds their class.
 
     Parameters
@@ -265,14 +265,15 @@ def set_coverage(
     labels : array-like of shape (n_classes,), optional
         The class of each column, usually ``estimator.classes_``. By default a data frame's column
         names, or else the sorted classes of `y_true`.
-    average : {"micro", "macro"}, default="micro"
-        Whether every row or every class in `y_true` counts the same.
+    average : {"micro", "macro"} or None, default="micro"
+        Whether every row or every class in `y_true` counts the same. None gives a figure for the
+        class of each column, which is NaN if it has no rows.
     sample_weight : array-like of shape (n_samples,), optional
         Row weights. Under "macro" they act within each class.
 
     Returns
     -------
-    float
+    float or ndarray of shape (n_classes,)
         Higher is better, at the same `set_size`.
 
     Examples
@@ -291,9 +292,9 @@ def set_size(
     y_set: ArrayLike,
     *,
     labels: ArrayLike | None = None,
-    average: Literal["micro", "macro"] = "micro",
+    average: Literal["micro", "macro"] | None = "micro",
     sample_weight: ArrayLike | None = None,
-) -> float:
+) -> Any:
     """Return the mean number of classes in a row's set.
 
     Parameters
@@ -304,14 +305,15 @@ def set_size(
         Whether each class is in each row's set, as ``predict_set`` gives it.
     labels : array-like of shape (n_classes,), optional
         The class of each column, as in `set_coverage`.
-    average : {"micro", "macro"}, default="micro"
-        Whether every row or every class in `y_true` counts the same.
+    average : {"micro", "macro"} or None, default="micro"
+        Whether every row or every class in `y_true` counts the same. None gives a figure for the
+        class of each column, which is NaN if it has no rows.
     sample_weight : array-like of shape (n_samples,), optional
         Row weights. Under "macro" they act within each class.
 
     Returns
     -------
-    float
+    float or ndarray of shape (n_classes,)
         Lower is better, at the same `set_coverage`.
 
     Examples
@@ -333,7 +335,12 @@ def _check_sets(y_true: ArrayLike, y_set: Any, labels: Any, sample_weight: Any) 
     return check_multiclass(y_true, y_set, labels, sample_weight, name="y_set")
 
 
-def _mean(data: ClassScores, values: NDArray[Any], average: str) -> float:
+def _mean(data: ClassScores, values: NDArray[Any], average: str | None) -> Any:
+    if average is None:
+        means = np.full(len(data.labels), np.nan)
+        has_column = data.columns >= 0
+        means[data.columns[has_column]] = data.class_means(values)[data.codes[has_column]]
+        return means
     if check_choice("average", average, ("micro", "macro")) == "macro":
         return float(np.nanmean(data.class_means(values)))
     return float(np.average(values, weights=data.weights))

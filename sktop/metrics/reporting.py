@@ -1,80 +1,31 @@
-"""Counting a classifier's decisions into a report."""
+"""The functions that make a report of a classifier, or of a log of decisions."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
 
-from sktop.data.dataset import Floats
 from sktop.data.frames import column_names
-from sktop.data.labels import check_groups, check_labels, check_weights, name_labels, to_numpy
+from sktop.data.labels import check_groups, check_weights, name_labels, to_numpy
 from sktop.data.rows import as_rows
 from sktop.data.segments import Segments, rows_by_segment
-from sktop.metrics.report import RATES, OperatingPointReport
+from sktop.metrics.confusion import Confusion, Floats, find_cells
+from sktop.metrics.inputs import read_log, read_partial_labels
+from sktop.metrics.intervals import Interval
+from sktop.metrics.report import OperatingPointReport, PredictionSetReport
 from sktop.metrics.responses import (
     check_known_labels,
+    final_estimator,
     fitted_classes,
+    fitted_pos_label,
+    predict_set,
     resolve_pos_label,
     thresholded_estimator,
 )
 from sktop.thresholds import Target, check_rate
-from sktop.thresholds.design_effect import effective_rows
-
-
-def build_report(
-    is_positive: ArrayLike,
-    flagged: ArrayLike,
-    *,
-    threshold: float | None,
-    target: Target | None,
-    pos_label: Any,
-    sample_weight: ArrayLike | None = None,
-    groups: NDArray[Any] | None = None,
-    segments: Segments | None = None,
-    row_thresholds: Floats | None = None,
-    **marks: Any,
-) -> OperatingPointReport:
-    """Return the report of some decisions. A class may be absent; zero weight removes a row.
-
-    `row_thresholds` label the segments' reports, and `marks` are further fields of every report.
-    """
-    cells = 2 * np.asarray(is_positive, dtype=np.int8) + np.asarray(flagged, dtype=np.int8)
-    weights = np.ones(len(cells)) if sample_weight is None else np.asarray(sample_weight, float)
-    if not 1e-50 < weights.max(initial=0) < 1e50 and weights.any():
-        weights = weights / weights.max()  # their squares would leave the floats' range
-    label = pos_label.item() if isinstance(pos_label, np.generic) else pos_label
-    level = (1 + marks.get("confidence_level", 0.95)) / 2
-
-    def count(rows: NDArray[Any], threshold: float | None) -> OperatingPointReport:
-        rows = rows[weights[rows] > 0]
-        own, heft, worth = cells[rows], weights[rows], {}
-        for rate, (hits, among) in RATES.items():
-            if groups is not None and (kept := np.isin(own, among)).any():
-                members = np.unique(groups[rows][kept], return_inverse=True)[1]
-                worth[rate] = effective_rows(np.isin(own[kept], hits), heft[kept], members, level)
-        return OperatingPointReport(
-            pos_label=label,
-            threshold=None if threshold is None else float(threshold),
-            target=target,
-            counts=tuple(np.bincount(own, minlength=4).tolist()),
-            weights=tuple(np.bincount(own, heft, minlength=4).tolist()),
-            squared_weights=tuple(np.bincount(own, heft**2, minlength=4).tolist()),
-            effective_rows=worth or None,
-            **marks,
-        )
-
-    def threshold_of(rows: NDArray[Any]) -> float | None:
-        if row_thresholds is None:
-            return threshold
-        return row_thresholds[rows[0]] if np.ptp(row_thresholds[rows]) == 0 else None
-
-    report = count(np.arange(len(cells)), threshold)
-    if segments is None:
-        return report
-    parts = rows_by_segment(segments.codes).items()
-    by_value = {segments.column.value(code): count(x, threshold_of(x)) for code, x in parts}
-    return replace(report, segments=by_value)
 
 
 def operating_point_report(
@@ -87,18 +38,19 @@ def operating_point_report(
     groups: ArrayLike | None = None,
     segment: Any = None,
     confidence_level: float = 0.95,
-) -> OperatingPointReport:
-    """Measure a classifier at the threshold that its ``predict`` really uses.
+) -> Any:
+    """Measure a classifier at the threshold that its ``predict`` or ``predict_set`` really uses.
 
     Parameters
     ----------
     estimator : fitted classifier
         Any classifier, Pipeline or search. With several classes, `pos_label` stands against the
-        rest.
+        rest. Without `pos_label`, a model that gives prediction sets is measured by those.
     X : array-like of shape (n_samples, n_features)
         Rows that the estimator was not fitted on.
     y : array-like of shape (n_samples,), optional
-        Their labels. Without them, the report gives the alert rate alone.
+        Their labels, of which some may be missing, as in `decision_report`. Without them, the
+        report gives the alert rate alone.
     pos_label : label, optional
         The positive class. By default the estimator's ``pos_label_``; failing that, 1 or True for
         {0, 1}, {-1, 1} or boolean labels.
@@ -114,20 +66,25 @@ def operating_point_report(
 
     Returns
     -------
-    OperatingPointReport
-        TPR, FPR, precision and alerts, with intervals and counts, and whether the target is
-        clearly broken.
+    OperatingPointReport or PredictionSetReport
+        The rates with their intervals and counts, and whether the target is clearly broken.
     """
-    confidence_level = check_rate(confidence_level, "confidence_level", "(0, 1)")
+    level = check_rate(confidence_level, "confidence_level", "(0, 1)")
+    classes, final = fitted_classes(estimator), final_estimator(estimator)
+    if pos_label is None and _gives_sets(final):
+        return _report_sets(estimator, X, y, sample_weight, groups, segment, level)
+    if pos_label is None and len(classes) > 2 and fitted_pos_label(estimator) is None:
+        raise ValueError(
+            f"This {type(final).__name__} has {len(classes):,} classes and no operating point. "
+            "Measure its guesses with sktop.metrics.topk_accuracy or macro_topk, or one class "
+            "against the rest by naming it with pos_label. For a report of prediction sets, fit a "
+            "TopKClassifier with coverage."
+        )
     pos_label = resolve_pos_label(estimator, pos_label)
     flagged = _predictions(estimator, X) == pos_label
     n_rows, is_positive = len(flagged), np.zeros_like(flagged)
-    if y is not None:
-        labels = check_labels(y)
-        check_known_labels(labels, estimator)
-        if len(labels) != n_rows:
-            raise ValueError(f"X has {n_rows:,} rows, but y has {len(labels):,}.")
-        is_positive = labels == pos_label
+    is_labelled, labels = _read_labels(y, estimator, n_rows)
+    is_positive[is_labelled] = labels == pos_label
     fitted = thresholded_estimator(estimator, pos_label)
     at_fit = getattr(fitted, "operating_point_", None)
     row_thresholds = None
@@ -140,52 +97,308 @@ def operating_point_report(
     report = build_report(
         is_positive,
         flagged,
+        is_labelled=is_labelled,
         threshold=getattr(fitted, "threshold_", None),
         target=getattr(at_fit, "target", None),
         pos_label=pos_label,
         sample_weight=check_weights(sample_weight, n_rows),
         groups=check_groups(groups, n_rows),
-        segments=_read_segments(X, segment, n_rows),
+        segments=_read_segments(segment, n_rows, X),
         row_thresholds=row_thresholds,
-        confidence_level=confidence_level,
+        confidence_level=level,
         source="new",
         labelled=y is not None,
     )
-    return report if at_fit is None else _beside(report, at_fit)
+    return report if at_fit is None else _with_alert_rate_at_fit(report, at_fit)
+
+
+def decision_report(
+    y_true: ArrayLike | None,
+    y_pred: ArrayLike,
+    *,
+    baseline: ArrayLike | None = None,
+    pos_label: Any = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    segment: ArrayLike | None = None,
+    confidence_level: float = 0.95,
+) -> OperatingPointReport:
+    """Measure decisions that have been made, alone or against another system's.
+
+    Labels may be missing. They are taken to be missing at random among the alerts, and among the
+    other rows, so each side's labelled rows stand for that side. With a baseline, that is assumed
+    for each pair of decisions. If only alerts have labels, the TPR is NaN, and the FPR counts the
+    other rows as negative.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or None
+        True labels, with None, NaN or NA where one is not known. With None in place of the array,
+        the report gives the alert rate alone.
+    y_pred : array-like of shape (n_samples,)
+        The decisions: labels, or booleans that are True for an alert. A row whose decision is
+        missing is left out.
+    baseline : array-like of shape (n_samples,), optional
+        Another system's decisions on the same rows. The report then has ``difference``,
+        ``gained``, ``lost`` and ``baseline``, for the rows that both have decided.
+    pos_label : label, optional
+        The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
+    sample_weight : array-like of shape (n_samples,), optional
+        Row weights.
+    groups : array-like of shape (n_samples,), optional
+        Ids of rows that belong together. The intervals then allow for their correlation.
+    segment : array-like of shape (n_samples,), optional
+        Each row's segment, such as its country or month: the report is broken down by it.
+    confidence_level : float, default=0.95
+        The level of the intervals.
+
+    Returns
+    -------
+    OperatingPointReport
+
+    Examples
+    --------
+    >>> report = decision_report([1, 0, None, 1, 0, 0], [1, 1, 1, 0, 0, 0])
+    >>> report.precision, report.tpr
+    (0.5, 0.6)
+    """
+    log = read_log(y_true, y_pred, pos_label)
+    n_rows, is_used, rival = len(log.is_decided), log.is_decided, None
+    if baseline is not None:
+        rival = read_log(y_true, baseline, log.pos_label, "baseline")
+        if len(rival.is_decided) != n_rows:
+            raise ValueError(f"y_pred has {n_rows:,} rows, but baseline {len(rival.is_decided):,}.")
+        is_used = is_used & rival.is_decided
+    weights = check_weights(sample_weight, n_rows)
+    if weights is not None:
+        is_used = is_used & (weights > 0)
+    if not is_used.any():
+        both = "" if rival is None else " in both y_pred and baseline"
+        raise ValueError(f"No row has a decision{both}, so there is nothing to report.")
+    if y_true is not None and not log.is_labelled[is_used].any():
+        raise ValueError("No decided row has a label. For the alert rate alone, pass y_true=None.")
+    return build_report(
+        log.is_positive,
+        log.is_flagged,
+        is_labelled=log.is_labelled,
+        baseline=None if rival is None else rival.is_flagged,
+        threshold=None,
+        target=None,
+        pos_label=log.pos_label,
+        sample_weight=is_used if weights is None else weights * is_used,
+        groups=check_groups(groups, n_rows),
+        segments=_read_segments(segment, n_rows),
+        confidence_level=check_rate(confidence_level, "confidence_level", "(0, 1)"),
+        source="new",
+        labelled=y_true is not None,
+    )
+
+
+def build_report(
+    is_positive: ArrayLike,
+    flagged: ArrayLike,
+    *,
+    threshold: float | None,
+    target: Target | None,
+    pos_label: Any,
+    is_labelled: ArrayLike = True,
+    baseline: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    groups: NDArray[Any] | None = None,
+    segments: Segments | None = None,
+    row_thresholds: Floats | None = None,
+    **fields: Any,
+) -> OperatingPointReport:
+    """Return the report of some decisions. A class may be absent; zero weight removes a row.
+
+    `row_thresholds` label the segments' reports, and `fields` go into every report.
+    """
+    is_paired = baseline is not None
+    cells = find_cells(is_positive, is_labelled, flagged, baseline if is_paired else False)
+    swapped = find_cells(is_positive, is_labelled, baseline, flagged) if is_paired else None
+    weights = _scaled_weights(sample_weight, len(cells))
+    level, labelled = fields.get("confidence_level", 0.95), fields.get("labelled", True)
+
+    def count(cells: Any, rows: Any, threshold: float | None) -> OperatingPointReport:
+        members = None if groups is None else groups[rows]
+        confusion = Confusion.count(cells[rows], weights[rows], members, level, is_paired=is_paired)
+        sums = np.array(confusion[:3])
+        # The axes are the kind of sum, the label and the decision.
+        merged = sums.reshape(3, 3, 2, 2).sum(axis=2)
+        if not labelled:
+            merged[:, 0] += merged[:, 2]
+        counts, total, squares = merged[:, :2].reshape(3, 4).tolist()
+        needs_cells = is_paired or (labelled and merged[0, 2].any())
+        return OperatingPointReport(
+            pos_label=pos_label.item() if isinstance(pos_label, np.generic) else pos_label,
+            threshold=None if threshold is None else float(threshold),
+            target=target,
+            counts=tuple(map(int, counts)),
+            weights=tuple(total),
+            squared_weights=tuple(squares),
+            effective_rows=confusion.effective_rows,
+            cells=tuple(sums.ravel().tolist()) if needs_cells else None,
+            **fields,
+        )
+
+    def report_on(rows: Any, threshold: float | None) -> OperatingPointReport:
+        report = count(cells, rows, threshold)
+        return replace(report, baseline=count(swapped, rows, None)) if is_paired else report
+
+    def threshold_of(rows: Any) -> float | None:
+        if row_thresholds is None:
+            return threshold
+        return row_thresholds[rows[0]] if np.ptp(row_thresholds[rows]) == 0 else None
+
+    parts = _split(segments, weights).items()
+    by_value = {value: report_on(rows, threshold_of(rows)) for value, rows in parts}
+    return replace(report_on(weights > 0, threshold), segments=by_value or None)
+
+
+def _gives_sets(model: Any) -> bool:
+    """Return whether a model has ``predict_set``, but for a TopKClassifier that makes no sets."""
+    is_plain_top_k = hasattr(model, "coverage") and _set_target(model) is None
+    return hasattr(model, "predict_set") and not is_plain_top_k
+
+
+def _set_target(model: Any) -> Target | None:
+    for kind in ("coverage", "precision"):
+        if getattr(model, kind, None) is not None:
+            return Target(kind, getattr(model, kind), getattr(model, "confidence", None))
+    return None
+
+
+def _report_sets(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, segment: Any, level: float
+) -> PredictionSetReport:
+    sets, final = predict_set(estimator, X), final_estimator(estimator)
+    n_rows, sizes = len(sets), np.count_nonzero(sets, axis=1)
+    is_labelled, labels = _read_labels(y, estimator, n_rows)
+    column_of = {label: j for j, label in enumerate(fitted_classes(estimator).tolist())}
+    columns = np.array([column_of.get(label, -1) for label in labels.tolist()], dtype=np.intp)
+    is_covered = np.zeros(n_rows, dtype=bool)
+    is_covered[is_labelled] = sets[np.flatnonzero(is_labelled), columns] & (columns >= 0)
+    cells = find_cells(is_covered, is_labelled, sizes > 0)
+    weights = _scaled_weights(check_weights(sample_weight, n_rows), n_rows)
+    groups = check_groups(groups, n_rows)
+    # A target that is a mean over the classes says nothing of the share of rows.
+    target = None if getattr(final, "average", None) == "macro" else _set_target(final)
+
+    def report_on(rows: Any) -> PredictionSetReport:
+        members = None if groups is None else groups[rows]
+        confusion = Confusion.count(cells[rows], weights[rows], members, level)
+        size = _mean_size(sizes[rows], weights[rows], members, level, sets.shape[1])
+        return PredictionSetReport(confusion, size, target, level, labelled=y is not None)
+
+    parts = _split(_read_segments(segment, n_rows, X), weights).items()
+    by_value = {value: report_on(rows) for value, rows in parts}
+    return replace(report_on(weights > 0), segments=by_value or None)
+
+
+def _mean_size(sizes: Any, weights: Floats, groups: Any, level: float, n_classes: int) -> Interval:
+    """Return the mean set size with Student's interval, from a cluster-robust standard error."""
+    mean = float(np.average(sizes, weights=weights))
+    residuals = weights * (sizes - mean) / weights.sum()
+    if groups is not None:
+        residuals = np.bincount(np.unique(groups, return_inverse=True)[1], residuals)
+    if (n := len(residuals)) < 2:
+        return Interval(mean, 0.0, float(n_classes))
+    margin = float(stdtrit(n - 1, (1 + level) / 2) * np.sqrt(residuals @ residuals * n / (n - 1)))
+    return Interval(mean, max(mean - margin, 0.0), min(mean + margin, float(n_classes)))
+
+
+def _scaled_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """Return row weights whose squares stay within the range of floats."""
+    weights = np.ones(n_rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    largest = weights.max(initial=0)
+    return weights if largest == 0 or 1e-50 < largest < 1e50 else weights / largest
 
 
 def _predictions(estimator: Any, X: Any) -> NDArray[Any]:
     predicted, classes = np.asarray(estimator.predict(X)).reshape(-1), fitted_classes(estimator)
-    if len(odd := predicted[~np.isin(predicted, classes)]):
+    if len(unknown := predicted[~np.isin(predicted, classes)]):
         raise ValueError(
-            f"{type(estimator).__name__}.predict gave {name_labels(odd, 3)}, which are not among "
-            f"its classes, {name_labels(classes)}. Make it give labels; to cut raw scores, use "
-            "choose_threshold."
+            f"{type(estimator).__name__}.predict gave {name_labels(unknown, 3)}, which are not "
+            f"among its classes, {name_labels(classes)}. Make it give labels; to put a threshold "
+            "on raw scores, use choose_threshold."
         )
     return predicted
 
 
-def _read_segments(X: Any, segment: Any, n_rows: int) -> Segments | None:
-    if segment is None or np.ndim(segment) == 0:
-        return None if segment is None else Segments.read(X, segment)
-    if np.shape(segment) != (n_rows,):
+def _read_labels(y: Any, estimator: Any, n_rows: int) -> tuple[NDArray[np.bool_], NDArray[Any]]:
+    """Return which rows have a label, and those labels."""
+    if y is None:
+        return np.zeros(n_rows, dtype=bool), np.empty(0, dtype=object)
+    is_labelled, labels = read_partial_labels(y, "y")
+    if len(is_labelled) != n_rows:
+        raise ValueError(f"X has {n_rows:,} rows, but y has {len(is_labelled):,}.")
+    if len(labels) == 0:
+        raise ValueError("Every label in y is missing. For a report without labels, leave y out.")
+    check_known_labels(labels, estimator)
+    return is_labelled, labels
+
+
+def _read_segments(segment: Any, n_rows: int, X: Any = None) -> Segments | None:
+    """Read each row's segment from an array, or from the column of X that `segment` names."""
+    if segment is None:
+        return None
+    if np.isscalar(segment) and X is not None:
+        if not (hasattr(X, "loc") and str(X.dtypes.get(segment)).startswith("period")):
+            return Segments.read(X, segment)
+        segment = X[segment]
+    values = np.array(segment, dtype=object) if isinstance(segment, list | tuple) else segment
+    if np.shape(values) != (n_rows,):
         raise ValueError(
-            f"segment has shape {np.shape(segment)}. Name one column of X, or give one value for "
-            f"each of the {n_rows:,} rows."
+            f"segment must hold one value for each of the {n_rows:,} rows, but its shape is "
+            f"{np.shape(values)}. Pass the column itself, as in segment=table['country']."
         )
-    values = np.array(segment, dtype=object) if isinstance(segment, list) else to_numpy(segment)
-    return Segments.read(values[:, None], 0)
+    # Only the distinct values are converted, since a Python object for each row is slow.
+    if hasattr(values, "factorize"):
+        codes, distinct = values.factorize(use_na_sentinel=False)
+    elif (values := to_numpy(values)).dtype.kind != "O":
+        distinct, codes = np.unique(values, return_inverse=True)
+    else:
+        index: dict[Any, int] = {}
+        codes = np.array([index.setdefault(value, len(index)) for value in values])
+        distinct = np.fromiter(index, dtype=object)
+    names = np.fromiter(map(_segment_name, distinct), dtype=object)
+    found = Segments.read(names[:, None], 0)
+    return Segments(found.column, found.codes[codes])
 
 
-def _beside(report: OperatingPointReport, at_fit: OperatingPointReport) -> OperatingPointReport:
-    """Return a report with the fit's alert rates, where those are known."""
+def _segment_name(value: Any) -> Any:
+    """Return a period or a date as ISO text, which sorts in time order, and others as they are."""
+    if isinstance(value, np.datetime64) or hasattr(value, "year"):
+        return None if value != value else re.sub(r"[ T]00:00:00(\.0+)?$", "", str(value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _split(segments: Segments | None, weights: Floats) -> dict[Any, NDArray[Any]]:
+    """Return the rows of positive weight in each segment, with the segments in their own order."""
+    if segments is None:
+        return {}
+    rows = np.flatnonzero(weights)
+    parts = rows_by_segment(segments.codes[rows])
+    by_value = {segments.column.value(code): rows[part] for code, part in parts.items()}
+    order = sorted(by_value, key=lambda x: (x is None, isinstance(x, str), x))
+    return {value: by_value[value] for value in order}
+
+
+def _with_alert_rate_at_fit(
+    report: OperatingPointReport, at_fit: OperatingPointReport
+) -> OperatingPointReport:
+    """Return a report, and those of its segments, with the fit's alert rates where known."""
     earlier = at_fit.segments or {}
     segments = report.segments and {
-        value: _beside(x, earlier[value]) if value in earlier else x
-        for value, x in report.segments.items()
+        value: _with_alert_rate_at_fit(part, earlier[value]) if value in earlier else part
+        for value, part in report.segments.items()
     }
     # A threshold that was edited since has another rate.
-    is_known = not np.isnan(at_fit.alert_rate) and report.threshold in (None, at_fit.threshold)
+    if np.isnan(at_fit.alert_rate) or report.threshold not in (None, at_fit.threshold):
+        return replace(report, segments=segments)
     return replace(
-        report, alert_rate_at_fit=at_fit.alert_rate if is_known else None, segments=segments
+        report,
+        alert_rate_at_fit=at_fit.alert_rate,
+        alert_interval_at_fit=at_fit.interval("alert_rate"),
+        segments=segments,
     )

@@ -237,6 +237,7 @@ class TopKFrequencyDisplay:
         ax.set(xlabel="Training rows of the class (log scale)", ylabel=f"Top-{self.k} accuracy")
         ax.set_ylim(-0.03, 1.03)
         ax.autoscale(axis="x")
+        ax.set_xticks(_count_ticks(*ax.get_xlim()))
         ax.xaxis.set_major_formatter("{x:,.0f}")
         ax.yaxis.set_major_formatter(percent)
         show_legend(ax, loc="lower right")
@@ -342,3 +343,15 @@ class TopKFrequencyDisplay:
         counts, measured = training_counts(data.classes, y_train), ~np.isnan(accuracy)
         display = cls(counts=counts[measured], accuracy=accuracy[measured], k=k, name=name)
         return display.plot(ax, **kwargs)
+
+
+def _count_ticks(low: float, high: float) -> NDArray[Any]:
+    """Return whole numbers to mark on a log axis, even if it spans less than a power of ten."""
+    if high < 10 * low:
+        from matplotlib.ticker import MaxNLocator
+
+        ticks = np.unique(np.round(MaxNLocator(6, integer=True).tick_values(low, high)))
+    else:
+        steps = [1, 2, 5] if high < 2000 * max(low, 1) else [1]
+        ticks = np.append(0, np.outer(10 ** np.arange(10), steps))
+    return ticks[(low <= ticks) & (ticks <= high)]

@@ -131,3 +131,8 @@ def test_macro_interval_reflects_the_rare_class():
 def test_bad_input(metric, params, message):
     with pytest.raises(ValueError, match=message):
         confidence_interval(metric, [0, 1], [0, 1], **params)
+
+
+def test_endless_resampling_is_refused():
+    with pytest.raises(ValueError, match="at most 1,000,000"):
+        confidence_interval(tpr_at_fpr, [0, 1], [0.0, 1.0], n_resamples=10**9)

@@ -197,3 +197,13 @@ def test_labels_stay_text(text):
         with plt.rc_context({"svg.fonttype": "none"}):
             display.figure_.savefig(picture, format="svg")
         assert text in picture.getvalue()
+
+
+@pytest.mark.parametrize("counts", [[16, 25, 38], [30, 30], [0, 3, 400], [2, 900_000]])
+def test_the_frequency_axis_has_numbers(counts):
+    ax = (
+        TopKFrequencyDisplay(counts=np.array(counts), accuracy=np.ones(len(counts)), k=1).plot().ax_
+    )
+    low, high = ax.get_xlim()
+    shown = [x.get_text() for x in ax.get_xticklabels() if low <= x.get_position()[0] <= high]
+    assert 2 <= len(set(shown)) == len(shown) <= 12
