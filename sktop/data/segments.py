@@ -106,7 +106,7 @@ def _find(name: str, names: list[str] | None) -> int:
             f"segment={name!r} is a name, but X has no column names. Give the column's position; "
             "in a Pipeline, keep the names with set_output(transform='pandas')."
         )
-    found = [j for j, own in enumerate(names) if fold(own) == fold(name)]
+    found = [j for j, other in enumerate(names) if fold(other) == fold(name)]
     if name not in names and len(found) != 1:
         raise ValueError(f"segment={name!r} is not among X's columns, {name_labels(names)}.")
     return names.index(name) if name in names else found[0]

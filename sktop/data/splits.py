@@ -1,4 +1,4 @@
-"""Which rows train, which validate, and which set the threshold."""
+"""The result of splitting a fit's rows: training rows, validation folds and calibration rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,35 +13,10 @@ from sktop.data.rows import Indices
 CROSS_FIT_FOLDS = 6
 
 
-@dataclass(frozen=True)
-class Split:
-    """How a fit uses its rows.
-
-    Attributes
-    ----------
-    training : ndarray of int
-        The rows that a learner may use, also for validation folds.
-    calibration : ndarray of int
-        The rows of `source` that set the threshold.
-    source : Data
-        The fit's data, or the caller's validation rows.
-    validation : Data or None
-        The caller's validation rows, which replace the folds.
-    cross_fit : bool
-        Whether out-of-fold scores set the threshold. The folds then partition the training rows.
-    """
-
-    training: Indices
-    calibration: Indices
-    source: Data
-    validation: Data | None = None
-    cross_fit: bool = False
-
-
 class Folds:
-    """Stratified validation rows that move on from one member to the next.
+    """Stratified validation folds, one for each member of an ensemble.
 
-    So a row that one member validates on is trained on by the others. Every class keeps a row for
+    A row that one member validates on is trained on by the others. Every class keeps a row for
     training in every member.
 
     Parameters
@@ -91,9 +66,9 @@ class Folds:
             share = max(self.fraction * len(rows), self._fewest)
             start, stop = int(member * share + offset), int((member + 1) * share + offset)
             size = min(stop - start, len(rows) - 1)
-            turned = np.roll(rows, -start)
-            validation.append(turned[:size])
-            training.append(turned[size:])
+            rotated = np.roll(rows, -start)
+            validation.append(rotated[:size])
+            training.append(rotated[size:])
         if self._groups is not None:
             left_out = np.isin(self._groups[self._rows], self._groups[np.concatenate(validation)])
             return self._rows[~left_out], self._rows[left_out]
@@ -109,3 +84,34 @@ class Folds:
 
     def first_of_each_class(self) -> Indices:
         return self._rows[np.unique(self._codes[self._rows], return_index=True)[1]]
+
+
+@dataclass(frozen=True)
+class Split:
+    """How a fit uses its rows. `sktop.goals.splitting` decides that.
+
+    Attributes
+    ----------
+    training : ndarray of int
+        The rows that a learner may use, also for validation folds.
+    calibration : ndarray of int
+        The rows of `source` that set the threshold.
+    source : Data
+        The fit's data, or the caller's validation rows.
+    validation : Data or None
+        The caller's validation rows, which replace the folds.
+    cross_fit : bool
+        Whether out-of-fold scores set the threshold. The folds then partition the training rows.
+    folds : Folds or None
+        The validation rows of an ensemble's members, among the training rows.
+    cv_splits : list of (ndarray, ndarray), or None
+        The training and test rows of the user's `cv`, which replace the folds of a cross-fit.
+    """
+
+    training: Indices
+    calibration: Indices
+    source: Data
+    validation: Data | None = None
+    cross_fit: bool = False
+    folds: Folds | None = None
+    cv_splits: list[tuple[Indices, Indices]] | None = None

@@ -1,16 +1,26 @@
-"""The one fit, and what all four estimators do with its result. Free of torch."""
+"""The estimators' base classes: the steps of a fit, and prediction. Free of torch."""
 
 import inspect
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from sktop.data.checks import check_flag, warn
 from sktop.data.dataset import Data, Floats
 from sktop.data.duplicates import warn_if_oversampled, warn_if_repeated
-from sktop.goals.base import Evidence, Goal, Question, Rule
-from sktop.learners.base import Learner, Model
+from sktop.data.labels import positive_index
+from sktop.data.segments import Segments
+from sktop.goals.base import Goal, Output, Rule
+from sktop.goals.rules import ThresholdRule
+from sktop.goals.threshold import ThresholdGoal
+from sktop.learners.base import Learner, Model, score_split
+from sktop.metrics import OperatingPointReport
+from sktop.thresholds import Target
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -25,13 +35,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _fit(self, learner: Learner, goal: Goal, data: Data, validation: Data | None) -> Self:
         """Split, learn and calibrate. Until all has succeeded, an earlier fit stays whole."""
-        if goal.promise is not None and data.labelled:
+        if goal.target is not None and data.labelled:
             warn_if_oversampled(data)
         if validation is not None:
             warn_if_repeated(data, validation)
         split = learner.split(data, validation, goal)
         model = learner.fit(data, split, goal)
-        rule = goal.calibrate(Evidence(data, split, learner.score, learner.out_of_fold))
+        rule = goal.calibrate(data, split, score_split(learner, data, split, goal))
         self._adopt(model, rule)
         return self
 
@@ -50,10 +60,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         state = vars(self)
         return state["_model"].edited(state), state["_rule"].edited(state)
 
-    def _answer(self, X: Any, question: Question) -> NDArray[Any]:
-        """Return ``question(rule, scores)`` for the rows of X."""
+    def _apply(self, X: Any, output: Output) -> NDArray[Any]:
+        """Return ``output(rule, scores)`` for the rows of X."""
         model, rule = self._fitted()
-        return rule.answer(X, model.scores, question)
+        return rule.apply(X, model.scores, output)
 
     def decision_function(self, X: Any) -> Floats:
         """Return the values by which ``predict`` decides.
@@ -70,7 +80,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             with a threshold, its size is the score's distance from it. For more classes one
             value for each, of which the largest is predicted.
         """
-        return self._answer(X, lambda rule, scores: rule.decide(scores))
+        return self._apply(X, lambda rule, scores: rule.decide(scores))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's class, at the operating point if the estimator has one.
@@ -85,8 +95,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,)
         """
         model, rule = self._fitted()
-        scores = model.exact_near(rule.cuts()).scores
-        return rule.answer(X, scores, lambda rule, scores: rule.goal.classes[rule.choose(scores)])
+        scores = model.exact_near(rule.all_thresholds()).scores
+        return rule.apply(X, scores, lambda rule, scores: rule.goal.classes[rule.choose(scores)])
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return how well the scores rank for the goal; higher is better.
@@ -122,5 +132,100 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 
 def _attributes(model: Model, rule: Rule) -> dict[str, Any]:
-    own = {"_model": model, "_rule": rule, "classes_": rule.goal.classes}
-    return {**own, **model.attributes(), **rule.attributes()}
+    common = {"_model": model, "_rule": rule, "classes_": rule.goal.classes}
+    return {**common, **model.attributes(), **rule.attributes()}
+
+
+class ThresholdedClassifier(Classifier):
+    """An estimator that flags the rows whose score is above ``threshold_``."""
+
+    _default_target: ClassVar[Target] = Target("fpr", 0.01)
+    fpr: float | None
+    tpr: float | None
+    top_fraction: float | None
+    precision: float | None
+    confidence: float | None
+    segment: Any
+    pos_label: Any
+    pos_label_: Any
+    threshold_: float
+    operating_point_: OperatingPointReport
+
+    def _target(self) -> Target:
+        return Target.from_params(
+            fpr=self.fpr,
+            tpr=self.tpr,
+            top_fraction=self.top_fraction,
+            precision=self.precision,
+            confidence=self.confidence,
+            default=self._default_target,
+        )
+
+    def _threshold_goal(self, data: Data, pos_label: Any) -> Goal:
+        counts = data.counts(data.active)
+        # A class that is absent from a frozen estimator's rows need not be the rarer one.
+        positive = positive_index(data.classes, pos_label, counts if counts.all() else None)
+        mine, others = counts[positive], counts.sum() - counts[positive]
+        if pos_label is None and others and mine > 2 * others + 3 * np.sqrt(counts.sum()):
+            warn(
+                f"The positive class is taken to be {data.classes.tolist()[positive]!r}, though it "
+                f"has {mine / counts.sum():.0%} of the rows. If that is meant, name it with "
+                "pos_label. Otherwise set pos_label='minority', which also holds where "
+                "cross_val_predict or an ensemble recodes the labels as 0 and 1."
+            )
+        probability = check_flag("probability", getattr(self, "probability", False))
+        return ThresholdGoal(data.classes, positive, self._target(), probability=probability)
+
+    def _fit(self, learner: Learner, goal: Goal, data: Data, validation: Data | None) -> Self:
+        if self.segment is not None:
+            segments = Segments.read(data.X, self.segment)
+            data = replace(data, segments=segments)
+            if validation is not None:
+                given = replace(segments, codes=segments.column.codes(validation.X))
+                validation = replace(validation, segments=given)
+        return super()._fit(learner, goal, data, validation)
+
+    def _row_thresholds(self, X: Any) -> Floats:
+        """Return the threshold of each row's segment."""
+        return self._fitted()[1].row_thresholds(X)
+
+    @available_if(lambda self: self.probability)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return probabilities at the data's class balance. It needs ``probability=True``.
+
+        They are calibrated on validation rows. ``predict`` follows the threshold, not these.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            As in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+
+        def probabilities(rule: ThresholdRule, scores: Floats) -> Floats:
+            if rule.probabilities is None:
+                raise ValueError("This model was fitted without probability=True. Fit it again.")
+            return rule.probabilities.of(scores, rule.goal.positive)
+
+        return self._apply(X, probabilities)
+
+    def score_samples(self, X: Any) -> Floats:
+        """Return scores that are higher for rows that are more like ``pos_label_``.
+
+        A row is flagged if its score is above ``threshold_``, or its segment's. A network's scores
+        rank rows, and are not calibrated log-odds. A wrapped classifier's are its decision values,
+        signed for the positive class, or else its probabilities.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            As in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._apply(X, lambda rule, scores: rule.goal.ranking(scores))

@@ -25,6 +25,74 @@ from sktop.training.randomness import global_generators_kept
 
 _DICT_PREFIXES = ("module", "optimizer", "objective")
 
+# The parts of a docstring that the three estimators share.
+TRAINING_PARAMETERS = """objective_params : dict, optional
+        The objective's settings, also reached as ``objective__x``.
+    module : class, factory or torch.nn.Module, optional
+        Your own network, in place of the built-in one for tables: see :doc:`/own_module`.
+    module_params : dict, optional
+        Arguments of `module`, or settings of the built-in network, also reached as ``module__x``.
+    optimizer : class or factory, optional
+        A torch optimizer. This and the other settings that default to None are chosen to suit
+        the data and the module: see :doc:`/parameters`.
+    optimizer_params : dict, optional
+        The optimizer's other arguments, also reached as ``optimizer__x``.
+    lr : float, optional
+        The learning rate.
+    weight_decay : float, optional
+        The optimizer's weight decay.
+    batch_size : int, optional
+        The rows in each member's batch.
+    max_epochs : int, optional
+        The most passes over the training rows.
+    early_stopping : bool or int, default=True
+        Whether to stop when validation stalls, and keep the best weights. An integer is the
+        patience in epochs.
+    validation_fraction : float, default=0.125
+        The share of the rows that each member is validated on.
+    n_members : int, optional
+        The number of networks whose scores are averaged, and of folds under `cross_fit`.
+    callbacks : list, optional
+        skorch callbacks.
+    warm_start : bool, default=False
+        Whether ``fit`` continues training the present model.
+    device : str, default="cpu"
+        The torch device to train on.
+    random_state : int or RandomState, optional
+        Seeds the splits, the weights and the batches.
+    verbose : int, default=0
+        1 shows a progress bar.
+    train_transform : callable, optional
+        Turns training rows into your module's input, with any augmentation.
+    eval_transform : callable, optional
+        The same for validation and prediction, and for training if that has no transform.
+    num_workers : int, default=0
+        The processes that run the transforms.
+    mixed_precision : bool, default=False
+        Whether your module trains under autocast: see :doc:`/scale`.
+    checkpoint : str or path, optional
+        A file from which an interrupted fit resumes.
+    distributed : bool, default=False
+        Whether the processes that ``torchrun`` started share the fit.
+    n_jobs : int, optional
+        Cores for the built-in network: None is one, and -1 all. The model does not depend on it."""
+NETWORK_ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
+        The labels.
+    objective_, objective_params_ : str, dict
+        The objective that gave the weights, and its settings.
+    module_ : torch.nn.Module
+        The trained module, which alone serves prediction.
+    feature_importances_ : ndarray of shape (n_features,)
+        For the built-in network, each column's share of the contributions that `explain` gives.
+    encoder_ : TableEncoder or None
+        The map from a raw table to the numeric batch that `module_` reads.
+    history_ : list of dict
+        One entry for each epoch.
+    net_ : skorch.NeuralNet or None
+        The net that trained it, for inspection. It is not saved.
+    n_features_in_, feature_names_in_ : int, ndarray
+        The columns seen in ``fit``, where X has any."""
+
 
 class NeuralClassifier(ExplainMixin, ExportMixin):
     """The base of the neural estimators. A subclass gives its signature and its goal."""
@@ -32,12 +100,8 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
     module: Any
     callbacks: Any
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store the constructor's arguments as they are."""
-        self.__dict__.update({name: x for name, x in arguments.items() if name != "self"})
-
     def _goal(self, data: Data) -> tuple[Goal, str]:
-        """Return what the subclass's own parameters ask for, and the family of its objectives."""
+        """Return what the subclass's parameters ask for, and the family of its objectives."""
         raise NotImplementedError
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

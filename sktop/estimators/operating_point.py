@@ -14,9 +14,9 @@ from sklearn.utils.metaestimators import available_if
 from sktop.data.checks import warn
 from sktop.data.dataset import Data, read_data, read_unlabelled, recode, require_two_classes
 from sktop.data.labels import check_weights, name_labels, positive_index
+from sktop.estimators.base import ThresholdedClassifier
 from sktop.estimators.export import ExportMixin
-from sktop.estimators.thresholded import ThresholdedClassifier
-from sktop.goals.holding import check_cross_fit
+from sktop.goals.splitting import check_cross_fit
 from sktop.learners.base import Learner
 from sktop.learners.wrapped.forwarding import given_pos_label, nested, route
 from sktop.learners.wrapped.learner import FrozenLearner, WrappedLearner
@@ -31,14 +31,14 @@ from sktop.saving.rules import load_rule
 from sktop.thresholds import Target
 
 # Saved keys that are not attributes.
-_SAVED_FIT = ("columns_", "probabilities_", "segment_")
+_SAVED_FIT = ("rule_", "columns_", "probabilities_", "segment_")
 
 
 class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, ExportMixin):
     """Give any binary classifier a threshold that meets a target rate on new data.
 
     The classifier is fitted on some rows and the threshold is set on others. It is never refitted,
-    since the promise holds only for the very model whose scores set the threshold.
+    since the guarantee holds only for the very model whose scores set the threshold.
 
     Parameters
     ----------
@@ -96,12 +96,13 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
     --------
     choose_threshold : The same rules, from scores and labels alone.
     sklearn.model_selection.TunedThresholdClassifierCV : A threshold for the best score or cost,
-        without a promise.
+        without a guarantee.
 
     References
     ----------
-    Tong, Feng and Li (2018), for the rule behind `confidence`; Angelopoulos et al. (2021), for a
-    precision; Korn and Graubard (1998), for groups.
+    Tong, Feng and Li (2018), for the Neyman-Pearson umbrella algorithm behind `confidence`;
+    Angelopoulos et al. (2021), for Learn then Test, behind a precision with a confidence; Korn and
+    Graubard (1998), for the design effect of groups.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""The classifier with several guesses."""
+"""The neural estimator for top-k accuracy, and for prediction sets."""
 
 from collections.abc import Callable
 from os import PathLike
@@ -12,17 +12,19 @@ from torch import from_numpy
 
 from sktop.data.checks import check_choice, check_integer, warn
 from sktop.data.dataset import Data, Floats
-from sktop.estimators.neural import NeuralClassifier
+from sktop.estimators.neural import NETWORK_ATTRIBUTES, TRAINING_PARAMETERS, NeuralClassifier
 from sktop.goals.base import Goal
-from sktop.goals.prediction_sets import Coverage
-from sktop.goals.top_k import TopK, TopKRule
+from sktop.goals.rules import TopKRule
+from sktop.goals.top_k import TopK
 from sktop.losses import topk_marginals
 from sktop.metrics.responses import best_columns
 from sktop.thresholds import Target
 
 
 class TopKClassifier(NeuralClassifier):
-    """Have the right class among k guesses.
+    __doc__ = f"""Have the true class among the k best, or in a prediction set.
+
+    With a module of your own, output j is the score of ``classes_[j]``.
 
     Parameters
     ----------
@@ -31,7 +33,8 @@ class TopKClassifier(NeuralClassifier):
     average : {"micro", "macro"}, default="micro"
         Whether every row counts the same, or every class.
     coverage : float, optional
-        How often ``predict_set`` must hold the true class, averaged as `average` says.
+        How often ``predict_set`` must hold the true class, averaged as `average` says. The sets
+        are those of split conformal prediction.
     confidence : float, optional
         The probability with which the coverage holds on new rows. With None it holds on average.
     cross_fit : bool or "auto", default="auto"
@@ -41,29 +44,7 @@ class TopKClassifier(NeuralClassifier):
         "auto", "cross_entropy", a loss object, or a method of :doc:`/methods/top_k`: "smooth",
         "noised_balanced", "noised_imbalanced", "hinge", "convex_hinge", "calibrated_hinge",
         "focal", "ldam" or "logit_adjusted".
-    objective_params : dict, optional
-        The objective's settings, also reached as ``objective__x``.
-    module : class, factory or torch.nn.Module, optional
-        Your own network, in place of the built-in one for tables. Its output j is the
-        score of ``classes_[j]``.
-    module_params : dict, optional
-        Arguments of `module`, or settings of the built-in network, also reached as ``module__x``.
-    optimizer, optimizer_params, lr, weight_decay, batch_size, max_epochs, n_members : optional
-        How to train. None suits the data and the module: see :doc:`/parameters`.
-    early_stopping : bool or int, default=True
-        Whether to stop when validation stalls, and keep the best weights. An integer is the
-        patience in epochs.
-    validation_fraction : float, default=0.125
-        The share of the rows that each member is validated on.
-    callbacks, warm_start, device, random_state, verbose : optional
-        skorch callbacks; continuing a fit; where to train; the seed; a progress bar.
-    train_transform, eval_transform, num_workers : optional
-        How rows become your module's input: see :doc:`/own_module`.
-    mixed_precision, checkpoint, distributed : optional
-        For long fits: see :doc:`/scale`.
-    n_jobs : int, optional
-        Cores for the built-in network, in ``fit`` and prediction: None is one, and -1 all. The
-        model does not depend on it.
+    {TRAINING_PARAMETERS}
 
     Attributes
     ----------
@@ -73,26 +54,12 @@ class TopKClassifier(NeuralClassifier):
         What ``predict_proba`` divides the scores by; 1 without validation rows.
     threshold_ : float
         With `coverage`, the probability above which a class is in a row's set.
-    classes_ : ndarray of shape (n_classes,)
-        The labels.
-    objective_, objective_params_ : str, dict
-        The objective that gave the weights, and its settings.
-    module_ : torch.nn.Module
-        The trained module, which alone serves prediction.
-    feature_importances_ : ndarray of shape (n_features,)
-        For the built-in network, each column's share of the contributions that `explain` gives.
-    encoder_ : TableEncoder or None
-        The map from a raw table to the numeric batch that `module_` reads.
-    history_ : list of dict
-        One entry for each epoch.
-    net_ : skorch.NeuralNet or None
-        The net that trained it, for inspection. It is not saved.
-    n_features_in_, feature_names_in_ : int, ndarray
-        The columns seen in ``fit``, where X has any.
+    {NETWORK_ATTRIBUTES}
 
     See Also
     --------
-    predict_topk, predict_set : Guesses and label sets through a Pipeline or a search.
+    predict_topk, predict_set : The k best labels and prediction sets,
+        through a Pipeline or a search.
     sktop.metrics.topk_scorer : The same measure, for any classifier.
 
     References
@@ -153,7 +120,36 @@ class TopKClassifier(NeuralClassifier):
         distributed: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self.k = k
+        self.average = average
+        self.coverage = coverage
+        self.confidence = confidence
+        self.cross_fit = cross_fit
+        self.objective = objective
+        self.objective_params = objective_params
+        self.module = module
+        self.module_params = module_params
+        self.optimizer = optimizer
+        self.optimizer_params = optimizer_params
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_members = n_members
+        self.callbacks = callbacks
+        self.warm_start = warm_start
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+        self.train_transform = train_transform
+        self.eval_transform = eval_transform
+        self.num_workers = num_workers
+        self.mixed_precision = mixed_precision
+        self.checkpoint = checkpoint
+        self.distributed = distributed
+        self.n_jobs = n_jobs
 
     def _goal(self, data: Data) -> tuple[Goal, str]:
         macro = check_choice("average", self.average, ("micro", "macro")) == "macro"
@@ -166,7 +162,7 @@ class TopKClassifier(NeuralClassifier):
             k = 1
         if self.coverage is not None:
             target = Target("coverage", self.coverage, self.confidence)
-            return Coverage(data.classes, 0, k, macro, target), "top_k"
+            return TopK(data.classes, 0, k, macro, target=target), "top_k"
         if self.confidence is not None:
             raise ValueError(
                 f"confidence={self.confidence!r} is of the coverage. Set coverage too."
@@ -188,7 +184,7 @@ class TopKClassifier(NeuralClassifier):
         -------
         ndarray of bool, of shape (n_samples, n_classes)
         """
-        return self._answer(X, lambda rule, scores: rule.sets(scores))
+        return self._apply(X, lambda rule, scores: rule.sets(scores))
 
     def _sets_of(self, scores: Floats) -> NDArray[np.bool_]:
         return self._fitted()[1].sets(scores)
@@ -210,7 +206,7 @@ class TopKClassifier(NeuralClassifier):
         ndarray of shape (n_samples, min(k, n_classes))
         """
         k = check_integer("k", self.k if k is None else k)
-        return self._answer(X, lambda rule, scores: rule.goal.classes[best_columns(scores, k)])
+        return self._apply(X, lambda rule, scores: rule.goal.classes[best_columns(scores, k)])
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return the softmax of the scores, at a temperature fitted on the validation rows.
@@ -226,7 +222,7 @@ class TopKClassifier(NeuralClassifier):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._answer(X, lambda rule, scores: softmax(scores / rule.temperature, axis=1))
+        return self._apply(X, lambda rule, scores: softmax(scores / rule.temperature, axis=1))
 
     def topk_marginals(self, X: Any) -> NDArray[np.float64]:
         """Return each class's probability of being among the ``k_`` guesses.
@@ -248,4 +244,4 @@ class TopKClassifier(NeuralClassifier):
         def marginals(rule: TopKRule, scores: Floats) -> Floats:
             return topk_marginals(from_numpy(scores / rule.temperature), rule.goal.k).numpy()
 
-        return self._answer(X, marginals)
+        return self._apply(X, marginals)

@@ -1,205 +1,242 @@
 """From a fit's scores to a threshold rule: its thresholds, its probabilities and its report."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sktop.data.checks import warn
 from sktop.data.dataset import Data, Floats, Scored, join
-from sktop.data.drift import sample_of
 from sktop.data.labels import name_labels
 from sktop.data.rows import Indices
 from sktop.data.segments import NO_SEGMENT, Segments, rows_by_segment
-from sktop.goals.base import Evidence
-from sktop.goals.probabilities import Probabilities
-from sktop.goals.threshold_rule import SegmentRule, ThresholdRule
-from sktop.metrics.report import OperatingPointReport
+from sktop.data.splits import Split
+from sktop.goals.base import FitScores, Goal
+from sktop.goals.rules import PlattScaling, SegmentRule, ThresholdRule
+from sktop.metrics import OperatingPointReport
 from sktop.metrics.reporting import build_report
-from sktop.thresholds.cut import Cut
-from sktop.thresholds.ties import Tie
+from sktop.thresholds import Target
+from sktop.thresholds.conformal import Threshold, conformal_threshold
+from sktop.thresholds.precision import FEWEST_TRUE_ALERTS, precision_threshold
 
-if TYPE_CHECKING:
-    from sktop.goals.threshold import ThresholdGoal
-
-_MOST_TRAINING_ROWS = 20_000  # that are scored to look for ties
+_FEWEST_TIED_ROWS = 5
 
 
-@dataclass
-class Calibration:
-    """The steps of `ThresholdGoal.calibrate`."""
+class _Population(NamedTuple):
+    """The rows that one threshold serves: all of them, or those of some segments."""
 
-    goal: "ThresholdGoal"
-    evidence: Evidence
+    calibration: Scored
+    training: Scored
+    heaviest: float  # the largest weight of a row that can err, held out or not
 
-    def rule(self) -> ThresholdRule:
-        goal, segments = self.goal, self._source.segments
-        rule: ThresholdRule
-        if segments is None:
-            rule = ThresholdRule(goal, self._cut(None).accept(goal.target))
-        else:
-            rule = self._segment_rule(segments)
-        if goal.probability:
-            validated = self._validated
-            assert validated is not None
-            rows = _at_balance_of(self.evidence.data, validated, by_segment=False)
-            rule = replace(rule, probabilities=Probabilities.fit(rows, goal.positive))
-        return replace(rule, report=self._report(rule))
+
+def calibrate_threshold(
+    goal: Goal, target: Target, data: Data, split: Split, scores: FitScores
+) -> ThresholdRule:
+    """Return the rule that meets the target, with its report."""
+    source, rows = split.source, scores.calibration
+    assert rows is not None
+    training = scores.training or rows.take(slice(0))
+    heaviest = _heaviest_by_segment(goal, target, source)
+    everyone = _Population(rows, training, heaviest.max())
+    rule: ThresholdRule
+    if source.segments is None:
+        rule = ThresholdRule(goal, _threshold(goal, target, split, everyone).accept(target))
+    else:
+        rule = _segment_rule(goal, target, split, everyone, heaviest)
+    if goal.probability:
+        assert scores.validation is not None
+        balanced = _at_balance_of(data, scores.validation, by_segment=False)
+        rule = replace(rule, probabilities=PlattScaling.fit(balanced, goal.positive))
+    # X_val says nothing of the other class's rate in X.
+    is_one_source = split.validation is None or source is not data
+    validation = scores.validation if is_one_source else None
+    return replace(rule, report=_report(rule, target, split, rows, validation))
+
+
+def _heaviest_by_segment(goal: Goal, target: Target, data: Data) -> Floats:
+    """Return each segment's largest weight of a row that can err, and last that of no segment."""
+    segments = data.segments
+    heaviest = np.zeros(1 if segments is None else len(segments.column.values) + 1)
+    if data.weights is not None:
+        rows = data.active[target.can_err(data.codes[data.active] == goal.positive)]
+        codes = np.zeros_like(rows) if segments is None else segments.codes[rows]
+        np.maximum.at(heaviest, codes, data.weights[rows])
+    return heaviest
+
+
+def _threshold(goal: Goal, target: Target, split: Split, population: _Population) -> Threshold:
+    """Return the threshold of one population, with a message if ties spoil it."""
+
+    def of_rows(rows: Scored, interpolate: bool) -> Threshold:
+        scores, is_positive = goal.ranking(rows.scores), rows.codes == goal.positive
+        arguments = target, scores, is_positive, rows.weights, rows.groups, population.heaviest
+        if target.traits.among_alerts:
+            return precision_threshold(*arguments)
+        return conformal_threshold(*arguments, interpolate)
+
+    rows = population.calibration
+    threshold = of_rows(rows, interpolate=split.cross_fit)
+    if threshold.lacks_rows:
+        return threshold
+    if split.cross_fit:
+        # Rows that the model cannot tell apart have one score for each fold. A threshold between
+        # these would let only some of them pass, where the members' mean lets all pass.
+        rows = population.training
+        final = of_rows(rows, interpolate=False)
+        is_stricter = target.direction * (final.value - threshold.value) > 0
+        if not final.lacks_rows and is_stricter and _next_tie(goal, target, rows, final).is_heavy:
+            threshold = final
+    # Below the threshold of a precision lie most rows, so ties there waste nothing.
+    if threshold.problem is None and not target.traits.among_alerts and len(rows.codes):
+        problem = _tie_problem(goal, target, threshold, rows, population.training)
+        return threshold._replace(problem=problem)
+    return threshold
+
+
+def _segment_rule(
+    goal: Goal, target: Target, split: Split, everyone: _Population, heaviest: Floats
+) -> SegmentRule:
+    """Give each large segment a threshold, and pool the small segments."""
+    rows, training, _ = everyone
+    assert split.source.segments is not None
+    assert rows.segments is not None
+    assert training.segments is not None
+    column, training_rows = split.source.segments.column, rows_by_segment(training.segments)
+    large = {}
+    for code, members in rows_by_segment(rows.segments).items():
+        n_positives = np.count_nonzero(rows.codes[members] == goal.positive)
+        is_worth = (
+            n_positives >= FEWEST_TRUE_ALERTS
+            if target.traits.among_alerts
+            else len(members) >= target.min_rows
+        )
+        if code != NO_SEGMENT and is_worth:
+            trained = training.take(training_rows.get(code, slice(0)))
+            segment = _Population(rows.take(members), trained, heaviest[code])
+            if not (threshold := _threshold(goal, target, split, segment)).lacks_rows:
+                large[code] = threshold
+    rest = [code for code in range(NO_SEGMENT, len(column.values)) if code not in large]
+    pool = _Population(
+        rows.take(np.isin(rows.segments, rest)),
+        training.take(np.isin(training.segments, rest)),
+        heaviest[rest].max(),
+    )
+    is_pooled = not (pooled := _threshold(goal, target, split, pool)).lacks_rows
+    shared = (pooled if is_pooled else _threshold(goal, target, split, everyone)).accept(target)
+    if small := [column.values[code] for code in rest[1:]]:
+        holds = "for their rows together" if is_pooled else "for none of them: all rows set it"
+        warn(
+            f"The segments {name_labels(small, 20)} have too few rows for {target}, so they "
+            f"share threshold_, which holds {holds}. Join them with others, or add data."
+        )
+    if problems := {column.values[code]: x.problem for code, x in large.items() if x.problem}:
+        first, *others = problems
+        also = f" The same goes for {name_labels(others)}." if others else ""
+        warn(f"In the segment {first!r}: {problems[first]}{also}")
+    thresholds = {column.values[code]: x.value for code, x in large.items()}
+    return SegmentRule(goal, shared, column=column, thresholds=thresholds)
+
+
+class _Tie(NamedTuple):
+    """The rows of equal score that a looser threshold would let pass next."""
+
+    score: float
+    n_rows: int
+    share: float
+    share_beyond: float  # of the rows that are beyond the threshold already
 
     @property
-    def _source(self) -> Data:
-        return self.evidence.split.source
-
-    @cached_property
-    def _rows(self) -> Scored:
-        return self.evidence.unseen(self.goal.target)
-
-    @cached_property
-    def _validated(self) -> Scored | None:
-        return self._rows if self.evidence.split.cross_fit else self.evidence.validated()
-
-    @cached_property
-    def _trained(self) -> Scored:
-        """The final model's scores of training rows. They flatter it, but they show its ties."""
-        rows = self.evidence.split.training
-        rows = rows[sample_of(len(rows), _MOST_TRAINING_ROWS)]
-        return self.evidence.score(self.evidence.data, rows)
-
-    def _cut(self, segments: list[int] | None) -> Cut:
-        """Return the cut for the rows of some segments, or for all."""
-        goal, source = self.goal, self._source
-        rows, heaviest = _within(self._rows, segments), 0.0
-        if source.weights is not None:
-            among = source.active[goal.errs(source.codes[source.active] == goal.positive)]
-            if source.segments is not None and segments is not None:
-                among = among[np.isin(source.segments.codes[among], segments)]
-            heaviest = source.weights[among].max(initial=0)
-        cut = goal.cut(rows, heaviest, interpolate=self.evidence.split.cross_fit)
-        if cut.is_short:
-            return cut
-        if self.evidence.split.cross_fit:
-            # Rows that the model cannot tell apart have one score for each fold. A cut between
-            # these would let only some of them pass, where the members' mean lets all pass.
-            rows = _within(self._trained, segments)
-            own = goal.cut(rows, heaviest)
-            is_stricter = goal.direction * (own.threshold - cut.threshold) > 0
-            if not own.is_short and is_stricter and self._tie(rows, own).is_heavy:
-                cut = own
-        if cut.problem is None and goal.ties_can_waste:
-            cut = cut._replace(problem=self._waste(rows, cut, segments))
-        return cut
-
-    def _tie(self, rows: Scored, cut: Cut) -> Tie:
-        rows = rows.take(self.goal.target.counts(rows.codes == self.goal.positive))
-        return Tie.at(
-            cut.threshold, self.goal.direction, self.goal.ranking(rows.scores), rows.weights
-        )
-
-    def _waste(self, rows: Scored, cut: Cut, segments: list[int] | None) -> str | None:
-        """Say so if ties leave most of the rate unused, at the cost of the other class."""
-        goal = self.goal
-        if not len(rows.codes) or not (tie := self._tie(rows, cut)).wastes(goal.target):
-            return None
-
-        def others(rows: Scored) -> Floats:
-            is_other = (rows.codes == goal.positive) == (goal.direction > 0)
-            return goal.ranking(rows.scores[is_other])
-
-        rivals = others(rows)
-        if not len(rivals) and len(self.evidence.split.training):
-            rivals = others(_within(self._trained, segments))
-        return tie.complaint(goal.target, rivals)
-
-    def _segment_rule(self, segments: Segments) -> SegmentRule:
-        column, target = segments.column, self.goal.target
-        assert self._rows.segments is not None
-        is_positive = self._rows.codes == self.goal.positive
-        tried = [
-            code
-            for code, rows in rows_by_segment(self._rows.segments).items()
-            if code != NO_SEGMENT and self.goal.is_worth_a_cut(is_positive[rows])
-        ]
-        own = {code: cut for code in tried if not (cut := self._cut([code])).is_short}
-        rest = [code for code in range(NO_SEGMENT, len(column.values)) if code not in own]
-        is_pooled = not (shared := self._cut(rest)).is_short
-        threshold = (shared if is_pooled else self._cut(None)).accept(target)
-        if small := [column.values[code] for code in rest[1:]]:
-            promise = (
-                "for their rows together" if is_pooled else "for none of them: all rows set it"
-            )
-            warn(
-                f"The segments {name_labels(small, 20)} have too few rows for {target}, so they "
-                f"share threshold_, which holds {promise}. Join them with others, or add data."
-            )
-        problems = {column.values[code]: cut.problem for code, cut in own.items() if cut.problem}
-        if problems:
-            first = next(iter(problems))
-            others = f" The same goes for {name_labels([*problems][1:])}." * (len(problems) > 1)
-            warn(f"In the segment {first!r}: {problems[first]}{others}")
-        thresholds = {column.values[code]: cut.threshold for code, cut in own.items()}
-        return SegmentRule(self.goal, threshold, column=column, thresholds=thresholds)
-
-    def _other_class(self) -> Scored | None:
-        """Return validation rows of the class that was not held out, if they are of one source."""
-        goal, split = self.goal, self.evidence.split
-        is_lacking = goal.target.counts(self._rows.codes == goal.positive).all()
-        is_foreign = split.validation is not None and split.source is self.evidence.data
-        if is_foreign or not is_lacking or (rows := self._validated) is None:
-            return None
-        rows = rows.take(~goal.target.counts(rows.codes == goal.positive))
-        return rows if len(rows.codes) else None
-
-    def _report(self, rule: ThresholdRule) -> OperatingPointReport:
-        goal, split, source, rows = self.goal, self.evidence.split, self._source, self._rows
-        marks: dict[str, Any] = {"labelled": source.labelled}
-        if split.cross_fit:
-            marks["source"] = "out_of_fold"
-        elif not len(split.calibration):
-            rows = rows.take(slice(0))
-        elif others := self._other_class():
-            rows, marks["from_validation"] = (
-                join(rows, others),
-                "fpr" if goal.direction < 0 else "tpr",
-            )
-        if "from_validation" in marks or (source.segments and len(rows.codes)):
-            rows = _at_balance_of(source, rows, by_segment=True)
-        thresholds, segments = rule.threshold, None
-        if isinstance(rule, SegmentRule) and rows.segments is not None:
-            thresholds, segments = (
-                rule.of_codes(rows.segments),
-                Segments(rule.column, rows.segments),
-            )
-        return build_report(
-            rows.codes == goal.positive,
-            goal.ranking(rows.scores) > thresholds,
-            threshold=rule.threshold,
-            target=goal.target,
-            pos_label=goal.pos_label,
-            sample_weight=rows.weights,
-            groups=rows.groups,
-            segments=segments,
-            row_thresholds=thresholds if segments else None,
-            **marks,
-        )
+    def is_heavy(self) -> bool:
+        """Whether letting them pass would raise the error rate by more than a quarter."""
+        return self.n_rows >= _FEWEST_TIED_ROWS and self.share > self.share_beyond / 4
 
 
-def _within(rows: Scored, segments: list[int] | None) -> Scored:
-    if segments is None or rows.segments is None:
-        return rows
-    return rows.take(np.isin(rows.segments, segments))
+def _next_tie(goal: Goal, target: Target, rows: Scored, threshold: Threshold) -> _Tie:
+    rows, direction = rows.take(target.counts(rows.codes == goal.positive)), target.direction
+    scores = goal.ranking(rows.scores)
+    beyond = (scores > threshold.value) == (direction > 0)
+    if beyond.all():
+        return _Tie(np.nan, 0, 0.0, 1.0)
+    score = direction * np.max(direction * scores[~beyond])
+    tied = _equal(scores, score)
+    share, share_beyond = (float(np.average(x, weights=rows.weights)) for x in (tied, beyond))
+    return _Tie(score, int(tied.sum()), share, share_beyond)
+
+
+def _equal(scores: Floats, score: float) -> NDArray[np.bool_]:
+    # Equal rows may differ in their last bits, by their place in a batch.
+    return np.abs(scores - score) <= 1e-12 * abs(score)
+
+
+def _tie_problem(
+    goal: Goal, target: Target, threshold: Threshold, rows: Scored, training: Scored
+) -> str | None:
+    """Say so if a tie leaves most of the allowed error unused, at the cost of the other class."""
+    tie = _next_tie(goal, target, rows, threshold)
+    if not (tie.is_heavy and 2 * tie.share_beyond < target.error < tie.share_beyond + tie.share):
+        return None
+
+    def of_other_class(rows: Scored) -> Floats:
+        return goal.ranking(rows.scores[(rows.codes == goal.positive) == (target.direction > 0)])
+
+    if not len(others := of_other_class(rows)):
+        others = of_other_class(training)
+    if len(others) and _equal(others, tie.score).mean() <= 0.1:
+        return None
+    flagged = 1 - tie.share_beyond if target.traits.is_floor else tie.share_beyond
+    return (
+        f"{tie.share:.0%} of the {target.traits.rows} tie at the score {tie.score:.6g}. No "
+        f"threshold can part them, so the one for {target} flags {flagged:.1%} of them. Use "
+        "features or a model that give finer scores, or loosen the target."
+    )
+
+
+def _report(
+    rule: ThresholdRule, target: Target, split: Split, rows: Scored, validation: Scored | None
+) -> OperatingPointReport:
+    """Report on the calibration rows. Validation rows stand in for a class that these lack."""
+    goal, source = rule.goal, split.source
+    marks: dict[str, Any] = {"labelled": source.labelled}
+    if split.cross_fit:
+        marks["source"] = "out_of_fold"
+    elif not len(split.calibration):
+        rows = rows.take(slice(0))
+    elif validation is not None and target.counts(rows.codes == goal.positive).all():
+        others = validation.take(~target.counts(validation.codes == goal.positive))
+        if len(others.codes):
+            rows = join(rows, others)
+            marks["from_validation"] = "fpr" if target.direction < 0 else "tpr"
+    if "from_validation" in marks or (source.segments and len(rows.codes)):
+        rows = _at_balance_of(source, rows, by_segment=True)
+    thresholds, segments = rule.threshold, None
+    if isinstance(rule, SegmentRule) and rows.segments is not None:
+        thresholds, segments = rule.by_code()[rows.segments], Segments(rule.column, rows.segments)
+    return build_report(
+        rows.codes == goal.positive,
+        goal.ranking(rows.scores) > thresholds,
+        threshold=rule.threshold,
+        target=target,
+        pos_label=goal.pos_label,
+        sample_weight=rows.weights,
+        groups=rows.groups,
+        segments=segments,
+        row_thresholds=thresholds if segments else None,
+        **marks,
+    )
 
 
 def _at_balance_of(data: Data, rows: Scored, *, by_segment: bool) -> Scored:
     """Reweigh a sample, so that each class, or each in each segment, weighs what it does in all."""
 
-    def cells(codes: NDArray[Any], segments: Indices | None) -> Indices:
+    def strata(codes: NDArray[Any], segments: Indices | None) -> Indices:
         if segments is None or not by_segment:
             return codes.astype(np.intp)
         return (segments - NO_SEGMENT).astype(np.intp) * len(data.classes) + codes
 
-    own, whole = cells(rows.codes, rows.segments), data.scored(data.active, data.active)
-    totals = np.bincount(cells(whole.codes, whole.segments), whole.weights)
-    weights = np.ones(len(own)) if rows.weights is None else rows.weights
-    return replace(rows, weights=weights / np.bincount(own, weights)[own] * totals[own])
+    whole = data.scored(data.active, data.active)
+    totals = np.bincount(strata(whole.codes, whole.segments), whole.weights)
+    stratum = strata(rows.codes, rows.segments)
+    weights = np.ones(len(stratum)) if rows.weights is None else rows.weights
+    return replace(rows, weights=weights / np.bincount(stratum, weights)[stratum] * totals[stratum])

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from sktop.data.dataset import read_data, read_unlabelled
 from sktop.data.labels import check_labels, positive_index
-from sktop.data.splits import Split
-from sktop.goals import goal_for
-from sktop.goals.base import Evidence
+from sktop.goals.base import FitScores
+from sktop.goals.splitting import calibrate_on_all
+from sktop.goals.threshold import ThresholdGoal
+from sktop.metrics import OperatingPointReport
 from sktop.metrics.inputs import check_scores
-from sktop.metrics.report import OperatingPointReport
 from sktop.thresholds import Target
 
 
@@ -83,10 +83,8 @@ def choose_threshold(
         label = classes.tolist()[positive_index(classes, pos_label, counts)]
         data = replace(data, codes=(labels == label).astype(np.int8))
     data = replace(data, classes=np.array([None, label]))
-    goal = goal_for(target, data.classes, 1)
-    goal.check_held_out(data, data.active)
-    split = Split(data.active[:0], data.active, data)
-    evidence = Evidence(data, split, lambda _, rows: data.scored(rows, scores[rows]), lambda: None)
-    report = goal.calibrate(evidence).report
+    goal = ThresholdGoal(data.classes, 1, target)
+    split, rows = calibrate_on_all(data, goal), data.scored(data.active, scores[data.active])
+    report = goal.calibrate(data, split, FitScores(calibration=rows)).report
     assert report is not None
     return report

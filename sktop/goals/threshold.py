@@ -1,168 +1,160 @@
-"""What the goals that are met by a threshold share."""
+"""The goals that a threshold meets: an FPR, a TPR, a top fraction or a precision.
 
-from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar
+They differ in their default loss, their validation error and their scorer, which `_KINDS` lists.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp
 
-from sktop.data.dataset import Data, Floats, Scored
-from sktop.data.rows import Indices
+from sktop.data.dataset import Data, Floats
 from sktop.data.splits import Split
-from sktop.goals.base import Evidence, Goal, Rule
-from sktop.goals.calibration import Calibration
-from sktop.goals.drawing import Drawing
-from sktop.goals.holding import hold_out, share_validation
-from sktop.goals.threshold_rule import ThresholdRule
+from sktop.goals.base import FitScores, Goal, LossChoice, Rule, ValidationMetric
+from sktop.goals.calibration import calibrate_threshold
+from sktop.goals.rules import ThresholdRule
+from sktop.metrics import scorers
+from sktop.metrics.binary import share_at_or_above
+from sktop.metrics.inputs import Sample
 from sktop.thresholds import Target
-from sktop.thresholds.cut import Cut
-from sktop.thresholds.holdout import SizeRule, can_spare, check_holdout, holdout_size, is_scarce
-from sktop.thresholds.rates import cut_rate
 
 
 @dataclass(frozen=True, eq=False)
 class ThresholdGoal(Goal):
     """One class is flagged above a threshold, which must meet a target."""
 
-    target: Target
-    probability: bool = False
-    needs_labels: ClassVar[bool] = True
-    ties_can_waste: ClassVar[bool] = True
-    common_settings: ClassVar[dict[str, Any]] = {"positive_share": None}
-
-    @property
-    def n_outputs(self) -> int:
-        return 1 if len(self.classes) == 2 else len(self.classes)
+    target: Target = field()
 
     @property
     def flagged(self) -> int:
         return self.positive
 
     @property
-    def pos_label(self) -> Any:
-        return self.classes.tolist()[self.positive]
-
-    def ranking(self, scores: NDArray[Any]) -> NDArray[Any]:
-        """Return a model's one output, or the log-odds of the positive class among several."""
-        if scores.shape[-1] == 1:
-            return scores[..., 0]
-        return scores[..., self.positive] - logsumexp(np.delete(scores, self.positive, -1), -1)
+    def training(self) -> LossChoice:
+        return _RankingLoss(self)
 
     @property
-    def promise(self) -> Target:
-        return self.target
+    def validation(self) -> ValidationMetric:
+        return _RankingMetric(self)
 
-    @property
-    def needs_validation(self) -> bool:
-        return self.probability
+    def calibrate(self, data: Data, split: Split, scores: FitScores) -> ThresholdRule:
+        return calibrate_threshold(self, self.target, data, split, scores)
 
-    @property
-    def direction(self) -> int:
-        """1 if a higher threshold is safer for the target, and else -1."""
-        return -1 if self.target.traits.side else 1
+    def scorer(self) -> scorers.Scorer:
+        kind = _KINDS[self.target.kind]
+        make = kind.scorer if self.n_outputs == 1 else kind.multiclass_scorer or kind.scorer
+        return make(**{self.target.kind: self.target.rate}, pos_label=self.pos_label)
 
-    def errs(self, is_positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Return which rows can count against the target."""
-        return self.target.counts(is_positive)
 
-    def is_scarce(self, data: Data) -> bool:
-        rows = data.active[self.errs(data.codes[data.active] == self.positive)]
-        n_rows = len(rows) if data.groups is None else len(np.unique(data.groups[rows]))
-        return is_scarce(self.target, n_rows / data.n_segments)
+class _RankingLoss(LossChoice):
+    """RankReg, or the accuracy-at-the-top loss that suits the target."""
 
-    def split(self, data: Data, validation: Data | None, rng: np.random.Generator) -> Split:
-        if validation is not None:
-            counts = validation.counts(validation.active)
-            if counts[self.positive] in (0, counts.sum()):
-                raise ValueError("y_val needs both positive and negative rows. Add what it lacks.")
-        given = share_validation(self, data, validation, lambda x: Drawing(self, x, rng).rows())
-        return given or hold_out(data, Drawing(self, data, rng).rows(), validation)
-
-    def holdout_size(self, is_positive: NDArray[np.bool_], groups: Indices | None) -> SizeRule:
-        """Return the rule for how many rows, of those that can set the threshold, are held out."""
-        return holdout_size
-
-    def can_spare(
-        self, is_positive: NDArray[np.bool_], weights: Floats | None, groups: Indices | None
-    ) -> bool:
-        """Return whether half of some rows is enough for a threshold of their own."""
-        return can_spare(self.target, is_positive, weights, groups)
-
-    def is_worth_a_cut(self, is_positive: NDArray[np.bool_]) -> bool:
-        """Return whether a segment with these held-out rows may get a threshold of its own."""
-        return len(is_positive) >= self.target.min_rows
-
-    def check_held_out(self, data: Data, rows: Indices) -> None:
-        if not data.labelled and self.needs_labels:
-            raise ValueError(
-                f"{self.target} requires y to be passed, but the target y is None. Only "
-                "top_fraction needs no labels."
-            )
-        is_positive = data.codes[rows] == self.positive
-        check_holdout(self.target, is_positive, data.weights_of(rows), data.groups_of(rows))
-
-    def can_validate(self, divisible: NDArray[np.bool_]) -> bool:
-        return bool(divisible[self.positive] and np.delete(divisible, self.positive).any())
-
-    def needs_every_class(self, fold_counts: NDArray[Any]) -> bool:
-        return True
+    goal: ThresholdGoal
+    common_settings: ClassVar[dict[str, Any]] = {"positive_share": None}
 
     def loss_settings(self, class_counts: Floats) -> dict[str, Any]:
-        return {self.target.kind: self.target.rate}
+        goal, target = self.goal, self.goal.target
+        if not target.traits.among_alerts:
+            return {target.kind: target.rate}
+        # Aim at the FPR at which half of the positives are caught at this precision.
+        n_positives = class_counts[-1 if goal.n_outputs == 1 else goal.positive]
+        false_alarms = n_positives / 2 * target.error / target.rate
+        return {"fpr": float(min(false_alarms / (class_counts.sum() - n_positives), 0.5))}
 
     def objective(self, family: str) -> tuple[str, dict[str, Any]]:
         if family != "accuracy_at_top":
             # Among several classes, a module memorises a rare one that is drawn again and again.
-            share = 0.25 if self.n_outputs == 1 else None
+            share = 0.25 if self.goal.n_outputs == 1 else None
             return "rank_reg", {"positive_share": share, "buffer_size": 0}
-        name, own = self.at_the_top()
-        return name, {"positive_share": 0.25, "surrogate": "logistic", "cross_entropy": 1.0, **own}
+        target = self.goal.target
+        # An FPR of zero asks for the positives above the one highest negative.
+        name, settings = _KINDS[target.kind].objective if target.rate else ("deep_top_push", {})
+        shared = {"positive_share": 0.25, "surrogate": "logistic", "cross_entropy": 1.0}
+        return name, shared | settings
 
-    @abstractmethod
-    def at_the_top(self) -> tuple[str, dict[str, Any]]:
-        """Return the accuracy-at-the-top objective that suits the target, and its own settings."""
+
+class _RankingMetric(ValidationMetric):
+    """How many rows outrank each positive; with several classes, also the others' error rate."""
+
+    goal: ThresholdGoal
+
+    def is_defined(self, has_class: NDArray[np.bool_]) -> bool:
+        positive = self.goal.positive
+        return bool(has_class[positive] and np.delete(has_class, positive).any())
 
     def summarize(self, scores: NDArray[Any], codes: NDArray[np.integer]) -> NDArray[Any]:
-        if self.n_outputs == 1:
+        if self.goal.n_outputs == 1:
             return scores
-        rest = scores.copy()
-        rest[..., self.positive] = -np.inf
-        return np.stack([self.ranking(scores), rest.argmax(axis=-1) != codes], axis=-1)
+        others = scores.copy()
+        others[..., self.goal.positive] = -np.inf
+        return np.stack([self.goal.ranking(scores), others.argmax(axis=-1) != codes], axis=-1)
 
     def error(self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats) -> float:
-        is_positive = codes == self.positive
-        error = self.ranking_error(summary[:, 0], is_positive, weights)
-        if self.n_outputs > 1:
+        target, is_positive = self.goal.target, codes == self.goal.positive
+        error = _KINDS[target.kind].error(target, Sample(summary[:, 0], weights), is_positive)
+        if self.goal.n_outputs > 1:
             error += np.average(summary[~is_positive, 1], weights=weights[~is_positive])
         return float(error)
-
-    @abstractmethod
-    def ranking_error(
-        self, scores: NDArray[Any], is_positive: NDArray[np.bool_], weights: Floats
-    ) -> float:
-        """Return the validation error of the positive class against all others."""
 
     def rough_rule(
         self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats
     ) -> Rule:
-        threshold = self.rough_threshold(summary[:, 0], codes == self.positive, weights)
-        return ThresholdRule(self, float(threshold))
+        target, is_positive = self.goal.target, codes == self.goal.positive
+        rows = np.flatnonzero(target.counts(is_positive))
+        rows = rows[np.argsort(-summary[rows, 0])]
+        if target.traits.among_alerts:
+            is_reached = np.cumsum((weights * (is_positive - target.rate))[rows]) >= 0
+            n_flagged = min(np.flatnonzero(is_reached).max(initial=-1) + 1, len(rows) - 1)
+        else:
+            above = np.cumsum(weights[rows])
+            n_flagged = np.searchsorted(above[:-1], target.rate * above[-1])
+        return ThresholdRule(self.goal, float(summary[rows[n_flagged], 0]))
 
-    def rough_threshold(
-        self, scores: NDArray[Any], is_positive: NDArray[np.bool_], weights: Floats
-    ) -> float:
-        counted = self.target.counts(is_positive)
-        order = np.argsort(-scores[counted])
-        above = np.cumsum(weights[counted][order])
-        return scores[counted][order[np.searchsorted(above[:-1], self.target.rate * above[-1])]]
 
-    def cut(self, rows: Scored, heaviest: float, *, interpolate: bool = False) -> Cut:
-        """Return the cut of some rows, given the heaviest weight of all that can err."""
-        scores, is_positive = self.ranking(rows.scores), rows.codes == self.positive
-        facts = is_positive, rows.weights, rows.groups
-        return cut_rate(self.target, scores, *facts, heaviest, interpolate)
+def _missed_at_limit(target: Target, rows: Any, is_positive: NDArray[np.bool_]) -> float:
+    """Return a smooth share of missed positives: one right at the limit counts a half."""
+    positives, counted = rows.take(is_positive), target.counts(is_positive)
+    ahead = share_at_or_above(rows.take(counted), positives.scores)
+    allowed = max(target.rate, 1 / np.count_nonzero(counted))
+    return np.average(ahead / (ahead + allowed), weights=positives.weights)
 
-    def calibrate(self, evidence: Evidence) -> ThresholdRule:
-        return Calibration(self, evidence).rule()
+
+def _missed_at_precision(target: Target, rows: Any, is_positive: NDArray[np.bool_]) -> float:
+    """Return the same, where a positive at which the precision is just met counts a half."""
+    positives = rows.take(is_positive)
+    false, true = (
+        part.total * share_at_or_above(part, positives.scores)
+        for part in (rows.take(~is_positive), positives)
+    )
+    allowed = true * target.error / target.rate
+    return np.average(false / (false + allowed), weights=positives.weights)
+
+
+def _negatives_ahead(target: Target, rows: Any, is_positive: NDArray[np.bool_]) -> float:
+    """Return the root mean square, over the positives, of the FPR at which each is caught."""
+    positives = rows.take(is_positive)
+    ahead = share_at_or_above(rows.take(~is_positive), positives.scores)
+    return np.sqrt(np.average(ahead**2, weights=positives.weights))
+
+
+class _Kind(NamedTuple):
+    objective: tuple[str, dict[str, Any]]
+    error: Callable[[Target, Sample, NDArray[np.bool_]], float]
+    scorer: Callable[..., scorers.Scorer]
+    multiclass_scorer: Callable[..., scorers.Scorer] | None = None
+
+
+_PAT_MAT = "pat_mat_np", {"quantile": "surrogate", "theta": 1.0}
+_KINDS = {
+    "fpr": _Kind(_PAT_MAT, _missed_at_limit, scorers.tpr_at_fpr_scorer),
+    "top_fraction": _Kind(("rec_at_k", {}), _missed_at_limit, scorers.recall_at_top_scorer),
+    "precision": _Kind(_PAT_MAT, _missed_at_precision, scorers.recall_at_precision_scorer),
+    "tpr": _Kind(
+        ("prec_at_rec", {}),
+        _negatives_ahead,
+        scorers.neg_fpr_at_tpr_scorer,
+        scorers.neg_error_at_tpr_scorer,
+    ),
+}

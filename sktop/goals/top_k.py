@@ -1,74 +1,88 @@
-"""The goal of having the right class among k guesses."""
+"""The goals of many classes: top-k accuracy, and prediction sets with a coverage."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
+from scipy.special import softmax
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Data, Floats, Scored
+from sktop.data.labels import name_labels
 from sktop.data.splits import Split
-from sktop.goals.base import Evidence, Goal, Rule
+from sktop.goals.base import FitScores, Goal, LossChoice, Rule, ValidationMetric
+from sktop.goals.rules import PredictionSetRule, TopKRule
 from sktop.metrics.scorers import Scorer, macro_topk_scorer, topk_scorer
+from sktop.thresholds import Target, find_threshold
 
 
 @dataclass(frozen=True, eq=False)
 class TopK(Goal):
-    """Every row counts the same, or with `macro` every class."""
+    """The true class is to be among the k best. A `target` adds prediction sets."""
 
     k: int
     macro: bool
-    common_settings: ClassVar[dict[str, Any]] = {"logit_adjustment": 0.0}
 
-    def split(self, data: Data, validation: Data | None, rng: np.random.Generator) -> Split:
-        return Split(data.active, data.active[:0], data, validation)
+    @property
+    def weighs_classes_equally(self) -> bool:
+        return self.macro
 
-    def can_validate(self, divisible: NDArray[np.bool_]) -> bool:
-        return bool(divisible.any())
+    @property
+    def training(self) -> LossChoice:
+        return _TopKLoss(self)
 
-    def needs_every_class(self, fold_counts: NDArray[Any]) -> bool:
-        return bool(fold_counts.max() < 1)  # or else a fold could be empty
+    @property
+    def validation(self) -> ValidationMetric:
+        return _TopKMetric(self)
 
-    def loss_settings(self, class_counts: Floats) -> dict[str, Any]:
-        return {"k": self.k}
-
-    def objective(self, family: str) -> tuple[str, dict[str, Any]]:
-        return "smooth", {"tau": 0.2, "cross_entropy": 0.5, "logit_adjustment": float(self.macro)}
-
-    def summarize(self, scores: NDArray[Any], codes: NDArray[np.integer]) -> NDArray[Any]:
-        own = np.take_along_axis(scores, codes[..., None], axis=-1)
-        return np.count_nonzero(scores >= own, axis=-1, keepdims=True)
-
-    def class_weights(self, class_counts: Floats) -> Floats:
-        return 1 / np.where(self.macro & (class_counts > 0), class_counts, 1)
-
-    def error(self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats) -> float:
-        # 0 for the best rank, a half between the ranks k and k + 1, and then towards 1.
-        lag = ((summary[:, 0] - 1) / (self.k - 0.5)) ** 2
-        return float(np.average(lag / (1 + lag), weights=weights))
-
-    def rough_rule(
-        self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats
-    ) -> Rule:
-        return TopKRule(self, 1.0)
-
-    def calibrate(self, evidence: Evidence) -> "TopKRule":
-        rows = evidence.out_of_fold()
-        return TopKRule(self, 1.0 if rows is None else _temperature(rows))
+    def calibrate(self, data: Data, split: Split, scores: FitScores) -> TopKRule:
+        temperature = 1.0 if scores.out_of_fold is None else _temperature(scores.out_of_fold)
+        if self.target is None or scores.calibration is None:
+            return TopKRule(self, temperature)
+        threshold = self._set_threshold(self.target, split.source, scores.calibration, temperature)
+        return PredictionSetRule(self, temperature, threshold)
 
     def scorer(self) -> Scorer:
         return (macro_topk_scorer if self.macro else topk_scorer)(self.k)
 
+    def _set_threshold(self, target: Target, data: Data, rows: Scored, temperature: float) -> float:
+        """Return the split conformal threshold of the true classes' probabilities."""
+        index = np.arange(len(rows.codes))
+        conformity = softmax(rows.scores / temperature, axis=1)[index, rows.codes]
+        # The best class is in every set, whatever the threshold.
+        conformity[rows.scores.argmax(axis=1) == rows.codes] = 2.0
+        weights, groups = rows.weights, rows.groups
+        heaviest = 0.0 if data.weights is None else data.weights.max()
+        if self.macro:
+            _warn_of_absent_classes(target, self.classes, rows.codes)
+            weights = np.ones(len(index)) if weights is None else weights
+            weights = weights / np.bincount(rows.codes, weights)[rows.codes]
+            # Room for one more error of the heaviest row would be room for a whole class. With
+            # each row as a group, the design effect measures how much the misses really vary.
+            groups, heaviest = index if groups is None else groups, 0.0
+        is_positive = np.zeros(len(index), dtype=bool)
+        return min(find_threshold(target, conformity, is_positive, weights, groups, heaviest), 1.0)
+
+
+def _warn_of_absent_classes(target: Target, classes: NDArray[Any], codes: NDArray[Any]) -> None:
+    absent = np.delete(classes, np.unique(codes))
+    if len(absent) > target.error * len(classes) / 2:
+        warn(
+            f"No row of {len(absent):,} of the {len(classes):,} classes, such as "
+            f"{name_labels(absent)}, could be held out, so {target} holds only as a mean "
+            "over the others. Add rows of these classes, or join them with others."
+        )
+
 
 def _temperature(rows: Scored) -> float:
-    """Return the temperature with the least cross-entropy."""
+    """Return the temperature with the least cross-entropy (temperature scaling)."""
     scores = rows.scores - rows.scores.max(axis=1, keepdims=True)
-    # One imagined mistake keeps a perfect validation from driving the temperature to zero.
-    doubt = 1 / (len(scores) + 1)
-    own = scores[np.arange(len(scores)), rows.codes]
-    expected = (1 - doubt) * own + doubt * scores.mean(axis=1)
+    # Label smoothing keeps a perfect validation from driving the temperature to zero.
+    smoothing = 1 / (len(scores) + 1)
+    of_true_class = scores[np.arange(len(scores)), rows.codes]
+    expected = (1 - smoothing) * of_true_class + smoothing * scores.mean(axis=1)
 
     def cross_entropy(log_temperature: float) -> float:
         scale = np.exp(-log_temperature)
@@ -78,30 +92,38 @@ def _temperature(rows: Scored) -> float:
     return float(np.exp(minimize_scalar(cross_entropy, bounds=(-7, 7), options={"xatol": 1e-3}).x))
 
 
-@dataclass(frozen=True)
-class TopKRule(Rule):
-    """The best scores are the guesses; divided by the temperature, they are logits."""
+class _TopKLoss(LossChoice):
+    """The smooth top-k loss, with logit adjustment where every class counts the same."""
 
     goal: TopK
-    temperature: float
+    common_settings: ClassVar[dict[str, Any]] = {"logit_adjustment": 0.0}
 
-    def decide(self, scores: Floats) -> Floats:
-        # Of two classes scikit-learn expects one value.
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+    def loss_settings(self, class_counts: Floats) -> dict[str, Any]:
+        return {"k": self.goal.k}
 
-    def sets(self, scores: Floats) -> NDArray[np.bool_]:
-        """Return whether each class is in each row's set."""
-        raise ValueError(
-            "This model was fitted without coverage, so it makes no label sets. Fit it with "
-            "coverage=0.95, or use predict_topk."
-        )
+    def objective(self, family: str) -> tuple[str, dict[str, Any]]:
+        adjustment = float(self.goal.macro)
+        return "smooth", {"tau": 0.2, "cross_entropy": 0.5, "logit_adjustment": adjustment}
 
-    def attributes(self) -> dict[str, Any]:
-        return {"k_": self.goal.k, "temperature_": self.temperature}
 
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
-        goal = replace(self.goal, k=attributes["k_"])
-        return replace(self, goal=goal, temperature=attributes["temperature_"])
+class _TopKMetric(ValidationMetric):
+    """A smooth function of the true class's rank."""
 
-    def state(self) -> dict[str, Any]:
-        return {"k": self.goal.k, "macro": self.goal.macro, "temperature": self.temperature}
+    goal: TopK
+
+    def is_defined(self, has_class: NDArray[np.bool_]) -> bool:
+        return bool(has_class.any())
+
+    def summarize(self, scores: NDArray[Any], codes: NDArray[np.integer]) -> NDArray[Any]:
+        of_true_class = np.take_along_axis(scores, codes[..., None], axis=-1)
+        return np.count_nonzero(scores >= of_true_class, axis=-1, keepdims=True)
+
+    def error(self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats) -> float:
+        # 0 for the best rank, a half between the ranks k and k + 1, and then towards 1.
+        lag = ((summary[:, 0] - 1) / (self.goal.k - 0.5)) ** 2
+        return float(np.average(lag / (1 + lag), weights=weights))
+
+    def rough_rule(
+        self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats
+    ) -> Rule:
+        return TopKRule(self.goal, 1.0)

@@ -1,18 +1,25 @@
-"""What every learner, and every model that one makes, must answer. Free of torch."""
+"""The interfaces of a learner and of the model that it fits. Free of torch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
+from sktop.data.checks import warn
 from sktop.data.dataset import Data, Floats, Scored
+from sktop.data.drift import sample_of
 from sktop.data.rows import Indices
 from sktop.data.splits import Split
-from sktop.goals.base import Goal
+from sktop.goals.base import FitScores, Goal
 
 # From a batch's scores, of shape (rows, outputs), to what is kept of them.
 Finish = Callable[[Floats], NDArray[Any]]
+
+# Training rows that are scored to look for ties: in a cross-fit, and of a class not held out.
+_MOST_TRAINING_ROWS = 20_000
+_MOST_OTHER_ROWS = 200
 
 
 class Model(ABC):
@@ -22,7 +29,7 @@ class Model(ABC):
     def scores(self, X: Any, finish: Finish) -> NDArray[Any]:
         """Return ``finish(scores)`` for the rows of X."""
 
-    def exact_near(self, cuts: list[float]) -> Self:
+    def exact_near(self, thresholds: list[float]) -> Self:
         """Return a model that may round its scores, if they keep their side of these thresholds."""
         return self
 
@@ -44,7 +51,7 @@ class Learner(ABC):
 
     @abstractmethod
     def split(self, data: Data, validation: Data | None, goal: Goal) -> Split:
-        """Return the goal's split under this learner's seed, or one that the user has chosen."""
+        """Divide the rows by `sktop.goals.splitting`, under this learner's seed and settings."""
 
     @abstractmethod
     def fit(self, data: Data, split: Split, goal: Goal) -> Model:
@@ -57,3 +64,35 @@ class Learner(ABC):
     @abstractmethod
     def score(self, data: Data, rows: Indices) -> Scored:
         """Return the model's scores of some rows of this fit's data, or of its validation data."""
+
+
+def score_split(learner: Learner, data: Data, split: Split, goal: Goal) -> FitScores:
+    """Return the scores that a goal calibrates its rule on, from a learner that has fitted."""
+    out_of_fold, target = learner.out_of_fold(), goal.target
+    if target is None:
+        return FitScores(out_of_fold=out_of_fold)
+    validation = None
+    if split.validation is not None:
+        validation = learner.score(split.validation, split.validation.active)
+    elif out_of_fold is not None:
+        rows, first = np.unique(out_of_fold.rows, return_index=True)
+        validation = data.scored(rows, out_of_fold.scores[first])
+
+    if split.cross_fit or split.source is split.validation:
+        calibration = validation
+    elif len(split.calibration):
+        calibration = learner.score(split.source, split.calibration)
+    else:
+        warn(
+            f"No row could be held out, so the threshold is set on training rows and {target} may "
+            f"be missed by far. It needs at least {target.min_rows:,} held-out rows. Add data."
+        )
+        calibration = learner.score(data, split.training)
+
+    rows, size = split.training, _MOST_TRAINING_ROWS
+    if not split.cross_fit:
+        rows, size = rows[~target.counts(data.codes[rows] == goal.positive)], _MOST_OTHER_ROWS
+    training = None
+    if goal.flagged is not None and len(rows):
+        training = learner.score(data, rows[sample_of(len(rows), size)])
+    return FitScores(calibration, validation, out_of_fold, training)

@@ -1,35 +1,60 @@
-"""A rule, with its goal, from its saved state."""
+"""Rebuilding a decision rule, with its goal, from its saved state."""
 
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
 
 from sktop.data.segments import SegmentColumn
-from sktop.goals import goal_for
 from sktop.goals.base import Rule
-from sktop.goals.prediction_sets import Coverage, PredictionSetRule
-from sktop.goals.probabilities import Probabilities
-from sktop.goals.threshold_rule import SegmentRule, ThresholdRule
-from sktop.goals.top_k import TopK, TopKRule
-from sktop.metrics.report import OperatingPointReport
+from sktop.goals.rules import PlattScaling, PredictionSetRule, SegmentRule, ThresholdRule, TopKRule
+from sktop.goals.threshold import ThresholdGoal
+from sktop.goals.top_k import TopK
+from sktop.metrics import OperatingPointReport
 from sktop.thresholds import Target
 
+State = dict[str, Any]
 
-def load_rule(state: dict[str, Any], classes: NDArray[Any], positive: int) -> Rule:
+
+def load_rule(state: State, classes: NDArray[Any], positive: int) -> Rule:
     """Rebuild what a rule's ``state`` described."""
-    if "coverage" in state:
-        coverage = Coverage(
-            classes, 0, state["k"], state["macro"], Target("coverage", *state["coverage"])
-        )
-        return PredictionSetRule(coverage, state["temperature"], state["threshold"])
-    if state.get("operating_point") is None:
-        return TopKRule(TopK(classes, 0, state["k"], state["macro"]), state["temperature"])
+    if "rule" not in state:  # TEMPORARY, until the migration adds the tag
+        tag = "segment_thresholds" if "thresholds" in state else "threshold"
+        tag = "top_k" if state.get("operating_point") is None else tag
+        tag = "prediction_sets" if "coverage" in state else tag
+        state = {"probabilities": None, **state, "rule": tag}
+    return _LOADERS[state["rule"]](state, classes, positive)
+
+
+def _threshold(state: State, classes: NDArray[Any], positive: int) -> ThresholdRule:
     report = OperatingPointReport.from_dict(state["operating_point"])
     assert report.target is not None
-    probabilities = state.get("probabilities") and Probabilities(**state["probabilities"])
-    goal = goal_for(report.target, classes, positive, probabilities is not None)
-    common = goal, state["threshold"], report, probabilities
-    if "thresholds" not in state:
-        return ThresholdRule(*common)
-    column = SegmentColumn(**state["segment"])
-    return SegmentRule(*common, column=column, thresholds=dict(state["thresholds"]))
+    scaling = state["probabilities"] and PlattScaling(**state["probabilities"])
+    goal = ThresholdGoal(classes, positive, report.target, probability=scaling is not None)
+    return ThresholdRule(goal, state["threshold"], report, scaling)
+
+
+def _segment_thresholds(state: State, classes: NDArray[Any], positive: int) -> SegmentRule:
+    shared, column = _threshold(state, classes, positive), SegmentColumn(**state["segment"])
+    return SegmentRule(**vars(shared), column=column, thresholds=dict(state["thresholds"]))
+
+
+def _top_k(state: State, classes: NDArray[Any], positive: int) -> TopKRule:
+    return TopKRule(
+        TopK(classes, positive, k=state["k"], macro=state["macro"]), state["temperature"]
+    )
+
+
+def _prediction_sets(state: State, classes: NDArray[Any], positive: int) -> PredictionSetRule:
+    target = Target("coverage", *state["coverage"])
+    goal = TopK(classes, positive, k=state["k"], macro=state["macro"], target=target)
+    return PredictionSetRule(goal, state["temperature"], state["threshold"])
+
+
+# By the tag that each rule's state holds.
+_LOADERS: dict[str, Callable[[State, NDArray[Any], int], Rule]] = {
+    "threshold": _threshold,
+    "segment_thresholds": _segment_thresholds,
+    "top_k": _top_k,
+    "prediction_sets": _prediction_sets,
+}

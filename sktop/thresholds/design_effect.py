@@ -1,4 +1,7 @@
-"""How many independent rows some correlated ones are worth (Korn and Graubard, 1998)."""
+"""The design effect: what correlated rows are worth in independent ones.
+
+Korn and Graubard (1998) use this effective sample size in a binomial confidence bound.
+"""
 
 from typing import Any
 
@@ -13,7 +16,7 @@ FEWEST_GROUPS = 20
 
 
 def count_groups(groups: NDArray[Any]) -> int:
-    return int(np.count_nonzero(np.bincount(groups)))
+    return len(np.unique(groups))
 
 
 def effective_rows(
@@ -24,16 +27,19 @@ def effective_rows(
     That is the rows over the design effect, which is at least 1. For a one-sided bound at `level`
     it is lowered further, since the variance itself is estimated from few groups.
     """
-    weights, n_groups = weights / weights.max(), count_groups(groups)
-    total, apart, together = weights.sum(), weights @ weights, _squared_sums(groups, weights).sum()
+    groups = np.unique(groups, return_inverse=True)[1]
+    weights, n_groups = weights / weights.max(), int(groups.max()) + 1
+    total = weights.sum()
+    # The variance of the weighted count of hits, in units of one row's, at both extremes.
+    if_independent, if_identical = weights @ weights, _squared_sums(groups, weights).sum()
     if n_groups < 2 or hits.all() or not hits.any():
-        return float(total**2 / together)  # nothing shows how alike a group's rows are
+        return float(total**2 / if_identical)  # nothing shows how alike a group's rows are
     share = weights @ hits / total
     residuals = (hits - share) / np.sqrt(share * (1 - share))
     seen = _squared_sums(groups, weights * residuals).sum() * n_groups / (n_groups - 1)
     # What is seen is too low whenever the largest groups happen to have no hit.
-    implied = apart + _correlation(hits, groups) * (together - apart)
-    n_rows = total**2 / max(seen, implied, apart)
+    implied = if_independent + _correlation(hits, groups) * (if_identical - if_independent)
+    n_rows = total**2 / max(seen, implied, if_independent)
     if level is not None and level > 0.5:
         n_rows *= (stdtrit(len(hits) - 1, level) / stdtrit(n_groups - 1, level)) ** 2
     return float(n_rows)
@@ -44,7 +50,7 @@ def _squared_sums(groups: NDArray[Any], values: Floats) -> NDArray[Any]:
 
 
 def _correlation(hits: NDArray[np.bool_], groups: NDArray[Any]) -> float:
-    """Return the correlation of a row's hit with that of another row of its group."""
+    """Return the intraclass correlation: that between the hits of two rows of one group."""
     sizes, n_hits = np.bincount(groups), np.bincount(groups, hits)
     sizes, n_hits = sizes[sizes > 1], n_hits[sizes > 1]
     if not 0 < n_hits.sum() < sizes.sum():

@@ -1,9 +1,9 @@
 """The threshold for a precision P, from rows of both classes at their own balance.
 
-With f false alarms among the m highest scores, the cut takes the largest m with
+With f false alarms among the m highest scores, the rule takes the largest m with
 ``f + 1 <= (1 - P)(m + 1)``. With a confidence 1 - δ it raises m while ``BinomialCDF(f; m, 1 - P)``
 stays under δ / 3, from each of three starts (Learn then Test: Angelopoulos et al., 2021).
-Under weights or groups, f and m count in units of a reserve: the weight of one more false alarm.
+Under weights or groups, f and m count in units of the weight that one more false alarm may have.
 """
 
 import math
@@ -13,55 +13,57 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc
 
-from sktop.thresholds.cut import Cut, check_finite, just_above
+from sktop.thresholds.conformal import Threshold, check_finite, just_above, too_few_groups
 from sktop.thresholds.design_effect import FEWEST_GROUPS, count_groups, effective_rows
-from sktop.thresholds.rates import too_few_groups
 from sktop.thresholds.target import SLACK, Floats, Target
 
+FEWEST_TRUE_ALERTS = 10
 # Multiples of the fewest alerts that can pass at all.
 _STARTS = (1.5, 5, 15)
 # In spans of the scores. An infinite threshold would erase the ranking in decision values.
 _OUT_OF_REACH = 1e6
 
 
-def cut_precision(
+def precision_threshold(
     target: Target,
     scores: NDArray[Any],
     is_positive: NDArray[np.bool_],
     weights: Floats | None = None,
     groups: NDArray[Any] | None = None,
     heaviest: float = 0.0,
-) -> Cut:
-    """Return the lowest cut that reaches the precision. The arguments are those of `cut_rate`."""
+) -> Threshold:
+    """Return the lowest threshold that reaches the precision. See `conformal_threshold`."""
     if is_positive.all() or not is_positive.any():
         problem = f"{target} needs held-out rows of both classes, at their own balance. Add some."
-        return Cut(np.nan, problem, True)
+        return Threshold(np.nan, problem, True)
     order = np.argsort(-check_finite(scores))
     scores, is_false = scores[order].astype(np.float64), ~is_positive[order]
     weights = np.ones(len(order)) if weights is None else weights[order]
-    # A cut can lie only after the last of some tied rows.
+    # A threshold can lie only after the last of some tied rows.
     ends = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))
     alerts, false = np.cumsum(weights)[ends], np.cumsum(weights * is_false)[ends]
-    reserve, span = max(heaviest, weights[is_false].max()), np.ptp(scores) or abs(scores[0]) or 1.0
+    unit, span = max(heaviest, weights[is_false].max()), np.ptp(scores) or abs(scores[0]) or 1.0
     nothing = float(scores[0] + _OUT_OF_REACH * span)
     if groups is not None:
         n_groups = count_groups(groups[is_positive])
         if target.confidence is not None and n_groups < FEWEST_GROUPS:
-            return Cut(nothing, too_few_groups(target, n_groups), True)
+            return Threshold(nothing, too_few_groups(target, n_groups), True)
         # The correlation that counts is that among the rows that would be flagged without it.
         plausible = ends[false <= target.error * alerts]
         top = slice(max(plausible.max(initial=0) + 1, np.count_nonzero(is_positive) // 2))
-        worth = effective_rows(is_false[top], weights[top], groups[order][top], target.confidence)
-        reserve = max(reserve, weights[top].sum() / worth)
+        n_effective = effective_rows(
+            is_false[top], weights[top], groups[order][top], target.confidence
+        )
+        unit = max(unit, weights[top].sum() / n_effective)
 
-    passing = ends[_passes(target, false / reserve, alerts / reserve)]
+    passing = ends[_passes(target, false / unit, alerts / unit)]
     if len(passing):
         n_flagged = passing.max() + 1
         if n_flagged == len(scores):
-            return Cut(-just_above(-scores[::-1], 0, None))
-        return Cut(just_above(scores, n_flagged, None))
-    worth = weights[~is_false].sum() / reserve
-    return _unreached(target, nothing, 1 - false / alerts, ends + 1, worth)
+            return Threshold(-just_above(-scores[::-1], 0, None))
+        return Threshold(just_above(scores, n_flagged, None))
+    n_positives = weights[~is_false].sum() / unit
+    return _unreached(target, nothing, 1 - false / alerts, ends + 1, n_positives)
 
 
 def fewest_alerts(target: Target) -> int:
@@ -70,6 +72,11 @@ def fewest_alerts(target: Target) -> int:
         return target.min_rows
     risk, log_rate = 1 - target.confidence, math.log(target.rate)
     return math.ceil(max(_STARTS[0] * math.log(risk), math.log(risk / len(_STARTS))) / log_rate)
+
+
+def wanted_positives(target: Target) -> int:
+    """Return how many positives should calibrate. With fewer, the margin costs much recall."""
+    return max(100, (10 if target.confidence is None else 25) * fewest_alerts(target))
 
 
 def _passes(target: Target, false: Floats, alerts: Floats) -> NDArray[np.bool_]:
@@ -86,7 +93,7 @@ def _passes(target: Target, false: Floats, alerts: Floats) -> NDArray[np.bool_]:
 
 def _unreached(
     target: Target, nothing: float, precisions: Floats, n_alerts: NDArray[Any], n_positives: float
-) -> Cut:
+) -> Threshold:
     needed = fewest_alerts(target)
     # Any model may be right about its first few rows.
     credible = np.where(n_alerts >= min(max(needed, 10), n_alerts[-1]), precisions, 0)
@@ -99,4 +106,4 @@ def _unreached(
     if n_positives < needed:
         problem += f"; it takes {needed:,} true ones, and the positives are worth {n_positives:.0f}"
     problem += ". Lower precision, add data, or improve the model."
-    return Cut(nothing, problem, target.confidence is not None or n_positives < needed)
+    return Threshold(nothing, problem, target.confidence is not None or n_positives < needed)

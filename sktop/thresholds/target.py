@@ -1,4 +1,4 @@
-"""A target, and the number of rows that it takes."""
+"""A target, such as an FPR of 1%, and the number of calibration rows that it needs."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -14,6 +14,14 @@ Floats = NDArray[np.float64]
 
 # Keeps a product such as 0.29 * 100 from falling on the wrong side of a whole number.
 SLACK = 1 + 1e-10
+# The share of the rows that is held out for calibration, unless the target needs more.
+USUAL_SHARE = 0.15
+# With this many errors the rate reached varies by 5% of itself, and more rows are better spent
+# on training.
+_AMPLE_ERRORS = 400
+# With a confidence, the bare minimum of rows delivers a third of the allowed rate, and this
+# multiple of it nearly 60%.
+_CONFIDENT_MULTIPLE = 4
 
 
 class _Kind(NamedTuple):
@@ -21,16 +29,17 @@ class _Kind(NamedTuple):
 
     allowed: str  # the interval in which its rate lies
     is_floor: bool
-    side: bool | None  # whether the rows that set the threshold are positive; None for all rows
+    side: bool | None  # whether the calibration rows are positive; None for all rows
     rows: str  # what messages call them
     measured: str  # the rate's name in a report
+    among_alerts: bool = False  # whether the rate is a share of the flagged rows
 
 
 _KINDS = {
     "fpr": _Kind("[0, 1)", False, False, "negative rows", "fpr"),
     "tpr": _Kind("(0, 1]", True, True, "positive rows", "tpr"),
     "top_fraction": _Kind("(0, 1)", False, None, "rows", "alert_rate"),
-    "precision": _Kind("(0, 1)", True, None, "rows", "precision"),
+    "precision": _Kind("(0, 1)", True, None, "rows", "precision", among_alerts=True),
     "coverage": _Kind("(0, 1)", True, None, "rows", "coverage"),
 }
 
@@ -114,13 +123,22 @@ class Target:
         return _KINDS[self.kind]
 
     def counts(self, is_positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Return which rows set the threshold."""
+        """Return which rows the rate is measured on. Only these can calibrate it."""
         side = self.traits.side
         return np.ones_like(is_positive) if side is None else is_positive == side
 
+    def can_err(self, is_positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return which rows can count against the target."""
+        return ~is_positive if self.traits.among_alerts else self.counts(is_positive)
+
+    @property
+    def direction(self) -> int:
+        """1 if a higher threshold makes fewer errors, and -1 if a lower one does."""
+        return -1 if self.traits.is_floor and not self.traits.among_alerts else 1
+
     @property
     def error(self) -> float:
-        """The share α of errors that is allowed among the rows that set the threshold."""
+        """The share α of errors that is allowed: the rate itself, or one minus a floor."""
         return 1 - self.rate if self.traits.is_floor else self.rate
 
     @property
@@ -134,7 +152,7 @@ class Target:
 
 
 def allowed_errors(target: Target, n_rows: int) -> int:
-    """Return the most errors that the cut may leave among n_rows, or -1 if these are too few."""
+    """Return the most errors that a threshold may leave among n_rows; -1 if they are too few."""
     if target.confidence is None:
         return min(math.floor(target.error * (n_rows + 1) * SLACK), n_rows) - 1
     risk = 1 - target.confidence
@@ -142,7 +160,7 @@ def allowed_errors(target: Target, n_rows: int) -> int:
 
 
 def rows_for_errors(target: Target, n_errors: int) -> int:
-    """Return the fewest rows among which the cut may leave n_errors."""
+    """Return the fewest rows among which a threshold may leave n_errors."""
     if target.confidence is None:
         return max(math.ceil((n_errors + 1) / (target.error * SLACK)) - 1, 1)
     enough = n_errors + 1
@@ -151,10 +169,10 @@ def rows_for_errors(target: Target, n_errors: int) -> int:
     return bisect_left(range(enough), n_errors, key=lambda n: allowed_errors(target, n))
 
 
-def counting_rows(
+def counted_rows(
     target: Target, is_positive: NDArray[np.bool_], sample_weight: ArrayLike | None
 ) -> tuple[NDArray[np.intp], Floats | None]:
-    """Return the rows that set the threshold, and their weights unless these are all equal."""
+    """Return the rows that the rate is measured on, and their weights unless all are equal."""
     counts = target.counts(is_positive)
     if sample_weight is None:
         return np.flatnonzero(counts), None
@@ -167,7 +185,7 @@ def counting_rows(
 
 
 def refuse_weights(target: Target, weights: Floats | None) -> None:
-    """Raise if a confidence rests on unequal weights of the rows that set the threshold."""
+    """Raise if a confidence rests on unequal weights of the calibration rows."""
     if target.confidence is not None and weights is not None:
         raise ValueError(
             f"confidence needs equal sample weights among the {target.traits.rows}, which set the "
@@ -181,3 +199,28 @@ def rows_needed(target: Target, weights: Floats | None) -> int:
     if weights is None or target.error == 0:
         return target.min_rows
     return math.ceil((1 / target.error - 1) * weights.max() / weights.mean())
+
+
+def calibration_size(target: Target, n_rows: int, weights: Floats | None = None) -> int:
+    """Return how many of the rows that the rate is measured on are held out for calibration.
+
+    That is about 15%: fewer once the target allows 400 errors among them, and up to half if it
+    needs more. With a confidence it is four times the minimum where half of the rows allow that,
+    and never under the minimum.
+    """
+    usual, half = math.ceil(USUAL_SHARE * n_rows), n_rows // 2
+    if target.error == 0:
+        return min(usual, half)
+    needed = rows_needed(target, weights)
+    if needed > half:
+        return half if target.confidence is None else needed
+    ample = math.ceil(_AMPLE_ERRORS / target.error * needed / target.min_rows)
+    # The drawn rows may weigh less than the average.
+    floor = needed * (_CONFIDENT_MULTIPLE if target.confidence else 1 if weights is None else 2)
+    wanted = min(max(min(usual, ample), floor), half)
+    if weights is not None:
+        return wanted
+    # Between two sizes at which one more error is allowed, extra rows only waste rate.
+    n_errors = allowed_errors(target, wanted)
+    below, above = rows_for_errors(target, n_errors), rows_for_errors(target, n_errors + 1)
+    return above if above <= half and above - wanted < wanted - below else below

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from sktop.goals import goal_for
+from sktop.goals.threshold import ThresholdGoal
 from sktop.goals.top_k import TopK
 from sktop.thresholds import Target
 
 CLASSES = np.arange(2)
 
 
-def rows_of(goal, scores, codes, weights=1.0):
+def rows_of(metric, scores, codes, weights=1.0):
     codes = np.array(codes)
-    weights = weights * goal.class_weights(np.bincount(codes))[codes]
-    return goal.summarize(np.array(scores, dtype=float), codes), codes, weights
+    weights = weights * metric.class_weights(np.bincount(codes))[codes]
+    return metric.summarize(np.array(scores, dtype=float), codes), codes, weights
 
 
 # The positives have none, and (with the tie) half, of the negatives ahead of them.
@@ -23,21 +23,25 @@ SCORES, CODES = [[9], [2], [3], [2], [1], [0]], [1, 1, 0, 0, 0, 0]
     [(Target("fpr", 0.25), (0 + 0.5 / 0.75) / 2), (Target("tpr", 0.9), np.sqrt(0.25 / 2))],
 )
 def test_binary_errors_worked_by_hand(target, expected):
-    goal = goal_for(target, CLASSES, 1)
-    assert goal.error(*rows_of(goal, SCORES, CODES)) == pytest.approx(expected)
+    metric = ThresholdGoal(CLASSES, 1, target).validation
+    assert metric.error(*rows_of(metric, SCORES, CODES)) == pytest.approx(expected)
 
 
 def test_weights_count_like_repeated_rows():
-    goal = goal_for(Target("tpr", 0.9), CLASSES, 1)
-    rows = rows_of(goal, SCORES, CODES, np.array([1.0, 2, 3, 1, 1, 1]))
-    repeated = rows_of(goal, [*SCORES, [2], [3], [3]], [*CODES, 1, 0, 0])
-    assert goal.error(*rows) == pytest.approx(goal.error(*repeated))
-    assert goal.rough_rule(*rows).cut() == goal.rough_rule(*repeated).cut() == 2
+    metric = ThresholdGoal(CLASSES, 1, Target("tpr", 0.9)).validation
+    rows = rows_of(metric, SCORES, CODES, np.array([1.0, 2, 3, 1, 1, 1]))
+    repeated = rows_of(metric, [*SCORES, [2], [3], [3]], [*CODES, 1, 0, 0])
+    assert metric.error(*rows) == pytest.approx(metric.error(*repeated))
+    assert (
+        metric.rough_rule(*rows).decision_threshold
+        == metric.rough_rule(*repeated).decision_threshold
+        == 2
+    )
 
 
 @pytest.mark.parametrize(("macro", "expected"), [(False, 0.8 / 3), (True, 0.8 / 2)])
 def test_top_k_error_worked_by_hand(macro, expected):
-    goal = TopK(CLASSES, 0, 1, macro)
-    assert goal.error(*rows_of(goal, [[1, 0], [1, 0], [1, 1]], [0, 0, 1])) == pytest.approx(
+    metric = TopK(CLASSES, 0, 1, macro).validation
+    assert metric.error(*rows_of(metric, [[1, 0], [1, 0], [1, 1]], [0, 0, 1])) == pytest.approx(
         expected
     )

@@ -83,7 +83,7 @@ def _group_parameters(estimator: Any) -> list[str]:
     return [*splits_by_group, *inner]
 
 
-def cut_params(params: dict[str, Any], rows: Indices, n_rows: int) -> dict[str, Any]:
+def params_of_rows(params: dict[str, Any], rows: Indices, n_rows: int) -> dict[str, Any]:
     """Return the arguments of fit, of which those with an entry for each row keep only `rows`."""
     return {
         name: take(value, rows) if _is_per_row(name, value, n_rows) else value

@@ -1,8 +1,6 @@
 """Fitting a classifier on some of the rows, or one on each fold."""
 
-from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 from numbers import Integral
 from typing import Any
@@ -15,15 +13,13 @@ from sklearn.utils import check_random_state
 from sktop.data.dataset import Data, Scored, join, take
 from sktop.data.duplicates import threshold_set_elsewhere
 from sktop.data.rows import Indices
-from sktop.data.splits import CROSS_FIT_FOLDS, Folds, Split
+from sktop.data.splits import CROSS_FIT_FOLDS, Split
 from sktop.goals.base import Goal
-from sktop.goals.holding import cross_fits
+from sktop.goals.splitting import calibrate_on_all, split_by_cv, split_rows
 from sktop.learners.base import Learner
 from sktop.learners.wrapped.folds import FoldAverage
-from sktop.learners.wrapped.forwarding import cut_params
+from sktop.learners.wrapped.forwarding import params_of_rows
 from sktop.learners.wrapped.model import WrappedModel, frame_columns
-
-Parts = tuple[Indices, Indices]
 
 
 @dataclass
@@ -33,17 +29,14 @@ class FrozenLearner(Learner):
     estimator: Any
 
     def split(self, data: Data, validation: Data | None, goal: Goal) -> Split:
-        goal.check_held_out(data, data.active)
-        return Split(data.active[:0], data.active, data)
+        return calibrate_on_all(data, goal)
 
     def fit(self, data: Data, split: Split, goal: Goal) -> WrappedModel:
-        pos_label = goal.classes.tolist()[goal.positive]
-        estimator, columns = self._fitted(data, split, pos_label), frame_columns(data.X)
+        estimator, columns = self._fitted(data, split, goal.pos_label), frame_columns(data.X)
         # A frozen classifier may have seen these columns in another order.
-        own = list(map(str, getattr(estimator, "feature_names_in_", [])))
-        self.model = WrappedModel(
-            estimator, pos_label, own if columns and {*own} == {*columns} else columns
-        )
+        seen = list(map(str, getattr(estimator, "feature_names_in_", [])))
+        columns = seen if columns and {*seen} == {*columns} else columns
+        self.model = WrappedModel(estimator, goal.pos_label, columns)
         return self.model
 
     def _fitted(self, data: Data, split: Split, pos_label: Any) -> Any:
@@ -67,56 +60,43 @@ class WrappedLearner(FrozenLearner):
     random_state: Any
     fit_params: dict[str, Any]
     split_params: dict[str, Any]
-    _folds: list[Parts] = field(default_factory=list)
     _out_of_fold: Scored | None = None
 
     def split(self, data: Data, validation: Data | None, goal: Goal) -> Split:
         if self.cv is not None:
-            return self._given_split(data, goal)
+            return split_by_cv(data, goal, self._cv_splits(data), self.cross_fit)
         seed = self.random_state
         if seed is not None:
             seed = check_random_state(seed).randint(2**31 - 1)
-        seed = np.random.SeedSequence(seed)
+        return split_rows(
+            data,
+            validation,
+            goal,
+            calibration_rng=np.random.default_rng(seed),
+            fold_rng=np.random.default_rng(seed),
+            cross_fit=self.cross_fit,
+        )
 
-        def folds() -> Folds:
-            rng, share = np.random.default_rng(seed), 1 / CROSS_FIT_FOLDS
-            return Folds(data.active, data.codes, share, rng, every_class=False, groups=data.groups)
-
-        if not cross_fits(self.cross_fit, goal, data, None, CROSS_FIT_FOLDS, folds):
-            return goal.split(data, None, np.random.default_rng(seed))
-        self._folds = list(map(folds().split, range(CROSS_FIT_FOLDS)))
-        return Split(data.active, data.active[:0], data, cross_fit=True)
-
-    def _given_split(self, data: Data, goal: Goal) -> Split:
+    def _cv_splits(self, data: Data) -> Any:
         labels, splitter, params = data.classes[data.codes], self.cv, self.split_params
         if isinstance(splitter, Integral) and data.groups is not None:
             splitter, params = StratifiedGroupKFold(splitter), {"groups": data.groups}
         elif isinstance(splitter, Integral):
             params = {}
-        splits = check_cv(splitter, labels, classifier=True).split(data.X, labels, **params)
-        if not cross_fits(self.cross_fit, goal, data, None, 2, None):
-            [(train, held)] = _checked(deque(splits, maxlen=1), data)
-            goal.check_held_out(data, held)
-            return Split(train, held, data)
-        self._folds = _checked(splits, data)
-        tested = np.concatenate([held for _, held in self._folds])
-        if len(np.unique(tested)) < len(tested):
-            raise ValueError(
-                "With cross_fit, no row may be among the test rows of two splits of cv. Pass a "
-                "number of folds, or a splitter such as StratifiedKFold."
-            )
-        goal.check_held_out(data, tested)
-        return Split(data.active, data.active[:0], data, cross_fit=True)
+        return check_cv(splitter, labels, classifier=True).split(data.X, labels, **params)
 
     def _fitted(self, data: Data, split: Split, pos_label: Any) -> Any:
         if not split.cross_fit:
             return self._fit_clone(data, split.training)
-        members = [self._fit_clone(data, train) for train, _ in self._folds]
-        pairs = zip(members, self._folds, strict=True)
-        parts = (
-            _scored(WrappedModel(x, pos_label), data, held) for x, (_, held) in pairs if len(held)
-        )
-        self._out_of_fold = reduce(join, parts)
+        parts = split.cv_splits or []
+        if split.folds is not None:
+            parts = [split.folds.split(fold) for fold in range(CROSS_FIT_FOLDS)]
+        members, scored = [], []
+        for train, test in parts:
+            members.append(self._fit_clone(data, train))
+            if len(test):
+                scored.append(_scored(WrappedModel(members[-1], pos_label), data, test))
+        self._out_of_fold = reduce(join, scored)
         return FoldAverage(members, pos_label)
 
     def _fit_clone(self, data: Data, rows: Indices) -> Any:
@@ -128,38 +108,10 @@ class WrappedLearner(FrozenLearner):
                 "as a tuple for CatBoost's cat_features; or fit the classifier yourself, and pass "
                 "it in a FrozenEstimator with new rows."
             ) from error
-        params = cut_params(self.fit_params, rows, len(data.codes))
+        params = params_of_rows(self.fit_params, rows, len(data.codes))
         with threshold_set_elsewhere():
             estimator.fit(take(data.X, rows), data.classes[data.codes[rows]], **params)
         return estimator
 
     def out_of_fold(self) -> Scored | None:
         return self._out_of_fold
-
-
-def _checked(splits: Iterable[Parts], data: Data) -> list[Parts]:
-    """Return the active training rows and test rows of the user's splits."""
-    rows = np.arange(len(data.codes))
-    checked: list[Parts] = []
-    for split in splits:
-        train, held = (rows[part][np.isin(rows[part], data.active)] for part in split)
-        if np.isin(held, train).any() or len(np.unique(held)) < len(held):
-            raise ValueError(
-                "A split of cv repeats test rows, or has them among its training rows too. "
-                "The threshold needs distinct rows that the classifier has not seen."
-            )
-        if data.groups is not None and np.isin(data.groups[held], data.groups[train]).any():
-            raise ValueError(
-                "A split of cv has groups on both of its sides, so the threshold would be set on "
-                "groups that the classifier has seen. Set cv=None, or pass a splitter that keeps "
-                "groups apart, such as GroupShuffleSplit(1, test_size=0.25)."
-            )
-        if not data.counts(train).all():
-            raise ValueError(
-                "The training rows of a split of cv hold only one class. Use a stratified "
-                "splitter, or a smaller test part."
-            )
-        checked.append((train, np.sort(held)))
-    if not checked:
-        raise ValueError("cv gave no split. A generator serves once only; pass a list.")
-    return checked

@@ -1,4 +1,4 @@
-"""A fitted classifier, as a model."""
+"""The model of OperatingPointClassifier: a fitted scikit-learn classifier."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -6,7 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import beta
 
-from sktop.thresholds import Target, draw_holdout, find_threshold
+from sktop.data.dataset import read_data
+from sktop.goals.splitting import split_rows
+from sktop.goals.threshold import ThresholdGoal
+from sktop.thresholds import Target, find_threshold
+
+
+def calibration_rows(target, is_positive, weights, rng):
+    data = read_data(np.zeros((len(is_positive), 1)), is_positive, weights)
+    goal = ThresholdGoal(data.classes, 1, target)
+    split = split_rows(data, None, goal, calibration_rng=rng, fold_rng=rng, cross_fit=False)
+    return split.calibration
 
 
 def threshold_of(target, scores, weights=None):
@@ -153,7 +163,9 @@ def test_too_few_rows():
 )
 def test_holdout_sizes(target, n_rows, n_held):
     counts = np.arange(n_rows + 50) >= 50
-    held = draw_holdout(target, counts == (target.kind == "tpr"), None, np.random.default_rng(0))
+    held = calibration_rows(
+        target, counts == (target.kind == "tpr"), None, np.random.default_rng(0)
+    )
     assert len(held) == n_held
     assert counts[held].all()
 
@@ -165,7 +177,7 @@ def test_holdout_sizes(target, n_rows, n_held):
 )
 def test_holdout_leaves_each_class_and_skips_weightless_rows(kind, rows, seed):
     is_positive, weights = np.array([(0, 1), (1, 1), *rows]).T
-    held = draw_holdout(Target(kind, 0.3), is_positive, weights, np.random.default_rng(seed))
+    held = calibration_rows(Target(kind, 0.3), is_positive, weights, np.random.default_rng(seed))
     assert weights[held].all()
     assert (np.diff(held) > 0).all()
     weights[held] = 0
@@ -176,10 +188,10 @@ def test_confidence_checks_the_class_that_counts():
     target, rng = Target("tpr", 0.95, 0.95), np.random.default_rng(0)
     is_positive = np.arange(400) < 200
     with warnings.catch_warnings(action="error"):
-        draw_holdout(target, is_positive, np.where(is_positive, 5, np.arange(400)), rng)
+        calibration_rows(target, is_positive, np.where(is_positive, 5, np.arange(400)), rng)
     with pytest.raises(ValueError, match="equal sample weights"):
-        draw_holdout(target, is_positive, np.arange(400), rng)
+        calibration_rows(target, is_positive, np.arange(400), rng)
     with pytest.raises(ValueError, match="at least 59"):
-        draw_holdout(target, np.arange(400) < 59, None, rng)
+        calibration_rows(target, np.arange(400) < 59, None, rng)
     with pytest.warns(UserWarning, match="leaves only 1 for training"):
-        draw_holdout(target, np.arange(400) < 60, None, rng)
+        calibration_rows(target, np.arange(400) < 60, None, rng)

@@ -1,37 +1,56 @@
-"""The threshold for a target that limits the share of errors among some rows.
+"""Split conformal and Neyman-Pearson thresholds, for a limit on the share of errors.
 
-These are negatives that are flagged ("fpr"), positives that are not ("tpr"), or any rows that are
-flagged ("top_fraction"). With that share α, and a cut that leaves j errors among n held-out rows,
-the share on new rows is at most a Beta(j + 1, n - j) variable. Both rules follow:
+Errors are negatives that are flagged ("fpr"), positives that are not ("tpr"), or any rows that are
+flagged ("top_fraction"). If a threshold leaves j errors among n calibration rows, the share on new
+rows is at most a Beta(j + 1, n - j) variable. For an allowed share α, j is the largest with:
 
-- its mean, ``(j + 1) / (n + 1)``, is at most α;
-- with a confidence c, ``BinomialCDF(j; n, α) <= 1 - c`` (Tong, Feng and Li, 2018).
+- ``(j + 1) / (n + 1) <= α``, so that the target holds on average (split conformal);
+- ``BinomialCDF(j; n, α) <= 1 - c``, so that it holds with a confidence c (the Neyman-Pearson
+  umbrella algorithm of Tong, Feng and Li, 2018).
 
-Under weights or groups, j and n count in units of a reserve: the weight of one more error.
+Under weights or groups, j and n count in units of the weight that one more error may have.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betainc
 
-from sktop.thresholds.cut import Cut, check_finite, just_above
+from sktop.data.checks import warn
 from sktop.thresholds.design_effect import FEWEST_GROUPS, count_groups, effective_rows
 from sktop.thresholds.target import (
     SLACK,
     Floats,
     Target,
     allowed_errors,
-    counting_rows,
+    counted_rows,
     refuse_weights,
 )
 
+# The distance kept from a score, relative to the scores' size: about 80 float32 roundings.
+_CLEARANCE = 1e-5
 # The correlation is measured on the worst rows, of which there must be this many groups' worth.
 _MEASURED_GROUPS = 2
 
 
-def cut_rate(
+class Threshold(NamedTuple):
+    """A threshold, with a message if something is wrong with it."""
+
+    value: float
+    problem: str | None = None
+    lacks_rows: bool = False
+
+    def accept(self, target: Target) -> float:
+        """Return the value, and warn of its problem. Raise if the target cannot be kept."""
+        if self.lacks_rows and (target.confidence is not None or np.isnan(self.value)):
+            raise ValueError(self.problem)
+        if self.problem is not None:
+            warn(self.problem)
+        return self.value
+
+
+def conformal_threshold(
     target: Target,
     scores: ArrayLike,
     is_positive: ArrayLike,
@@ -39,8 +58,8 @@ def cut_rate(
     groups: NDArray[Any] | None = None,
     heaviest: float = 0.0,
     interpolate: bool = False,
-) -> Cut:
-    """Return the cut that meets a target on new rows like the given ones.
+) -> Threshold:
+    """Return the threshold that meets a target on new rows like the given ones.
 
     Parameters
     ----------
@@ -52,58 +71,83 @@ def cut_rate(
     sample_weight : array-like of shape (n_rows,), optional
         The target then limits a share of the weight. The weights' scale does not matter.
     groups : ndarray of int, optional
-        Each row's group. The reserve is then the weight of one effective row.
+        Each row's group. The unit of weight is then that of one effective row.
     heaviest : float
-        The least reserve: the heaviest weight among all rows, held out or not.
+        The smallest unit of weight: that of the heaviest row of all, held out or not.
     interpolate : bool
-        Whether to use up the fraction of an error that j leaves over, by going that part of the way
-        to the next score. It is for rows whose number could not be chosen; no theorem covers it.
+        Whether to interpolate towards the next score, to use the fraction of an error that j
+        leaves over. It is for rows whose number could not be chosen; no theorem covers it.
     """
-    rows, unequal = counting_rows(target, np.asarray(is_positive, dtype=bool), sample_weight)
+    rows, unequal = counted_rows(target, np.asarray(is_positive, dtype=bool), sample_weight)
     if groups is None:
         refuse_weights(target, unequal)
     if len(rows) == 0:
-        return Cut(np.nan, f"{shortage(target, 0)} Add rows of that class.", True)
+        return Threshold(np.nan, f"{shortage(target, 0)} Add rows of that class.", True)
     values = check_finite(np.asarray(scores)[rows])
-    sign = -1.0 if target.traits.is_floor else 1.0
+    sign = target.direction
     order = np.argsort(-sign * values)
     worst_first, rows = sign * values[order], rows[order]
     weights = (
         np.ones(len(rows)) if sample_weight is None else np.asarray(sample_weight, float)[rows]
     )
     if groups is None:
-        reserve, n_groups = max(heaviest, weights.max()), None
+        unit, n_groups = max(heaviest, weights.max()), None
     else:
         n_groups = count_groups(groups[rows])
-        reserve = max(heaviest, _group_reserve(target, worst_first, weights, groups[rows]))
-    n_errors, n_effective = _errors_within(target, weights / reserve)
+        unit = max(heaviest, _weight_of_effective_row(target, worst_first, weights, groups[rows]))
+    n_errors, n_effective = _errors_within(target, weights / unit)
 
     # Probabilities end at 0 and 1; a threshold beyond either would treat all rows alike.
     ceiling = max(sign, 0.0) if values.min() >= 0 and values.max() <= 1 else None
     threshold = sign * just_above(worst_first, max(n_errors, 0), ceiling)
     if interpolate and n_errors >= 0:
-        threshold -= sign * _left_over(target, worst_first, weights / reserve, n_errors)
+        threshold -= sign * _left_over(target, worst_first, weights / unit, n_errors)
     if target.confidence is not None and n_groups is not None and n_groups < FEWEST_GROUPS:
-        return Cut(threshold, too_few_groups(target, n_groups), True)
+        return Threshold(threshold, too_few_groups(target, n_groups), True)
     if n_errors < 0 and target.error > 0:
         problem = shortage(target, len(rows), n_effective, n_groups)
-        return Cut(threshold, f"{problem} {_remedy(target, n_effective)}", True)
+        return Threshold(threshold, f"{problem} {_remedy(target, n_effective)}", True)
     if ceiling is not None and worst_first[max(n_errors, 0)] == ceiling:
-        return Cut(
+        return Threshold(
             threshold,
             f"To meet {target}, the threshold lies beyond a score of exactly {abs(ceiling):g}. If "
             f"the scores are probabilities, {'every' if sign < 0 else 'no'} row will be flagged. "
             "Use a model with finer scores, or loosen the target.",
         )
-    return Cut(threshold)
+    return Threshold(threshold)
 
 
 def find_threshold(target: Target, *arguments: Any, **options: Any) -> float:
-    """Return the threshold of `cut_rate`, and warn or raise if something is wrong with it."""
-    return cut_rate(target, *arguments, **options).accept(target)
+    """Return the value of `conformal_threshold`, and warn or raise if it has a problem."""
+    return conformal_threshold(target, *arguments, **options).accept(target)
 
 
-def _group_reserve(
+def check_finite(scores: Floats) -> Floats:
+    """Return calibration scores in float64."""
+    if not np.isfinite(scores).all():
+        raise ValueError(
+            "The held-out scores contain NaN or infinity, so no threshold can be set. Check the "
+            "input and the model that gave them."
+        )
+    return scores.astype(np.float64)
+
+
+def just_above(descending: Floats, index: int, ceiling: float | None) -> float:
+    """Return a value above descending[index], clear of rounding but short of the next score."""
+    score = descending[index]
+    step = _CLEARANCE * (max(abs(score), np.median(np.abs(descending))) or 1.0)
+    higher = descending[descending > score]
+    if len(higher):
+        step = min(step, (higher[-1] - score) / 2)
+    elif ceiling is not None and score < ceiling:
+        step = min(step, (ceiling - score) / 2)
+    elif score > descending[-1]:
+        # Scores far from zero may span less than the clearance.
+        step = min(step, (score - descending[-1]) / 100)
+    return float(max(score + step, np.nextafter(score, np.inf)))
+
+
+def _weight_of_effective_row(
     target: Target, worst_first: Floats, weights: Floats, groups: NDArray[Any]
 ) -> float:
     share = max(target.error, min(_MEASURED_GROUPS / count_groups(groups), 0.5))
@@ -113,7 +157,7 @@ def _group_reserve(
 
 
 def _errors_within(target: Target, weights: Floats) -> tuple[int, float]:
-    """Return how many of the first rows may be errors, or -1; and the rows' worth in reserves."""
+    """Return how many of the first rows may be errors, or -1, and the effective sample size."""
     if weights.min() * SLACK >= 1 and weights.max() <= SLACK:
         return allowed_errors(target, len(weights)), len(weights)
     spent = np.cumsum(np.append(0, weights))
@@ -149,6 +193,7 @@ def shortage(
 
 
 def too_few_groups(target: Target, n_groups: int) -> str:
+    """Say how many groups a confidence needs, and how many there are."""
     return (
         f"{target} needs held-out {target.traits.rows} from at least {FEWEST_GROUPS} groups, to "
         f"tell how groups differ, but they come from {n_groups}. Add groups, or set "

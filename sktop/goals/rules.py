@@ -1,0 +1,201 @@
+"""The decision rules of fitted estimators: a threshold, one for each segment, top-k, and sets."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from sktop.data.dataset import Floats, Scored
+from sktop.data.labels import name_labels
+from sktop.data.segments import SegmentColumn
+from sktop.goals.base import Goal, Output, Rule
+from sktop.metrics import OperatingPointReport
+
+_TINY = np.finfo(np.float64).tiny
+
+
+class PlattScaling(NamedTuple):
+    """Probabilities for any number of classes: the softmax of ``scale * scores + biases``."""
+
+    scale: float
+    biases: list[float]
+
+    @classmethod
+    def fit(cls, rows: Scored, positive: int) -> Self:
+        """Minimise the cross-entropy of rows that are weighted to the data's class balance."""
+        scores = _by_class(rows.scores, positive)
+        n_rows, n_classes = scores.shape
+        centres = scores.mean(axis=0)
+        spread = (scores - centres).std() or 1.0
+        scores = (scores - centres) / spread
+        weights = np.ones(n_rows) if rows.weights is None else rows.weights
+        weights = weights[:, None] / weights.sum()
+        # Platt's smoothed labels keep a perfect validation from giving 0 and 1.
+        smoothing = 1 / (np.bincount(rows.codes)[rows.codes, None] + 2)
+        is_true = np.arange(n_classes) == rows.codes[:, None]
+        labels = np.where(is_true, 1 - smoothing, smoothing / (n_classes - 1))
+
+        def cross_entropy(x: Floats) -> tuple[float, Floats]:
+            logs = log_softmax(x[0] * scores + x[1:], axis=1)
+            by_logit = weights * (np.exp(logs) - labels)
+            gradient = np.append(np.sum(by_logit * scores), by_logit.sum(axis=0))
+            return -np.sum(weights * labels * logs), gradient
+
+        # A scale above zero keeps the ranking.
+        bounds, start = [(1e-6, None)] + [(None, None)] * n_classes, np.eye(n_classes + 1)[0]
+        x = minimize(cross_entropy, start, jac=True, bounds=bounds, tol=1e-10).x
+        return cls(float(x[0] / spread), (x[1:] - x[0] / spread * centres).tolist())
+
+    def of(self, scores: Floats, positive: int) -> Floats:
+        """Return the probabilities of some rows' scores."""
+        return softmax(self.scale * _by_class(scores, positive) + self.biases, axis=1)
+
+
+def _by_class(scores: Floats, positive: int) -> Floats:
+    """Give a binary model's one score to the positive class, and zero to the other."""
+    return scores if scores.shape[1] > 1 else scores * (np.arange(2) == positive)
+
+
+@dataclass(frozen=True)
+class ThresholdRule(Rule):
+    """A row gets the positive class if and only if its score is above the threshold."""
+
+    goal: Goal
+    threshold: Any  # a float; while rows of several segments are decided, one for each row
+    report: OperatingPointReport | None = None
+    probabilities: PlattScaling | None = None
+
+    def decide(self, scores: Floats) -> Floats:
+        positive = self.goal.positive
+        excess = self.goal.ranking(scores) - self.threshold
+        excess[excess == 0] = -_TINY  # not flagged, whichever sign stands for the positive class
+        if scores.shape[1] == 1:
+            return excess if positive == 1 else -excess
+        others = np.delete(scores, positive, axis=1)
+        return np.insert(others - others.max(axis=1, keepdims=True), positive, excess, axis=1)
+
+    @property
+    def decision_threshold(self) -> float:
+        return self.threshold
+
+    def attributes(self) -> dict[str, Any]:
+        return {
+            "pos_label_": self.goal.pos_label,
+            "threshold_": self.threshold,
+            "operating_point_": self.report,
+        }
+
+    def edited(self, attributes: Mapping[str, Any]) -> Self:
+        return replace(self, threshold=attributes["threshold_"])
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "rule": "threshold",
+            "threshold": self.threshold,
+            "operating_point": self.report and self.report.to_dict(),
+            "probabilities": self.probabilities and self.probabilities._asdict(),
+        }
+
+
+@dataclass(frozen=True)
+class SegmentRule(ThresholdRule):
+    """Some values of a column have thresholds of their own, and all others share one."""
+
+    column: SegmentColumn = field(kw_only=True)
+    thresholds: dict[Any, float] = field(kw_only=True)
+
+    def by_code(self) -> Floats:
+        """Return the threshold of each of the column's values, and last the shared one."""
+        if unknown := self.thresholds.keys() - set(self.column.values):
+            raise ValueError(
+                f"thresholds_ has the keys {name_labels(list(unknown))}, which the segment column "
+                f"did not hold in fit. It held {name_labels(self.column.values)}."
+            )
+        by_value = [self.thresholds.get(value, self.threshold) for value in self.column.values]
+        return np.array([*by_value, self.threshold], dtype=np.float64)
+
+    def row_thresholds(self, X: Any) -> Floats:
+        """Return the threshold of each row's segment."""
+        return self.by_code()[self.column.codes(X)]
+
+    def of_codes(self, codes: Any) -> Floats:  # TEMPORARY
+        return self.by_code()[codes]
+
+    def all_thresholds(self) -> list[float]:
+        return [self.threshold, *self.thresholds.values()]
+
+    def apply(self, X: Any, scores: Callable[..., Any], output: Output) -> NDArray[Any]:
+        all_scores = scores(X, lambda batch: batch)
+        return output(replace(self, threshold=self.row_thresholds(X)), all_scores)
+
+    def attributes(self) -> dict[str, Any]:
+        return {**super().attributes(), "thresholds_": self.thresholds}
+
+    def edited(self, attributes: Mapping[str, Any]) -> Self:
+        return replace(super().edited(attributes), thresholds=attributes["thresholds_"])
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {
+            "rule": "segment_thresholds",
+            "segment": self.column.state(),
+            "thresholds": [list(pair) for pair in self.thresholds.items()],
+        }
+
+
+@dataclass(frozen=True)
+class TopKRule(Rule):
+    """The k best scores are the prediction. Divided by the temperature, scores are logits."""
+
+    goal: Any  # a TopK
+    temperature: float
+
+    def decide(self, scores: Floats) -> Floats:
+        # Of two classes scikit-learn expects one value.
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def sets(self, scores: Floats) -> NDArray[np.bool_]:
+        """Return whether each class is in each row's prediction set."""
+        raise ValueError(
+            "This model was fitted without coverage, so it makes no prediction sets. Fit it with "
+            "coverage=0.95, or use predict_topk."
+        )
+
+    def attributes(self) -> dict[str, Any]:
+        return {"k_": self.goal.k, "temperature_": self.temperature}
+
+    def edited(self, attributes: Mapping[str, Any]) -> Self:
+        goal = replace(self.goal, k=attributes["k_"])
+        return replace(self, goal=goal, temperature=attributes["temperature_"])
+
+    def state(self) -> dict[str, Any]:
+        goal = self.goal
+        return {"rule": "top_k", "k": goal.k, "macro": goal.macro, "temperature": self.temperature}
+
+
+@dataclass(frozen=True)
+class PredictionSetRule(TopKRule):
+    """A row's set has its best class, and every class whose probability is above the threshold."""
+
+    threshold: float
+
+    def sets(self, scores: Floats) -> NDArray[np.bool_]:
+        sets = softmax(scores / self.temperature, axis=1) > self.threshold
+        sets[np.arange(len(sets)), scores.argmax(axis=1)] = True
+        return sets
+
+    def attributes(self) -> dict[str, Any]:
+        return {**super().attributes(), "threshold_": self.threshold}
+
+    def edited(self, attributes: Mapping[str, Any]) -> Self:
+        return replace(super().edited(attributes), threshold=attributes["threshold_"])
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {
+            "rule": "prediction_sets",
+            "coverage": [self.goal.target.rate, self.goal.target.confidence],
+            "threshold": self.threshold,
+        }
