@@ -15,7 +15,7 @@ from sktop.data.labels import (
     name_labels,
     warn_if_regression,
 )
-from sktop.data.rows import Indices
+from sktop.data.rows import Indices, Rows
 from sktop.data.segments import Segments
 
 Floats = NDArray[np.float64]
@@ -64,6 +64,8 @@ class Data:
         The column whose values get thresholds of their own.
     labelled : bool
         If False, the codes mean nothing.
+    encoded : Rows or None
+        The rows as a torch model takes them, once a learner has checked them.
     """
 
     X: Any
@@ -74,6 +76,7 @@ class Data:
     groups: Indices | None = None
     segments: Segments | None = None
     labelled: bool = True
+    encoded: Rows | None = None
 
     @property
     def n_segments(self) -> float:

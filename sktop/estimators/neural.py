@@ -18,7 +18,7 @@ from sktop.learners.custom.learner import CustomLearner, CustomModel
 from sktop.learners.settings import Settings
 from sktop.learners.table.learner import TableLearner
 from sktop.learners.table.model import TableModel
-from sktop.saving.formats import stamp, upgrade
+from sktop.migrations import stamp, upgrade
 from sktop.saving.rules import load_rule
 from sktop.saving.tensors import pack, unpack
 from sktop.training.randomness import global_generators_kept
@@ -55,7 +55,8 @@ TRAINING_PARAMETERS = """objective_params : dict, optional
     callbacks : list, optional
         skorch callbacks.
     warm_start : bool, default=False
-        Whether ``fit`` continues training the present model.
+        Whether ``fit`` continues training the present model. Rows other than the earlier fit's
+        need `X_val` and `y_val`, to set the threshold on.
     device : str, default="cpu"
         The torch device to train on.
     random_state : int or RandomState, optional
@@ -195,7 +196,7 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
             raise cannot_continue("the set of classes")
         if self._rule.goal.positive != goal.positive:
             raise cannot_continue("the positive class (which pos_label can fix)")
-        return self._model
+        return self._fitted()[0]
 
     def __sklearn_clone__(self) -> Self:
         # Callbacks may hold a logger or a trial, which a clone must share. Each fit copies them.

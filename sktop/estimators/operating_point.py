@@ -18,15 +18,16 @@ from sktop.estimators.base import ThresholdedClassifier
 from sktop.estimators.export import ExportMixin
 from sktop.goals.splitting import check_cross_fit
 from sktop.learners.base import Learner
-from sktop.learners.wrapped.forwarding import given_pos_label, nested, route
+from sktop.learners.wrapped.forwarding import given_pos_label, route
 from sktop.learners.wrapped.learner import FrozenLearner, WrappedLearner
 from sktop.learners.wrapped.model import WrappedModel
 from sktop.metrics.responses import (
     check_known_labels,
     fitted_classes,
     fitted_pos_label,
+    walk_estimators,
 )
-from sktop.saving.formats import stamp, upgrade
+from sktop.migrations import stamp, upgrade
 from sktop.saving.rules import load_rule
 from sktop.thresholds import Target
 
@@ -214,7 +215,12 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
 
     def _warn_of_inner_target(self, target: Target) -> None:
         inner = next(
-            (x for x in nested(self.estimator) if isinstance(x, ThresholdedClassifier)), None
+            (
+                x
+                for x in walk_estimators(self.estimator, same_labels=True)
+                if isinstance(x, ThresholdedClassifier)
+            ),
+            None,
         )
         rates = self.fpr, self.tpr, self.top_fraction, self.precision
         if inner is None or any(rate is not None for rate in rates):
@@ -312,4 +318,4 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
             classes, pos_label = state["classes_"], state["pos_label_"]
             saved = {key[:-1]: value for key, value in state.items() if key.endswith("_")}
             rule = load_rule(saved, classes, positive_index(classes, pos_label))
-            self._adopt(WrappedModel(state["estimator_"], pos_label, state.get("columns_")), rule)
+            self._adopt(WrappedModel(state["estimator_"], pos_label, state["columns_"]), rule)

@@ -186,9 +186,6 @@ class TopKClassifier(NeuralClassifier):
         """
         return self._apply(X, lambda rule, scores: rule.sets(scores))
 
-    def _sets_of(self, scores: Floats) -> NDArray[np.bool_]:
-        return self._fitted()[1].sets(scores)
-
     def predict_topk(self, X: Any, k: int | None = None) -> NDArray[Any]:
         """Return each row's best labels, best first.
 

@@ -180,6 +180,7 @@ class ValidationMetric(ABC):
 class Rule(ABC):
     """Turns a model's scores, of shape (rows, outputs), into decisions."""
 
+    tag: ClassVar[str]  # names the kind of rule in a saved state
     goal: Goal
 
     @abstractmethod

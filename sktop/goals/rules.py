@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,6 +64,7 @@ def _by_class(scores: Floats, positive: int) -> Floats:
 class ThresholdRule(Rule):
     """A row gets the positive class if and only if its score is above the threshold."""
 
+    tag: ClassVar[str] = "threshold"
     goal: Goal
     threshold: Any  # a float; while rows of several segments are decided, one for each row
     report: OperatingPointReport | None = None
@@ -94,7 +95,7 @@ class ThresholdRule(Rule):
 
     def state(self) -> dict[str, Any]:
         return {
-            "rule": "threshold",
+            "rule": self.tag,
             "threshold": self.threshold,
             "operating_point": self.report and self.report.to_dict(),
             "probabilities": self.probabilities and self.probabilities._asdict(),
@@ -105,6 +106,7 @@ class ThresholdRule(Rule):
 class SegmentRule(ThresholdRule):
     """Some values of a column have thresholds of their own, and all others share one."""
 
+    tag: ClassVar[str] = "segment_thresholds"
     column: SegmentColumn = field(kw_only=True)
     thresholds: dict[Any, float] = field(kw_only=True)
 
@@ -140,7 +142,6 @@ class SegmentRule(ThresholdRule):
 
     def state(self) -> dict[str, Any]:
         return super().state() | {
-            "rule": "segment_thresholds",
             "segment": self.column.state(),
             "thresholds": [list(pair) for pair in self.thresholds.items()],
         }
@@ -150,6 +151,7 @@ class SegmentRule(ThresholdRule):
 class TopKRule(Rule):
     """The k best scores are the prediction. Divided by the temperature, scores are logits."""
 
+    tag: ClassVar[str] = "top_k"
     goal: Any  # a TopK
     temperature: float
 
@@ -173,13 +175,14 @@ class TopKRule(Rule):
 
     def state(self) -> dict[str, Any]:
         goal = self.goal
-        return {"rule": "top_k", "k": goal.k, "macro": goal.macro, "temperature": self.temperature}
+        return {"rule": self.tag, "k": goal.k, "macro": goal.macro, "temperature": self.temperature}
 
 
 @dataclass(frozen=True)
 class PredictionSetRule(TopKRule):
     """A row's set has its best class, and every class whose probability is above the threshold."""
 
+    tag: ClassVar[str] = "prediction_sets"
     threshold: float
 
     def sets(self, scores: Floats) -> NDArray[np.bool_]:
@@ -195,7 +198,6 @@ class PredictionSetRule(TopKRule):
 
     def state(self) -> dict[str, Any]:
         return super().state() | {
-            "rule": "prediction_sets",
             "coverage": [self.goal.target.rate, self.goal.target.confidence],
             "threshold": self.threshold,
         }

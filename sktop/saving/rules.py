@@ -51,10 +51,9 @@ def _prediction_sets(state: State, classes: NDArray[Any], positive: int) -> Pred
     return PredictionSetRule(goal, state["temperature"], state["threshold"])
 
 
-# By the tag that each rule's state holds.
 _LOADERS: dict[str, Callable[[State, NDArray[Any], int], Rule]] = {
-    "threshold": _threshold,
-    "segment_thresholds": _segment_thresholds,
-    "top_k": _top_k,
-    "prediction_sets": _prediction_sets,
+    ThresholdRule.tag: _threshold,
+    SegmentRule.tag: _segment_thresholds,
+    TopKRule.tag: _top_k,
+    PredictionSetRule.tag: _prediction_sets,
 }

@@ -47,7 +47,8 @@ _KINDS = {
 def check_rate(value: Any, name: str, interval: str = "[0, 1]") -> float:
     """Return a number in the unit interval as a float. Round brackets exclude an end."""
     if isinstance(value, Real) and not isinstance(value, bool):
-        rate = float(value)
+        # float32 holds 0.01 as 0.0099999998, but prints it as the decimal that was meant.
+        rate = float(str(value)) if isinstance(value, np.floating) else float(value)
         if 0 < rate < 1 or (rate, interval[0]) == (0, "[") or (rate, interval[-1]) == (1, "]"):
             return rate
     raise ValueError(

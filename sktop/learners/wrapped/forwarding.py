@@ -1,11 +1,8 @@
 """Handing some rows, with their weights, groups and other arguments, on to a wrapped classifier."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from sklearn import get_config
-from sklearn.ensemble import BaggingClassifier
-from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 from sklearn.utils.validation import has_fit_parameter
@@ -13,27 +10,14 @@ from sklearn.utils.validation import has_fit_parameter
 from sktop.data.checks import warn
 from sktop.data.dataset import Floats, take
 from sktop.data.rows import Indices
-from sktop.metrics.responses import final_estimator
-
-# What these wrap sees other labels than they do.
-_RECODERS = (BaggingClassifier, OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier)
-
-
-def nested(estimator: Any) -> Iterator[Any]:
-    """Yield an estimator, and then each that it hands the same labels on to."""
-    while estimator is not None:
-        yield estimator
-        if isinstance(estimator, Pipeline):
-            estimator = estimator[-1]
-        else:
-            estimator = (
-                None if isinstance(estimator, _RECODERS) else getattr(estimator, "estimator", None)
-            )
+from sktop.metrics.responses import final_estimator, walk_estimators
 
 
 def given_pos_label(estimator: Any) -> Any:
     """Return the outermost `pos_label` that is set on an estimator or within it."""
-    labels = (getattr(inner, "pos_label", None) for inner in nested(estimator))
+    labels = (
+        getattr(inner, "pos_label", None) for inner in walk_estimators(estimator, same_labels=True)
+    )
     return next((label for label in labels if label is not None), None)
 
 
@@ -49,7 +33,9 @@ def route(
     extra = dict.fromkeys(_group_parameters(estimator), groups) if grouping else {}
     if weights is None:
         return extra | params, grouping
-    steps = (step for x in nested(estimator) if isinstance(x, Pipeline) for _, step in x.steps)
+    steps = (
+        step for x in walk_estimators(estimator) if isinstance(x, Pipeline) for _, step in x.steps
+    )
     if sampler := next((step for step in steps if hasattr(step, "fit_resample")), None):
         raise ValueError(
             f"{type(sampler).__name__} changes the rows, so sample_weight no longer fits them. "

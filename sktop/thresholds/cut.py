@@ -1,0 +1,3 @@
+"""TEMPORARY."""
+
+from sktop.thresholds.conformal import just_above as just_above
