@@ -133,5 +133,5 @@ class Explainer:
                 slope.add_(own, alpha=weight)
         parts = slopes[0].mul_(dense).sum(dim=0), slopes[1] * wide
         return [
-            x.numpy() for x in (*parts, explained(at_zero.expand_as(scores)), explained(scores))
+            x.numpy(force=True) for x in (*parts, explained(at_zero.expand_as(scores)), explained(scores))
         ]
