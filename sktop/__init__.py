@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sktop.estimators.rank_reg import RankRegClassifier
     from sktop.estimators.top_k import TopKClassifier
     from sktop.goals.choose import choose_threshold
-    from sktop.metrics import operating_point_report, predict_set, predict_topk
+    from sktop.metrics import decision_report, operating_point_report, predict_set, predict_topk
     from sktop.monitoring import monitor_rate, track_threshold
 
 __version__ = "0.3.0"
@@ -22,6 +22,7 @@ __all__ = [
     "RankRegClassifier",
     "TopKClassifier",
     "choose_threshold",
+    "decision_report",
     "monitor_rate",
     "operating_point_report",
     "predict_set",
@@ -36,6 +37,7 @@ _MODULES = {
     "RankRegClassifier": "sktop.estimators.rank_reg",
     "TopKClassifier": "sktop.estimators.top_k",
     "choose_threshold": "sktop.goals.choose",
+    "decision_report": "sktop.metrics",
     "monitor_rate": "sktop.monitoring",
     "operating_point_report": "sktop.metrics",
     "predict_set": "sktop.metrics",
