@@ -8,7 +8,7 @@ describes the current format, and ``tests/saved`` holds files of each.
 import sys
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
@@ -132,12 +132,7 @@ def _decision_module_to_2(state: State) -> State:
     if "segment" in state:
         return state
     buffers = {"keys": np.empty(0), "cuts": np.array([state["threshold"] or 0.0])}
-    return {
-        **state,
-        "segment": None,
-        "_buffers": buffers,
-        "_non_persistent_buffers_set": {*buffers},
-    }
+    return {**state, "segment": None, "_buffers": buffers}
 
 
 # Format 3 names the kind of each decision rule, and stores how a column's text is read.
@@ -180,6 +175,18 @@ def _profile_to_3(profile: State) -> State:
     }
 
 
+def _decision_module_to_3(state: State) -> State:
+    """Rename the segments' attributes, and sort their keys for a binary search."""
+    state, keys, thresholds = dict(state), state["_buffers"]["keys"], state["_buffers"]["cuts"]
+    order = keys.argsort().tolist()
+    state["segment_column"] = state.pop("segment")
+    state["_buffers"] = {
+        "segment_keys": keys[order],
+        "thresholds": thresholds[[0, *(position + 1 for position in order)]],
+    }
+    return {**state, "_non_persistent_buffers_set": set(state["_buffers"])}
+
+
 # For each kind of state, the function that takes it to each format in which it changed.
 _MIGRATIONS: dict[str, dict[int, Callable[[State], State]]] = {
     "estimator": {2: _estimator_to_2, 3: _estimator_to_3},
@@ -188,20 +195,30 @@ _MIGRATIONS: dict[str, dict[int, Callable[[State], State]]] = {
     "feature_layer": {2: _feature_layer_to_2},
     "table_network": {2: _table_network_to_2},
     "mean_score": {2: _mean_score_to_2},
-    "decision_module": {2: _decision_module_to_2},
+    "decision_module": {2: _decision_module_to_2, 3: _decision_module_to_3},
 }
 
 # Modules that saved files name but that no longer exist, and where each of their names is now.
 _OLD_PATHS = {
-    "sktop.persistence": {"StoredTensor": "sktop.saving.tensors:StoredTensor"},
+    "sktop.losses.noised_top_k": {
+        "ImbalancedNoisedTopKLoss": "sktop.losses:ImbalancedNoisedTopKLoss",
+        "NoisedTopKLoss": "sktop.losses:NoisedTopKLoss",
+        "noised_kth_largest": "sktop.losses:noised_kth_largest",
+    },
+    "sktop.losses.ranking": {"blackbox_rank": "sktop.losses:blackbox_rank"},
+    "sktop.metrics.sets": {
+        "set_coverage": "sktop.metrics:set_coverage",
+        "set_size": "sktop.metrics:set_size",
+    },
     "sktop.modules.encoding": {"Encoding": "sktop.learners.table.features:FeatureLayer"},
     "sktop.modules.table": {
         "TableModel": "sktop.learners.table.network:MeanScore",
         "TableNetwork": "sktop.learners.table.network:TableNetwork",
     },
+    "sktop.persistence": {"StoredTensor": "sktop.saving.tensors:StoredTensor"},
     "sktop.sampling.carried": {
-        "CarriedThresholdRow": "sktop.sampling.replay:CarriedThresholdRow",
-        "PositiveBuffer": "sktop.sampling.replay:PositiveBuffer",
+        "CarriedThresholdRow": "sktop.sampling:CarriedThresholdRow",
+        "PositiveBuffer": "sktop.sampling:PositiveBuffer",
     },
 }
 
@@ -216,5 +233,4 @@ def register_old_paths() -> None:
 def _find_moved(path: str, name: str) -> Any:
     if name not in _OLD_PATHS[path]:
         raise AttributeError(f"module {path!r} has no attribute {name!r}")
-    new_path, new_name = _OLD_PATHS[path][name].split(":")
-    return getattr(import_module(new_path), new_name)
+    return resolve_name(_OLD_PATHS[path][name])
