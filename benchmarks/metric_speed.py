@@ -1,12 +1,15 @@
-"""The speed of the binary metrics against roc_curve, and the coverage of their intervals.
+"""The speed of the binary metrics against roc_curve, and of reports; the coverage of intervals.
 
 OMP_NUM_THREADS=1 python benchmarks/metric_speed.py
 OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --coverage
 OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --groups
+OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --missing
+OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --logs
 """
 
 import argparse
 import time
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -14,7 +17,9 @@ from scipy.stats import norm
 from sklearn.metrics import roc_curve
 
 from sktop import metrics
-from sktop.metrics import confidence_interval, fpr_at_tpr, macro_topk, tpr_at_fpr
+from sktop.metrics import confidence_interval, decision_report, fpr_at_tpr, macro_topk, tpr_at_fpr
+
+RATES = ["tpr", "fpr", "precision", "alert_rate"]
 
 
 def fastest(function, repeats):
@@ -147,10 +152,78 @@ def coverage(n_trials):
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
+def report_coverage(chances, group_size=1, weighted=False, repeats=200, n_rows=6000):
+    """Return how often each rate's interval, and each difference's, holds the true value.
+
+    A row has a label with the first chance if the baseline flagged it, and else with the second.
+    """
+    rng, groups = np.random.default_rng(0), np.arange(n_rows) // group_size
+
+    def rates(threshold, shift):
+        tpr, fpr = norm.sf(threshold - shift), norm.sf(threshold)
+        alerts = 0.1 * tpr + 0.9 * fpr
+        return np.array([tpr, fpr, 0.1 * tpr / alerts, alerts])
+
+    def noise():  # half of the variance is shared within a group
+        return (rng.normal(size=n_rows)[groups] + rng.normal(size=n_rows)) / np.sqrt(2)
+
+    old_rates, new_rates, hits = rates(1.5, 2), rates(1.6, 2.5), []
+    for _ in range(repeats):
+        y, first = rng.random(n_rows)[groups] < 0.1, noise()
+        old, new = first + 2 * y > 1.5, 0.6 * first + 0.8 * noise() + 2.5 * y > 1.6
+        known = np.where(rng.random(n_rows)[groups] < np.where(old, *chances), y, np.nan)
+        given = {"groups": groups if group_size > 1 else None}
+        given["sample_weight"] = rng.exponential(size=n_rows) if weighted else None
+        alone = decision_report(known, old, **given)
+        paired = decision_report(known, new, baseline=old, **given)
+        ends = [report.interval(rate) for report in (alone, paired) for rate in RATES]
+        low, high = np.transpose(ends + [paired.difference(rate)[1:] for rate in RATES])
+        truth = np.concatenate([old_rates, new_rates, new_rates - old_rates])
+        hits.append((low <= truth) & (truth <= high))
+    return np.mean(hits, axis=0)
+
+
+def missing_labels(n_trials):
+    print("| labelled: alerts, other rows | rows | least coverage | mean coverage |")
+    print("|---|---|---|---|")
+    for chances, rows, settings in [
+        ((1, 1), "independent", {}),
+        ((1, 0.03), "independent", {}),
+        ((0.1, 0.1), "weighted", {"weighted": True}),
+        ((0.8, 0.2), "in groups of 8", {"group_size": 8}),
+    ]:
+        covers = report_coverage(chances, repeats=n_trials, **settings)
+        shares = ", ".join(f"{chance:.0%}" for chance in chances)
+        print(f"| {shares} | {rows} | {covers.min():.1%} | {covers.mean():.1%} |", flush=True)
+
+
+def log_speed(most_rows):
+    """Time decision_report and to_frame on logs in which half of the labels are missing."""
+    print("| rows | segments | seconds | peak bytes a row |")
+    print("|---|---|---|---|")
+    decision_report([0, 1], [0, 1]).to_frame()  # imports pandas
+    sizes = [(most_rows // 10, 0), (most_rows, 0), (30_000, 300), (300_000, 3000)]
+    for n_rows, n_segments in sizes:
+        rng = np.random.default_rng(0)
+        y = np.where(rng.random(n_rows) < 0.5, rng.random(n_rows) < 0.1, np.nan)
+        flagged, segment = rng.random(n_rows) < 0.2, None
+        if n_segments:
+            segment = np.arange(n_rows) % n_segments
+        report = partial(decision_report, y, flagged, segment=segment)
+        _, seconds = fastest(lambda report=report: report().to_frame(), 1)
+        tracemalloc.start()
+        report()
+        peak = tracemalloc.get_traced_memory()[1] / n_rows
+        tracemalloc.stop()
+        print(f"| {n_rows:,} | {n_segments:,} | {seconds:.2f} | {peak:.0f} |", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--coverage", action="store_true", help="simulate the 95%% intervals")
     parser.add_argument("--groups", action="store_true", help="the same, on clustered rows")
+    parser.add_argument("--missing", action="store_true", help="the same, for missing labels")
+    parser.add_argument("--logs", action="store_true", help="time decision_report")
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--trials", type=int, default=400)
     args = parser.parse_args()
@@ -158,5 +231,9 @@ if __name__ == "__main__":
         coverage(args.trials)
     elif args.groups:
         grouped_coverage(args.trials)
+    elif args.missing:
+        missing_labels(args.trials)
+    elif args.logs:
+        log_speed(args.rows)
     else:
         speed(args.rows)

@@ -20,7 +20,7 @@ from sktop.thresholds import check_rate
 _ROUNDING = 1e-12
 
 
-def cut_within(rows: Sample, budget: float) -> Any:
+def threshold_within(rows: Sample, budget: float) -> Any:
     """Return the lowest score with at most `budget` weight above it; None if all rows fit.
 
     Unweighted scores are reordered in place.
@@ -29,18 +29,18 @@ def cut_within(rows: Sample, budget: float) -> Any:
     if budget >= rows.total:
         return None
     if rows.weights is None:
-        return _select(rows.scores, math.floor(budget))
+        return _nth_highest(rows.scores, math.floor(budget))
     order = np.argsort(rows.scores)[::-1]
     return rows.scores[order[np.searchsorted(np.cumsum(rows.weights[order[:-1]]), budget, "right")]]
 
 
-def cut_reaching(rows: Sample, share: float) -> Any:
+def threshold_reaching(rows: Sample, share: float) -> Any:
     """Return the highest score with at least a positive `share` of the weight at or above it.
 
     Unweighted scores are reordered in place.
     """
     if rows.weights is None:
-        return _select(rows.scores, math.ceil(share * rows.total * (1 - _ROUNDING)) - 1)
+        return _nth_highest(rows.scores, math.ceil(share * rows.total * (1 - _ROUNDING)) - 1)
     if share == 1:
         return rows.scores.min()
     order = np.argsort(rows.scores)[::-1]
@@ -48,7 +48,7 @@ def cut_reaching(rows: Sample, share: float) -> Any:
     return rows.scores[order[np.searchsorted(reached, share * reached[-1] * (1 - _ROUNDING))]]
 
 
-def _select(scores: NDArray[Any], n_above: int) -> Any:
+def _nth_highest(scores: NDArray[Any], n_above: int) -> Any:
     index = len(scores) - 1 - n_above
     scores.partition(index)
     return scores[index]
@@ -110,8 +110,12 @@ def tpr_at_fpr(
     """
     fpr = check_rate(fpr, "fpr")
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
-    cut = cut_within(negatives, fpr * negatives.total)
-    return 1.0 if cut is None else positives.weigh(positives.scores > cut) / positives.total
+    threshold = threshold_within(negatives, fpr * negatives.total)
+    return (
+        1.0
+        if threshold is None
+        else positives.weigh(positives.scores > threshold) / positives.total
+    )
 
 
 @supports_make_scorer(measure_binary)
@@ -152,7 +156,7 @@ def fpr_at_tpr(
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
     if tpr == 0:
         return 0.0
-    return negatives.weigh(negatives.scores >= cut_reaching(positives, tpr)) / negatives.total
+    return negatives.weigh(negatives.scores >= threshold_reaching(positives, tpr)) / negatives.total
 
 
 @supports_make_scorer(measure_binary)
@@ -188,9 +192,9 @@ def precision_at_recall(
     """
     recall = check_rate(recall, "recall", "(0, 1]")
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
-    cut = cut_reaching(positives, recall)
-    caught = positives.weigh(positives.scores >= cut)
-    return caught / (caught + negatives.weigh(negatives.scores >= cut))
+    threshold = threshold_reaching(positives, recall)
+    true_positives = positives.weigh(positives.scores >= threshold)
+    return true_positives / (true_positives + negatives.weigh(negatives.scores >= threshold))
 
 
 @supports_make_scorer(measure_binary)
@@ -229,12 +233,11 @@ def recall_at_precision(
     """
     precision = check_rate(precision, "precision", "(0, 1]")
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
-    cuts = np.unique(positives.scores)  # recall rises only at these
-    recall = share_at_or_above(positives, cuts)
-    false = share_at_or_above(negatives, cuts) * (negatives.total / positives.total)
-    return float(
-        recall.max(initial=0, where=recall >= precision * (1 - _ROUNDING) * (recall + false))
-    )
+    thresholds = np.unique(positives.scores)  # recall rises only at these
+    recall = share_at_or_above(positives, thresholds)
+    false_positives = share_at_or_above(negatives, thresholds) * (negatives.total / positives.total)
+    is_precise = recall >= precision * (1 - _ROUNDING) * (recall + false_positives)
+    return float(recall.max(initial=0, where=is_precise))
 
 
 @supports_make_scorer(measure_binary)
@@ -277,28 +280,33 @@ def recall_at_top(
     if positives.weights is not None and negatives.weights is not None:
         weights = np.concatenate([positives.weights, negatives.weights])
     rows = Sample(np.concatenate([positives.scores, negatives.scores]), weights)
-    cut = cut_within(rows, k or float(top_fraction or 0) * rows.total)
-    return 1.0 if cut is None else positives.weigh(positives.scores > cut) / positives.total
+    threshold = threshold_within(rows, k or float(top_fraction or 0) * rows.total)
+    return (
+        1.0
+        if threshold is None
+        else positives.weigh(positives.scores > threshold) / positives.total
+    )
 
 
-def share_at_or_above(rows: Sample, cuts: NDArray[Any]) -> NDArray[np.float64]:
-    """Return, for each cut, the share of the rows' weight that scores at least as high."""
+def share_at_or_above(rows: Sample, thresholds: NDArray[Any]) -> NDArray[np.float64]:
+    """Return, for each threshold, the share of the rows' weight that scores at least as high."""
     if rows.weights is None:
-        return (rows.total - np.searchsorted(np.sort(rows.scores), cuts)) / rows.total
+        return (rows.total - np.searchsorted(np.sort(rows.scores), thresholds)) / rows.total
     order = np.argsort(rows.scores)
     from_top = np.append(np.cumsum(rows.weights[order[::-1]])[::-1], 0)
-    return from_top[np.searchsorted(rows.scores[order], cuts)] / from_top[0]
+    return from_top[np.searchsorted(rows.scores[order], thresholds)] / from_top[0]
 
 
 def mirror(rows: Sample) -> Sample:
-    """Return the rows in reversed order of score."""
+    """Return the rows with negated scores. With the classes swapped too, TPR becomes 1 - FPR."""
     return Sample(-rows.scores, rows.weights)
 
 
-def _mean_caught(rows: Sample, rivals: Sample, low: float, high: float) -> float:
-    # A row is caught at every allowed rate from the share of rivals that it fails to beat.
-    price = share_at_or_above(rivals, rows.scores)
-    return float(np.average(np.clip((high - price) / (high - low), 0, 1), weights=rows.weights))
+def _mean_tpr(positives: Sample, negatives: Sample, low: float, high: float) -> float:
+    # A positive is flagged at every FPR from the share of negatives that score at least as high.
+    needed_fpr = share_at_or_above(negatives, positives.scores)
+    share_of_range = np.clip((high - needed_fpr) / (high - low), 0, 1)
+    return float(np.average(share_of_range, weights=positives.weights))
 
 
 @supports_make_scorer(measure_binary)
@@ -312,8 +320,8 @@ def mean_tpr(
 ) -> float:
     """Return the mean of `tpr_at_fpr` over a range of false positive rates.
 
-    It is the exact area under the ROC staircase there, divided by the range's width. It rests on
-    more rows than a single point does, so it is steadier for tuning.
+    It is the partial AUC: the exact area under the ROC staircase there, divided by the range's
+    width. It rests on more rows than a single point does, so it is steadier for tuning.
 
     Parameters
     ----------
@@ -335,7 +343,7 @@ def mean_tpr(
     """
     low, high = check_range(fpr_range, "fpr_range")
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
-    return _mean_caught(positives, negatives, low, high)
+    return _mean_tpr(positives, negatives, low, high)
 
 
 @supports_make_scorer(measure_binary)
@@ -369,4 +377,4 @@ def mean_fpr(
     """
     low, high = check_range(tpr_range, "tpr_range")
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
-    return 1 - _mean_caught(mirror(negatives), mirror(positives), 1 - high, 1 - low)
+    return 1 - _mean_tpr(mirror(negatives), mirror(positives), 1 - high, 1 - low)

@@ -1,4 +1,4 @@
-"""Checks of what the metric functions are given. Internal."""
+"""Reading and checking the labels, scores, weights and logs that metrics are given."""
 
 from typing import Any, NamedTuple
 
@@ -46,8 +46,13 @@ class ClassScores(NamedTuple):
     labels: NDArray[Any]  # the class of each column
     classes: NDArray[Any]  # the distinct true labels
     codes: NDArray[Any]  # each row's index in `classes`
-    columns: NDArray[np.intp]  # each row's own column, or -1 if its class has none
+    columns: NDArray[np.intp]  # the column of each row's class, or -1 if it has none
     weights: NDArray[np.float64] | None
+
+    @property
+    def true_scores(self) -> NDArray[Any]:
+        """Each row's score for its class; meaningless where `columns` is -1."""
+        return self.scores[np.arange(len(self.scores)), self.columns]
 
     def class_means(self, values: NDArray[Any]) -> NDArray[np.float64]:
         """Return the weighted mean of row values for each class; NaN for one without weight."""

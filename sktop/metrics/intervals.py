@@ -1,22 +1,36 @@
-"""Confidence intervals of the metrics, and of the difference between two models."""
+"""Confidence intervals of the metrics, and of the difference between two models.
 
-from collections.abc import Callable
+The rows, or their groups, get random exponential weights (Rubin's Bayesian bootstrap), and one row
+is added: the worst possible one for the lower bound, the best for the upper. For a plain proportion
+that is exactly Clopper and Pearson's interval. Unlike the ordinary bootstrap it does not shrink to
+a point when no error was seen, and it allows for a true threshold that lies beyond every row.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
 from sktop.data.labels import check_groups
 from sktop.metrics import binary
-from sktop.metrics.binary import cut_within, mirror
+from sktop.metrics.binary import mirror, threshold_within
 from sktop.metrics.inputs import Sample, check_binary, check_multiclass
 from sktop.metrics.multiclass import macro_topk, topk_accuracy, true_ranks
-from sktop.metrics.resampling import Cells, Floats, Reader, Resampler
 from sktop.thresholds import check_rate
 
+Floats = NDArray[np.float64]
+# From the weight of the flagged positives and negatives, of shape (resamples, falling thresholds),
+# to a metric's values. The last threshold flags every row.
+CurveMetric = Callable[[Floats, Floats], Floats]
+
+# Resamples are drawn in blocks of about this many weights.
+_BLOCK = 1 << 20
 _FEWEST_GROUPS = 10
 _MAX_RESAMPLES = 1_000_000
 _METRICS = (
@@ -31,7 +45,7 @@ _METRICS = (
     macro_topk,
 )
 # One model's scores of the positives and of the negatives.
-Model = tuple[Sample, Sample]
+ModelScores = tuple[Sample, Sample]
 
 
 class Interval(NamedTuple):
@@ -40,6 +54,130 @@ class Interval(NamedTuple):
     estimate: float
     low: float
     high: float
+
+
+class Cells:
+    """Rows merged wherever all models agree on their values, to be reweighted as one.
+
+    Parameters
+    ----------
+    values : list of ndarray
+        What each model says of each row, as far as the metric can tell.
+    scores : ndarray
+        One model's finest values, which show how alike the rows of a group are.
+    weights : ndarray or None
+        Positive row weights.
+    groups : ndarray or None
+        Each row's group code.
+    """
+
+    def __init__(
+        self,
+        values: list[NDArray[Any]],
+        scores: NDArray[Any],
+        weights: Floats | None,
+        groups: NDArray[np.intp] | None = None,
+    ) -> None:
+        self.unit = 1.0 if weights is None else weights.max()
+        weights = np.ones(len(scores)) if weights is None else weights / self.unit
+        key = np.zeros(len(weights), dtype=np.int64)
+        for column in values:
+            distinct = np.unique(column)
+            key = key * len(distinct) + np.searchsorted(distinct, column)
+        _, first, cell = np.unique(key, return_index=True, return_inverse=True)
+        self.values = [column[first] for column in values]
+        if groups is None:
+            # A gamma variable with the mean and variance of the sum of the rows' random weights.
+            mean = np.maximum(np.bincount(cell, weights), 1e-300)
+            self.scale = np.maximum(np.bincount(cell, weights**2) / mean, 1e-300)
+            self.shape = mean / self.scale
+            self.added_weight, self.n_groups = 1.0, 0
+        else:
+            self.by_group = sparse.csr_array((weights, (cell, groups)))
+            self.added_weight = _design_effect(scores, weights, groups)
+            self.n_groups = self.by_group.shape[1]
+
+    def draw(self, group_weights: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Return random weights of the cells, and of the added row, with a row for each draw.
+
+        The added row is as heavy as the heaviest real one, times the design effect.
+        """
+        size = len(group_weights)
+        if self.n_groups:
+            weights = (self.by_group @ group_weights[:, : self.n_groups].T).T
+        else:
+            weights = rng.gamma(self.shape, self.scale, (size, len(self.shape)))
+        return self.unit * weights, self.unit * rng.exponential(self.added_weight, (size, 1))
+
+
+def _design_effect(scores: NDArray[Any], weights: Floats, groups: NDArray[np.intp]) -> float:
+    """Return how many rows tell as much about the mean rank as one independent row does."""
+    ranks = rankdata(scores)
+    residuals = weights * (ranks - np.average(ranks, weights=weights))
+    if ranks.min() == ranks.max():  # nothing shows that a group is more than one row repeated
+        residuals = weights
+    return max(float(np.sum(np.bincount(groups, residuals) ** 2) / np.sum(residuals**2)), 1.0)
+
+
+class Resampler(NamedTuple):
+    """The settings of an interval. Given two models, its methods bound their difference."""
+
+    level: float
+    n_resamples: int
+    rng: np.random.Generator
+
+    def mean_bounds(self, cells: Cells) -> tuple[float, float]:
+        """Return the interval of the share of true values."""
+        ends = []
+        for [(weights, added)] in self._draws(cells):
+            total = weights.sum(axis=1) + added[:, 0]
+            hits = [weights @ hit for hit in cells.values]
+            ends.append([[hit / total, (hit + added[:, 0]) / total] for hit in hits])
+        return self._bounds(ends)
+
+    def curve_bounds(
+        self, curve_metric: CurveMetric, positives: Cells, negatives: Cells
+    ) -> tuple[float, float]:
+        """Return the interval of a metric of the ROC staircase for which higher is better."""
+        ends: list[Any] = []
+        for draws in self._draws(positives, negatives):
+            (positive_weights, added_positive), (negative_weights, added_negative) = draws
+            ends.append([])
+            for ranks in zip(positives.values, negatives.values, strict=True):
+                thresholds = np.unique(np.concatenate(ranks))[::-1]
+                tp = _flagged(positive_weights, ranks[0], thresholds)
+                fp = _flagged(negative_weights, ranks[1], thresholds)
+                # The added rows come first and last, in the wrong order or in the right one.
+                worst = curve_metric(_add_last(tp, added_positive), fp + added_negative)
+                best = curve_metric(tp + added_positive, _add_last(fp, added_negative))
+                ends[-1].append([worst, best])
+        return self._bounds(ends)
+
+    def _draws(self, *classes: Cells) -> Iterator[list[tuple[Floats, Floats]]]:
+        n_groups = max(cells.n_groups for cells in classes)
+        block = max(_BLOCK // (n_groups + sum(len(cells.values[0]) for cells in classes)), 1)
+        for start in range(0, self.n_resamples, block):
+            shared = self.rng.exponential(size=(min(block, self.n_resamples - start), n_groups))
+            yield [cells.draw(shared, self.rng) for cells in classes]
+
+    def _bounds(self, ends: list[Any]) -> tuple[float, float]:
+        """Return the interval from blocks of each model's values with its worst and best row."""
+        (low, high), *baseline = np.concatenate(ends, axis=2)
+        for worst, best in baseline:
+            low, high = low - best, high - worst
+        tail = (1 - self.level) / 2
+        return float(np.quantile(low, tail)), float(np.quantile(high, 1 - tail))
+
+
+def _flagged(weights: Floats, ranks: NDArray[Any], thresholds: NDArray[Any]) -> Floats:
+    """Return the weight at or above each threshold, between those of no row and of all."""
+    order = np.argsort(-ranks)
+    running = np.pad(np.cumsum(weights[:, order], axis=1), [(0, 0), (1, 0)])
+    return running[:, [0, *np.searchsorted(-ranks[order], -thresholds, "right"), len(ranks)]]
+
+
+def _add_last(flagged: Floats, added: Floats) -> Floats:
+    return np.hstack([flagged[:, :-1], flagged[:, -1:] + added])
 
 
 def _best_recall(tp: Floats, allowed: NDArray[np.bool_]) -> Floats:
@@ -60,50 +198,55 @@ def _recall_at_top(share: float, tp: Floats, fp: Floats) -> Floats:
 
 
 def _precision_at_recall(recall: float, tp: Floats, fp: Floats) -> Floats:
-    cut = np.arange(len(tp)), np.argmax(tp >= recall * tp[:, -1:], axis=1)
-    return tp[cut] / (tp[cut] + fp[cut])
+    point = np.arange(len(tp)), np.argmax(tp >= recall * tp[:, -1:], axis=1)
+    return tp[point] / (tp[point] + fp[point])
 
 
 def _mean_tpr(low: float, high: float, tp: Floats, fp: Floats) -> Floats:
-    worth = np.clip((high - fp / fp[:, -1:]) / (high - low), 0, 1)
-    return np.sum(np.diff(tp, prepend=0) * worth, axis=1) / tp[:, -1]
+    share_of_range = np.clip((high - fp / fp[:, -1:]) / (high - low), 0, 1)
+    return np.sum(np.diff(tp, prepend=0) * share_of_range, axis=1) / tp[:, -1]
 
 
 def _rank(positives: Sample, negatives: Sample) -> tuple[NDArray[Any], NDArray[Any]]:
     """Replace scores by ranks, with one for all negatives between two neighbouring positives."""
-    cuts = np.unique(positives.scores)
-    own, rival = (
-        np.searchsorted(cuts, rows.scores) + np.searchsorted(cuts, rows.scores, "right")
+    thresholds = np.unique(positives.scores)
+    positive_ranks, negative_ranks = (
+        np.searchsorted(thresholds, rows.scores) + np.searchsorted(thresholds, rows.scores, "right")
         for rows in (positives, negatives)
     )
-    return own, rival
+    return positive_ranks, negative_ranks
 
 
-def _coarsen(rows: Sample, rivals: Sample, rate: float) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Replace scores by ranks among the rivals at which a resample's cut can plausibly fall."""
-    weights = np.ones(len(rivals.scores)) if rivals.weights is None else rivals.weights
+def _coarsen(
+    positives: Sample, negatives: Sample, rate: float
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Replace scores by ranks among the negatives on which a resample's threshold may fall."""
+    weights = np.ones(len(negatives.scores)) if negatives.weights is None else negatives.weights
     unit = weights.max() / weights.sum()
+    # Seven standard deviations of the resampled FPR, and fifteen rows for rates near 0 or 1.
     reach = 7 * np.sqrt(rate * (1 - rate) * unit) + 15 * unit
-    scratch = Sample(rivals.scores.copy(), rivals.weights)
-    top = cut_within(scratch, max(rate - reach, 0) * rivals.total)
-    bottom = cut_within(scratch, (rate + reach) * rivals.total)
-    near = rivals.scores <= top
-    cuts = np.unique(rivals.scores[near if bottom is None else near & (rivals.scores >= bottom)])
-    # A row beats a rival exactly if its rank is the higher.
-    return np.searchsorted(cuts, rows.scores), np.searchsorted(cuts, rivals.scores)
+    scratch = Sample(negatives.scores.copy(), negatives.weights)
+    top = threshold_within(scratch, max(rate - reach, 0) * negatives.total)
+    bottom = threshold_within(scratch, (rate + reach) * negatives.total)
+    near = negatives.scores <= top
+    if bottom is not None:
+        near &= negatives.scores >= bottom
+    ranks = partial(np.searchsorted, np.unique(negatives.scores[near]))
+    # A positive scores above such a negative exactly if its rank is the higher.
+    return ranks(positives.scores), ranks(negatives.scores)
 
 
-def _cells(models: list[Model], ranks: list[Any], groups: list[Any]) -> list[Cells]:
+def _cells(models: list[ModelScores], ranks: list[Any], groups: list[Any]) -> list[Cells]:
     return [
         Cells([rank[side] for rank in ranks], *models[0][side], groups[side]) for side in (0, 1)
     ]
 
 
-def caught_bounds(
-    models: list[Model], rate: float, resampler: Resampler, groups: Any = (None, None)
+def tpr_bounds(
+    models: list[ModelScores], rate: float, resampler: Resampler, groups: Any = (None, None)
 ) -> tuple[float, float]:
     """Return the interval of the TPR at an FPR, or of its difference between two models."""
-    # Groups can move the cut further than `_coarsen` allows for.
+    # Groups can move the threshold further than `_coarsen` allows for.
     ranks = [_coarsen(*model, rate) if groups[0] is None else _rank(*model) for model in models]
     return resampler.curve_bounds(partial(_tpr_at_fpr, rate), *_cells(models, ranks, groups))
 
@@ -130,16 +273,16 @@ def _binary_bounds(
         sides.reverse()
     if metric in (binary.tpr_at_fpr, binary.fpr_at_tpr):
         rate = 1 - given["tpr"] if is_mirrored else given["fpr"]
-        low, high = caught_bounds(models, rate, resampler, sides)
+        low, high = tpr_bounds(models, rate, resampler, sides)
     else:
-        read = _reader(metric, given, sum(rows.total for rows in models[0]))
+        curve_metric = _curve_metric(metric, given, sum(rows.total for rows in models[0]))
         cells = _cells(models, [_rank(*model) for model in models], sides)
-        low, high = resampler.curve_bounds(read, *cells)
+        low, high = resampler.curve_bounds(curve_metric, *cells)
     whole = 1.0 if len(models) == 1 else 0.0
     return (whole - high, whole - low) if is_mirrored else (low, high)
 
 
-def _reader(metric: Any, given: dict[str, Any], total: float) -> Reader:
+def _curve_metric(metric: Any, given: dict[str, Any], total: float) -> CurveMetric:
     if metric is binary.precision_at_recall:
         return partial(_precision_at_recall, given["recall"])
     if metric is binary.recall_at_precision:

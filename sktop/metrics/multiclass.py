@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sktop.data.checks import check_choice, check_integer
 from sktop.data.labels import check_labels, encode_labels, positive_index, to_numpy
-from sktop.metrics.binary import cut_reaching, fpr_at_tpr
+from sktop.metrics.binary import fpr_at_tpr, threshold_reaching
 from sktop.metrics.inputs import ClassScores, check_binary, check_multiclass
 from sktop.metrics.make_scorer import supports_make_scorer
 from sktop.metrics.responses import (
@@ -27,8 +27,8 @@ from sktop.thresholds import check_rate
 
 def true_ranks(data: ClassScores) -> NDArray[np.float64]:
     """Return the rank of each row's class: 1 for the best, infinite if it has no column."""
-    own = np.take_along_axis(data.scores, data.columns[:, None], axis=1)
-    return np.where(data.columns < 0, np.inf, np.count_nonzero(data.scores >= own, axis=1))
+    ranks = np.count_nonzero(data.scores >= data.true_scores[:, None], axis=1)
+    return np.where(data.columns < 0, np.inf, ranks)
 
 
 def training_counts(classes: NDArray[Any], y_train: ArrayLike) -> NDArray[np.intp]:
@@ -236,10 +236,9 @@ def error_at_tpr(
 def error_of_the_rest(data: ClassScores, ranking: NDArray[Any], critical: int, tpr: float) -> float:
     """Return `error_at_tpr` for given scores of the class in column `critical`."""
     positives, _ = check_binary(data.columns == critical, ranking, None, data.weights)
-    own = np.take_along_axis(data.scores, data.columns[:, None], axis=1)
-    as_good = data.scores >= own
+    as_good = data.scores >= data.true_scores[:, None]
     as_good[:, critical] = False
-    wrong = (ranking >= cut_reaching(positives, tpr)) | (data.columns < 0)
+    wrong = (ranking >= threshold_reaching(positives, tpr)) | (data.columns < 0)
     wrong |= np.count_nonzero(as_good, axis=1) > 1
     errors = data.class_means(wrong)
     return float(np.nanmean(np.delete(errors, data.codes[data.columns == critical][0])))
@@ -282,8 +281,7 @@ def set_coverage(
     0.5
     """
     data = _check_sets(y_true, y_set, labels, sample_weight)
-    own = np.take_along_axis(data.scores, data.columns[:, None], axis=1)[:, 0]
-    return _mean(data, own * (data.columns >= 0), average)
+    return _mean(data, data.true_scores * (data.columns >= 0), average)
 
 
 @supports_make_scorer(measure_sets)

@@ -114,7 +114,8 @@ def thresholded_estimator(estimator: Any, pos_label: Any) -> Any:
     return None
 
 
-def _respond(estimator: Any, X: Any, prefer_proba: bool) -> tuple[NDArray[Any], str]:
+def _class_scores(estimator: Any, X: Any, prefer_proba: bool) -> tuple[NDArray[Any], bool]:
+    """Return a score for each class, and whether they are decision values of several classes."""
     n_classes = len(fitted_classes(estimator))
     methods = ["decision_function", "predict_proba"][:: -1 if prefer_proba else 1]
     shape = getattr(final_estimator(estimator), "decision_function_shape", None)
@@ -128,14 +129,13 @@ def _respond(estimator: Any, X: Any, prefer_proba: bool) -> tuple[NDArray[Any], 
         )
     scores = check_scores(getattr(estimator, method)(X))
     if n_classes == 2 and method == "decision_function" and scores.size == len(scores):
-        scores = np.column_stack([-scores, scores])
-        return scores, "signed"
+        return np.column_stack([-scores, scores]), False
     if scores.shape[1:] != (n_classes,):
         raise ValueError(
             f"{type(estimator).__name__}.{method} gave shape {scores.shape}, but one column for "
             f"each of its {n_classes} classes is expected."
         )
-    return scores, method
+    return scores, method == "decision_function"
 
 
 def class_scores(estimator: Any, X: Any, *, prefer_proba: bool = False) -> NDArray[Any]:
@@ -143,13 +143,13 @@ def class_scores(estimator: Any, X: Any, *, prefer_proba: bool = False) -> NDArr
 
     Decision values come first by default, since probabilities that round to 0 or 1 tie.
     """
-    return _respond(estimator, X, prefer_proba)[0]
+    return _class_scores(estimator, X, prefer_proba)[0]
 
 
 def margin(scores: NDArray[Any], column: int) -> NDArray[np.float64]:
     """Return one column's lead over the best of the others."""
-    own, best = scores[:, column], np.delete(scores, column, axis=1).max(axis=1)
-    return np.subtract(own, best, out=np.zeros(len(own)), where=own != best, dtype=np.float64)
+    score, best = scores[:, column], np.delete(scores, column, axis=1).max(axis=1)
+    return np.subtract(score, best, out=np.zeros(len(score)), where=score != best, dtype=np.float64)
 
 
 def positive_scores(estimator: Any, X: Any, pos_label: Any) -> NDArray[Any]:
@@ -159,8 +159,8 @@ def positive_scores(estimator: Any, X: Any, pos_label: Any) -> NDArray[Any]:
     classes = fitted_classes(estimator)
     column = positive_index(classes, pos_label)
     # Among several classes, one column of decision values means nothing without the others.
-    scores, source = _respond(estimator, X, prefer_proba=len(classes) > 2)
-    return margin(scores, column) if source == "decision_function" else scores[:, column]
+    scores, is_relative = _class_scores(estimator, X, prefer_proba=len(classes) > 2)
+    return margin(scores, column) if is_relative else scores[:, column]
 
 
 def measure_binary(
@@ -214,6 +214,7 @@ def best_columns(scores: NDArray[Any], k: int) -> NDArray[np.intp]:
     """Return the columns of each row's k largest scores, in order, the earlier of tied first."""
     if k >= scores.shape[1]:
         return np.argsort(-scores, axis=1, kind="stable")
+    # A partition is faster than a sort. Rows with ties at the k-th score then drop the later ones.
     last = np.partition(scores, -k, axis=1)[:, [-k]]
     chosen = scores >= last
     crowded = np.flatnonzero(np.count_nonzero(chosen, axis=1) > k)

@@ -96,18 +96,7 @@ class _CriticalClassScorer(Scorer):
 def tpr_at_fpr_scorer(fpr: float = 0.01, pos_label: Any = None) -> Scorer:
     """Return a scorer of `tpr_at_fpr`.
 
-    Parameters
-    ----------
-    fpr : float in [0, 1], default=0.01
-        The largest share of negatives that may be flagged.
-    pos_label : label, optional
-        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
-        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
     """
     fpr = check_rate(fpr, "fpr")
     return _BinaryScorer("tpr_at_fpr", binary.tpr_at_fpr, fpr=fpr, pos_label=pos_label)
@@ -116,18 +105,7 @@ def tpr_at_fpr_scorer(fpr: float = 0.01, pos_label: Any = None) -> Scorer:
 def neg_fpr_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
     """Return a scorer of `fpr_at_tpr`, negated.
 
-    Parameters
-    ----------
-    tpr : float in [0, 1], default=0.95
-        The smallest share of positives that must be flagged.
-    pos_label : label, optional
-        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
-        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
     """
     tpr = check_rate(tpr, "tpr")
     return _BinaryScorer("neg_fpr_at_tpr", binary.fpr_at_tpr, tpr=tpr, pos_label=pos_label)
@@ -136,18 +114,7 @@ def neg_fpr_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
 def precision_at_recall_scorer(recall: float = 0.95, pos_label: Any = None) -> Scorer:
     """Return a scorer of `precision_at_recall`.
 
-    Parameters
-    ----------
-    recall : float in (0, 1], default=0.95
-        The smallest share of positives that must be flagged.
-    pos_label : label, optional
-        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
-        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
     """
     recall = check_rate(recall, "recall", "(0, 1]")
     return _BinaryScorer(
@@ -158,18 +125,7 @@ def precision_at_recall_scorer(recall: float = 0.95, pos_label: Any = None) -> S
 def recall_at_precision_scorer(precision: float = 0.9, pos_label: Any = None) -> Scorer:
     """Return a scorer of `recall_at_precision`.
 
-    Parameters
-    ----------
-    precision : float in (0, 1], default=0.9
-        The smallest share of flagged rows that must be positive.
-    pos_label : label, optional
-        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
-        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
     """
     precision = check_rate(precision, "precision", "(0, 1]")
     return _BinaryScorer(
@@ -182,20 +138,8 @@ def recall_at_top_scorer(
 ) -> Scorer:
     """Return a scorer of `recall_at_top`.
 
-    Parameters
-    ----------
-    k : int, optional
-        The size of the top as a number of rows, in each fold. Pass this or `top_fraction`.
-    top_fraction : float in (0, 1], optional
-        The size of the top as a share of all rows.
-    pos_label : label, optional
-        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
-        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
+    `k` counts rows in each fold.
     """
     binary.check_top(k, top_fraction)
     return _BinaryScorer(
@@ -206,18 +150,7 @@ def recall_at_top_scorer(
 def mean_tpr_scorer(fpr_range: tuple[float, float] = (0.0, 0.05), pos_label: Any = None) -> Scorer:
     """Return a scorer of `mean_tpr`.
 
-    Parameters
-    ----------
-    fpr_range : (float, float), default=(0.0, 0.05)
-        The lowest and the highest false positive rate.
-    pos_label : label, optional
-        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
-        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
     """
     fpr_range = binary.check_range(fpr_range, "fpr_range")
     return _BinaryScorer("mean_tpr", binary.mean_tpr, fpr_range=fpr_range, pos_label=pos_label)
@@ -228,18 +161,7 @@ def neg_mean_fpr_scorer(
 ) -> Scorer:
     """Return a scorer of `mean_fpr`, negated.
 
-    Parameters
-    ----------
-    tpr_range : (float, float), default=(0.9, 1.0)
-        The lowest and the highest true positive rate.
-    pos_label : label, optional
-        The positive class. By default the estimator's ``pos_label_``, found through Pipelines,
-        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
     """
     tpr_range = binary.check_range(tpr_range, "tpr_range")
     return _BinaryScorer("neg_mean_fpr", binary.mean_fpr, tpr_range=tpr_range, pos_label=pos_label)
@@ -248,18 +170,7 @@ def neg_mean_fpr_scorer(
 def neg_error_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
     """Return a scorer of `error_at_tpr`, negated.
 
-    Parameters
-    ----------
-    tpr : float in (0, 1], default=0.95
-        The smallest share of the critical class that must be found.
-    pos_label : label, optional
-        The critical class. By default the estimator's ``pos_label_``, found through Pipelines,
-        searches and wrappers; failing that, 1 or True for {0, 1}, {-1, 1} or boolean labels.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
+    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
     """
     tpr = check_rate(tpr, "tpr", "(0, 1]")
     return _CriticalClassScorer(
@@ -268,32 +179,10 @@ def neg_error_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
 
 
 def topk_scorer(k: int = 5) -> Scorer:
-    """Return a scorer of `topk_accuracy`.
-
-    Parameters
-    ----------
-    k : int, default=5
-        The number of guesses.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
-    """
+    """Return a scorer of `topk_accuracy`, whose parameter `k` is the number of guesses."""
     return _TopKScorer("topk", multiclass.topk_accuracy, k=check_integer("k", k))
 
 
 def macro_topk_scorer(k: int = 5) -> Scorer:
-    """Return a scorer of `macro_topk`.
-
-    Parameters
-    ----------
-    k : int, default=5
-        The number of guesses.
-
-    Returns
-    -------
-    callable
-        ``scorer(estimator, X, y, sample_weight=None)``, for ``scoring=``.
-    """
+    """Return a scorer of `macro_topk`, whose parameter `k` is the number of guesses."""
     return _TopKScorer("macro_topk", multiclass.macro_topk, k=check_integer("k", k))

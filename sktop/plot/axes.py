@@ -1,4 +1,4 @@
-"""What the displays share. Internal; matplotlib loads only when something is drawn."""
+"""What the displays share. matplotlib loads only when something is drawn."""
 
 from types import ModuleType
 from typing import Any

@@ -46,19 +46,7 @@ class TopKCurveDisplay:
         self.name = name
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
-        """Draw the curve.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, optional
-            Where to draw. By default in a new figure.
-        **kwargs
-            Passed to ``ax.plot``.
-
-        Returns
-        -------
-        self
-        """
+        """Draw the curve in `ax`, or in a new figure. Other arguments go to ``ax.plot``."""
         ax = get_axes(ax)
         label = as_text(self.name)
         if self.average == "macro":
@@ -96,22 +84,10 @@ class TopKCurveDisplay:
             Rows that it was not fitted on.
         y : array-like of shape (n_samples,)
             Their labels.
-        max_k : int, default=20
-            The largest k, unless there are fewer classes.
-        average : {"micro", "macro"}, default="micro"
-            Whether every row or every class counts the same.
-        sample_weight : array-like of shape (n_samples,), optional
-            Row weights.
         name : str, optional
             The label in the legend. By default the estimator's class name.
-        ax : matplotlib Axes, optional
-            Where to draw. By default in a new figure.
-        **kwargs
-            Passed to ``ax.plot``.
-
-        Returns
-        -------
-        TopKCurveDisplay
+        max_k, average, sample_weight, ax, **kwargs
+            As in `from_predictions`.
         """
         return cls.from_predictions(
             y,
@@ -161,10 +137,6 @@ class TopKCurveDisplay:
             Where to draw. By default in a new figure.
         **kwargs
             Passed to ``ax.plot``.
-
-        Returns
-        -------
-        TopKCurveDisplay
         """
         if average not in ("micro", "macro"):
             raise ValueError(f"average must be 'micro' or 'macro', got {average!r}.")
@@ -211,19 +183,7 @@ class TopKFrequencyDisplay:
         self.name = name
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
-        """Draw the curve.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, optional
-            Where to draw. By default in a new figure.
-        **kwargs
-            Passed to ``ax.plot``.
-
-        Returns
-        -------
-        self
-        """
+        """Draw the curve in `ax`, or in a new figure. Other arguments go to ``ax.plot``."""
         ax = get_axes(ax)
         _, group = np.unique(np.frexp(self.counts)[1], return_inverse=True)
         means = [np.bincount(group, v) / np.bincount(group) for v in (self.counts, self.accuracy)]
@@ -268,22 +228,12 @@ class TopKFrequencyDisplay:
             Rows that it was not fitted on.
         y : array-like of shape (n_samples,)
             Their labels.
-        y_train : array-like
-            The training labels, which give each class's frequency.
         k : int, optional
             The number of guesses. By default the final estimator's own `k`, or else 5.
-        sample_weight : array-like of shape (n_samples,), optional
-            Row weights.
         name : str, optional
             The label in the legend. By default the estimator's class name.
-        ax : matplotlib Axes, optional
-            Where to draw. By default in a new figure.
-        **kwargs
-            Passed to ``ax.plot``.
-
-        Returns
-        -------
-        TopKFrequencyDisplay
+        y_train, sample_weight, ax, **kwargs
+            As in `from_predictions`.
         """
         return cls.from_predictions(
             y,
@@ -333,10 +283,6 @@ class TopKFrequencyDisplay:
             Where to draw. By default in a new figure.
         **kwargs
             Passed to ``ax.plot``.
-
-        Returns
-        -------
-        TopKFrequencyDisplay
         """
         data = check_multiclass(y_true, y_score, labels, sample_weight, y_train=y_train)
         accuracy = data.class_means(true_ranks(data) <= check_integer("k", k))

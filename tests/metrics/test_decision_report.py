@@ -6,9 +6,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest, norm
+from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks.metric_speed import report_coverage
 from sktop import OperatingPointClassifier
 from sktop.metrics import OperatingPointReport, decision_report, operating_point_report
 
@@ -99,37 +100,6 @@ def test_a_challenger_whose_new_alerts_nobody_reviewed_has_no_precision():
     assert unlabelled.difference("alert_rate").estimate == pytest.approx(40 / 990)
 
 
-def coverage_of_intervals(chances, group_size=1, weighted=False, repeats=200, n_rows=6000):
-    """Return how often each rate's interval, and each difference's, holds the true value.
-
-    A row has a label with the first chance if the baseline flagged it, and else with the second.
-    """
-    rng, groups = np.random.default_rng(0), np.arange(n_rows) // group_size
-
-    def rates(threshold, shift):
-        tpr, fpr = norm.sf(threshold - shift), norm.sf(threshold)
-        alerts = 0.1 * tpr + 0.9 * fpr
-        return np.array([tpr, fpr, 0.1 * tpr / alerts, alerts])
-
-    def noise():  # half of the variance is shared within a group
-        return (rng.normal(size=n_rows)[groups] + rng.normal(size=n_rows)) / np.sqrt(2)
-
-    old_rates, new_rates, hits = rates(1.5, 2), rates(1.6, 2.5), []
-    for _ in range(repeats):
-        y, first = rng.random(n_rows)[groups] < 0.1, noise()
-        old, new = first + 2 * y > 1.5, 0.6 * first + 0.8 * noise() + 2.5 * y > 1.6
-        known = np.where(rng.random(n_rows)[groups] < np.where(old, *chances), y, np.nan)
-        given = {"groups": groups if group_size > 1 else None}
-        given["sample_weight"] = rng.exponential(size=n_rows) if weighted else None
-        alone = decision_report(known, old, **given)
-        paired = decision_report(known, new, baseline=old, **given)
-        ends = [report.interval(rate) for report in (alone, paired) for rate in RATES]
-        low, high = np.transpose(ends + [paired.difference(rate)[1:] for rate in RATES])
-        truth = np.concatenate([old_rates, new_rates, new_rates - old_rates])
-        hits.append((low <= truth) & (truth <= high))
-    return np.mean(hits, axis=0)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
@@ -140,7 +110,7 @@ def coverage_of_intervals(chances, group_size=1, weighted=False, repeats=200, n_
     ],
 )
 def test_intervals_cover_under_missing_labels(case):
-    assert coverage_of_intervals(**case).min() >= 0.91  # 2.6 standard errors under 95%
+    assert report_coverage(**case).min() >= 0.91  # 2.6 standard errors under 95%
 
 
 def test_the_frame_has_periods_in_time_order():

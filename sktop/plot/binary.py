@@ -1,16 +1,21 @@
-"""The ROC curve, with one of its ends stretched."""
+"""Displays of one class against the rest: the ROC curve, and the distribution of the scores."""
 
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sktop.data.labels import positive_index
 from sktop.metrics.binary import mirror, share_at_or_above
 from sktop.metrics.inputs import Sample, check_binary
-from sktop.metrics.intervals import caught_bounds
+from sktop.metrics.intervals import Resampler, tpr_bounds
 from sktop.metrics.reporting import operating_point_report
-from sktop.metrics.resampling import Resampler
-from sktop.metrics.responses import positive_scores
+from sktop.metrics.responses import (
+    class_scores,
+    positive_scores,
+    resolve_pos_label,
+    thresholded_estimator,
+)
 from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
 from sktop.thresholds import check_rate
 
@@ -67,19 +72,7 @@ class LogRocDisplay:
         self.name = name
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
-        """Draw the curve.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, optional
-            Where to draw. By default in a new figure.
-        **kwargs
-            Passed to ``ax.plot``.
-
-        Returns
-        -------
-        self
-        """
+        """Draw the curve in `ax`, or in a new figure. Other arguments go to ``ax.plot``."""
         drawn = _end_of(ax)
         if drawn not in (None, self.end):
             raise ValueError(f"These axes already stretch the other end. Pass end={drawn!r}.")
@@ -150,20 +143,10 @@ class LogRocDisplay:
             The end to stretch. "auto" follows the curves in `ax`, or else the estimator's target.
         pos_label : label, optional
             The positive class. By default the estimator's ``pos_label_``.
-        sample_weight : array-like of shape (n_samples,), optional
-            Row weights.
-        confidence_level : float or None, default=0.95
-            The level of the band, at each point on its own. None draws no band.
         name : str, optional
             The label in the legend. By default the estimator's class name.
-        ax : matplotlib Axes, optional
-            Where to draw. By default in a new figure.
-        **kwargs
-            Passed to ``ax.plot``.
-
-        Returns
-        -------
-        LogRocDisplay
+        sample_weight, confidence_level, ax, **kwargs
+            As in `from_predictions`.
         """
         report = operating_point_report(
             estimator, X, y, pos_label=pos_label, sample_weight=sample_weight
@@ -215,10 +198,6 @@ class LogRocDisplay:
             Where to draw. By default in a new figure.
         **kwargs
             Passed to ``ax.plot``.
-
-        Returns
-        -------
-        LogRocDisplay
         """
         positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
         display = cls._from_rows(
@@ -237,9 +216,9 @@ class LogRocDisplay:
     def _from_rows(
         cls, positives: Sample, negatives: Sample, end: Any, level: float | None
     ) -> Self:
-        cuts = np.unique(positives.scores)[::-1]  # the staircase rises only at these
+        thresholds = np.unique(positives.scores)[::-1]  # the staircase rises only at these
         fpr, tpr = (
-            np.concatenate([[0], share_at_or_above(rows, cuts), [1]])
+            np.concatenate([[0], share_at_or_above(rows, thresholds), [1]])
             for rows in (negatives, positives)
         )
         model = (positives, negatives) if end == "fpr" else (mirror(negatives), mirror(positives))
@@ -249,7 +228,7 @@ class LogRocDisplay:
         level = check_rate(level, "confidence_level", "(0, 1)")
         rates = np.geomspace(min_error, 0.999, _BAND_POINTS)
         resampler = Resampler(level, _BAND_RESAMPLES, np.random.default_rng(0))
-        bounds = [caught_bounds([model], rate, resampler) for rate in rates]
+        bounds = [tpr_bounds([model], rate, resampler) for rate in rates]
         low, high = np.sort(bounds, axis=0).T  # the true bounds rise; sorting evens out the noise
         band = np.array([rates, low, high]) if end == "fpr" else 1 - np.array([rates, high, low])
         return cls(fpr=fpr, tpr=tpr, end=end, min_error=min_error, band=band)
@@ -274,3 +253,173 @@ def _choose_end(end: str, ax: Any, default: str) -> str:
     if end not in ("auto", "fpr", "tpr"):
         raise ValueError(f"end must be 'auto', 'fpr' or 'tpr', got {end!r}.")
     return (_end_of(ax) or default) if end == "auto" else end
+
+
+class ScoreDistributionDisplay:
+    """Histograms of the positives' and the negatives' scores, with the threshold.
+
+    Build it with `from_estimator` or `from_predictions`. Each class sums to 100%, on a log axis,
+    since the tails decide the rates.
+
+    Parameters
+    ----------
+    edges : ndarray of shape (n_bins + 1,)
+        The edges of the bins.
+    positives, negatives : ndarray of shape (n_bins,)
+        Each class's share in each bin.
+    threshold : float, optional
+        Scores above it are flagged.
+    pos_label : label, optional
+        The name of the positive class in the legend.
+
+    Attributes
+    ----------
+    steps_ : list of matplotlib artists
+        The negatives' histogram and the positives'.
+    line_ : matplotlib Line2D or None
+        The threshold.
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    """
+
+    def __init__(
+        self,
+        *,
+        edges: NDArray[Any],
+        positives: NDArray[Any],
+        negatives: NDArray[Any],
+        threshold: float | None = None,
+        pos_label: Any = None,
+    ) -> None:
+        self.edges = edges
+        self.positives = positives
+        self.negatives = negatives
+        self.threshold = threshold
+        self.pos_label = pos_label
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the histograms in `ax`, or in a new figure. Other arguments go to ``ax.stairs``."""
+        ax = get_axes(ax)
+        name = "positives" if self.pos_label is None else f"positives ({as_text(self.pos_label)})"
+        self.steps_ = [
+            ax.stairs(shares, self.edges, **{"fill": True, "alpha": 0.5, "label": label, **kwargs})
+            for shares, label in [(self.negatives, "negatives"), (self.positives, name)]
+        ]
+        self.line_ = None
+        if self.threshold is not None:
+            label, limits = f"threshold {self.threshold:.3g}", ax.get_xlim()
+            self.line_ = ax.axvline(self.threshold, color="black", linestyle="--", label=label)
+            if np.abs(self.edges - self.threshold).min() > 3 * np.ptp(self.edges):
+                self.line_.set_label(f"{label}, off the scale")
+                ax.set_xlim(limits)
+        ax.set(yscale="log", xlabel="Score", ylabel="Share of the class (log scale)")
+        shares = np.concatenate([self.positives, self.negatives])
+        ax.set_ylim(shares[shares > 0].min() / 2, 1)
+        ax.yaxis.set_major_formatter(percent)
+        ax.tick_params(which="minor", labelleft=False)
+        show_legend(ax, loc="best")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        pos_label: Any = None,
+        sample_weight: ArrayLike | None = None,
+        bins: int = 50,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw a classifier's scores, and its ``threshold_`` if it has one.
+
+        With `segment`, each score is drawn less its own segment's threshold.
+
+        Parameters
+        ----------
+        estimator : fitted classifier
+            Any classifier, Pipeline or search.
+        X : array-like of shape (n_samples, n_features)
+            Rows that it was not fitted on.
+        y : array-like of shape (n_samples,)
+            Their labels. Every class but the positive one is negative.
+        pos_label : label, optional
+            The positive class. By default the estimator's ``pos_label_``.
+        sample_weight, bins, ax, **kwargs
+            As in `from_predictions`.
+        """
+        pos_label = resolve_pos_label(estimator, pos_label)
+        final = thresholded_estimator(estimator, pos_label)
+        scores = positive_scores(estimator, X, pos_label)
+        if is_segmented := hasattr(final, "thresholds_"):
+            excess = class_scores(estimator, X)[:, positive_index(estimator.classes_, pos_label)]
+            # The threshold of a segment in which nothing is flagged is far beyond all scores.
+            scores = np.maximum(excess, -np.ptp(scores))
+        display = cls.from_predictions(
+            y,
+            scores,
+            threshold=0.0 if is_segmented else getattr(final, "threshold_", None),
+            pos_label=pos_label,
+            sample_weight=sample_weight,
+            bins=bins,
+            ax=ax,
+            **kwargs,
+        )
+        if is_segmented:
+            display.ax_.set_xlabel("Score minus its segment's threshold")
+        return display
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        *,
+        threshold: float | None = None,
+        pos_label: Any = None,
+        sample_weight: ArrayLike | None = None,
+        bins: int = 50,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw some scores.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            True labels. Every class but the positive one is negative.
+        y_score : array-like of shape (n_samples,)
+            Finite scores; higher is more positive.
+        threshold : float, optional
+            Where to draw the threshold.
+        pos_label : label, optional
+            The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
+        sample_weight : array-like of shape (n_samples,), optional
+            Row weights.
+        bins : int, default=50
+            The number of bins.
+        ax : matplotlib Axes, optional
+            Where to draw. By default in a new figure.
+        **kwargs
+            Passed to ``ax.stairs``.
+        """
+        classes = check_binary(y_true, y_score, pos_label, sample_weight)
+        scores = np.concatenate([rows.scores for rows in classes], dtype=np.float64)
+        if np.isinf(scores).any():
+            raise ValueError("y_score contains infinity, which no bin can hold. Clip the scores.")
+        edges = np.histogram_bin_edges(scores, bins)
+        positives, negatives = (
+            np.histogram(rows.scores, edges, weights=rows.weights)[0] / rows.total
+            for rows in classes
+        )
+        display = cls(
+            edges=edges,
+            positives=positives,
+            negatives=negatives,
+            threshold=threshold,
+            pos_label=pos_label,
+        )
+        return display.plot(ax, **kwargs)
