@@ -31,7 +31,7 @@ def test_plain_proportions_get_the_exact_interval(n_hits):
 
 def test_too_few_negatives_vouch_for_nothing():
     y = np.arange(200) < 100
-    assert confidence_interval(tpr_at_fpr, y, y, fpr=0.01) == (1, 0, 1)
+    assert confidence_interval(tpr_at_fpr, y, 1.0 * y, fpr=0.01) == (1, 0, 1)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -130,7 +130,7 @@ def test_macro_interval_reflects_the_rare_class():
 )
 def test_bad_input(metric, params, message):
     with pytest.raises(ValueError, match=message):
-        confidence_interval(metric, [0, 1], [0, 1], **params)
+        confidence_interval(metric, [0, 1], [0.0, 1.0], **params)
 
 
 def test_endless_resampling_is_refused():

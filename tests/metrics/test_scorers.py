@@ -108,6 +108,7 @@ def test_pos_label_is_found_through_wrappers():
         scorer(RidgeClassifier(), X, y)
 
 
+@pytest.mark.slow
 def test_several_metrics_in_parallel():
     scoring = {
         "auc": "roc_auc",
