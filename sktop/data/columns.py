@@ -1,7 +1,8 @@
-"""From a raw table to a matrix of numbers, through one kind of column for each column."""
+"""The encoder, which turns a raw table into a matrix of numbers, column by column."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,46 +10,69 @@ from numpy.typing import NDArray
 
 from sktop.data.categories import Categories, ExactCategories
 from sktop.data.dates import Dates
-from sktop.data.drift import Profile, sample_of
-from sktop.data.frames import Column, check_columns, column_names, odd_value, open_table
-from sktop.data.numbers import Numbers, check_numbers, check_table_shape
+from sktop.data.drift import Profile, check_same_scale
+from sktop.data.frames import Column, check_columns, column_names, open_table
+from sktop.data.numbers import Numbers, check_numbers, check_table
 from sktop.data.rows import Indices, Rows, as_rows
-
-_PROFILED_ROWS = 2000
-_PROFILED_VALUES = 1 << 19
+from sktop.migrations import stamp, upgrade
 
 
 @dataclass
 class Empty:
     """A column without a value in the training rows. Whatever it holds later counts as missing."""
 
-    @classmethod
-    def learn(cls, column: Column, used: Indices) -> Self | None:
-        """Return the kind if the rows in use are all missing, or else None."""
-        return None if column.counts(used).any() else cls()
+    is_text: bool = False
 
     def encode(self, column: Column) -> NDArray[np.float64]:
         """Return NaN for each row."""
         return np.full(len(column.codes), np.nan)
 
 
-# A column is of the first kind that takes it. The keys are the kinds' names in saved models.
-KINDS: dict[str, Any] = {
+Kind = Empty | Numbers | Dates | Categories
+
+# The keys are the kinds' names in saved models.
+_KINDS = {
     "empty": Empty,
     "numbers": Numbers,
     "dates": Dates,
     "categories": Categories,
     "exact_categories": ExactCategories,
 }
-_KEYS = {kind: key for key, kind in KINDS.items()}
+_KEYS = {kind: key for key, kind in _KINDS.items()}
+
+
+def _learn_kind(column: Column, training: Indices, groups: Indices | None) -> Kind:
+    """Return the first kind that takes a column."""
+    if not column.counts(training).any():
+        return Empty(is_text=column.values.dtype == object and column.holds(str))
+    try:
+        parsed = Numbers.learn(column) or Dates.learn(column)
+    except ValueError:
+        if len(column.values) > 1:  # a constant is never used, so it need not be understood
+            raise
+        parsed = None
+    return parsed or Categories.learn(column, training, groups)
+
+
+def _learn_numbers(column: Column) -> Numbers:
+    """Return the kind of a column that must hold numbers."""
+    if not len(column.values):
+        return Numbers()
+    if kind := Numbers.learn(column):
+        return kind
+    raise ValueError(
+        f"Column {column.name!r} holds text, categories or dates, but your own module takes "
+        "numbers. Encode it in a Pipeline, pass train_transform and eval_transform, or use the "
+        "built-in network (module=None)."
+    )
 
 
 class TableEncoder:
     """The fitted map from a raw table to the numeric batch that the network reads.
 
     It is an estimator's ``encoder_``. Numbers and booleans pass through, and a date becomes seconds
-    since 1970. A category becomes its position in ``categories``; a rare or unseen one becomes -1.
-    Whatever is missing becomes NaN.
+    since 1970 on its local clock. A category becomes its position in ``categories``; a rare or
+    unseen one becomes -1. Whatever is missing becomes NaN.
 
     Attributes
     ----------
@@ -62,69 +86,81 @@ class TableEncoder:
 
     __module__ = "sktop.data"  # the name in pickles, wherever this file moves
 
-    def __init__(
-        self, names: list[str] | None, categories: list[list[str] | None], allow_nan: bool
-    ) -> None:
-        self.names, self.n_columns, self.allow_nan = names, len(categories), allow_nan
-        # Columns of numbers are left out, since a sparse matrix can have millions.
-        self._kinds: dict[int, Any] = {
-            j: ExactCategories(known) for j, known in enumerate(categories) if known is not None
-        }
+    def __init__(self, names: list[str] | None, n_columns: int, allow_nan: bool) -> None:
+        self.names, self.n_columns, self.allow_nan = names, n_columns, allow_nan
+        # Columns of plain numbers are left out, since a sparse matrix can have millions.
+        self._kinds: dict[int, Any] = {}
+        self._constant: list[int] = []
         self._profile: Profile | None = None
 
     @cached_property
     def categories(self) -> list[list[str] | None]:
         """For each column, its categories as sorted strings, or None if it holds none."""
         found: list[list[str] | None] = [None] * self.n_columns
-        for j in self._positions(Categories):
+        for j in self.positions(Categories):
             found[j] = self._kinds[j].names
         return found
 
     @property
     def dates(self) -> list[int]:
         """The positions of the columns of dates."""
-        return self._positions(Dates)
+        return self.positions(Dates)
 
-    def _positions(self, kinds: Any) -> list[int]:
+    def kind(self, position: int) -> Kind:
+        """Return the object that encodes one column."""
+        return self._kinds.get(position) or Numbers()
+
+    def positions(self, kinds: Any = object) -> list[int]:
+        """Return the positions of the columns of some kinds, among those not of plain numbers."""
         return sorted(j for j, kind in self._kinds.items() if isinstance(kind, kinds))
 
     @classmethod
-    def _learn(cls, rows: Rows, used: Indices, *, numbers_only: bool) -> Self:
-        """Find each column's kind from the rows in use. With `numbers_only`, refuse any other."""
-        check_table_shape(rows.shape)
-        self = cls(column_names(rows), [], allow_nan=not numbers_only)
-        self.n_columns = rows.shape[1]
+    def learn(
+        cls,
+        rows: Rows,
+        training: Indices,
+        *,
+        groups: Indices | None = None,
+        numbers_only: bool = False,
+    ) -> Self:
+        """Find each column's kind, with the categories of the training rows.
+
+        `groups` has an entry for each of all rows. With `numbers_only`, other kinds are refused.
+        """
+        check_table(rows)
+        self = cls(column_names(rows), rows.shape[1], allow_nan=not numbers_only)
         if rows.is_sparse or (table := open_table(rows)).is_sparse():
             return self
         if not rows.is_frame and rows.data.dtype.kind == "c":
             check_numbers(rows, None, allow_nan=True)  # raises
+        read_column = cache(table.column)
         for j in np.flatnonzero(np.logical_not(table.are_numbers())).tolist():
-            self._learn_column(j, table.column(j), used)
-        size = min(_PROFILED_ROWS, max(_PROFILED_VALUES // self.n_columns, 200))
-        sample = self._read(Rows(rows.take(used[sample_of(len(used), size)]))).astype(np.float64)
-        # read_csv gives a column of text that happens to be empty as numbers.
-        for j in np.flatnonzero(np.isnan(sample).all(axis=0) & rows.is_frame).tolist():
-            if j not in self._kinds:
-                self._learn_column(j, table.column(j), used)
-        others = self._positions(Dates | Empty)
-        self._profile = Profile.learn(sample, self._positions(Categories), others)
+            column = read_column(j)
+            kind = _learn_numbers(column) if numbers_only else _learn_kind(column, training, groups)
+            if kind != Numbers():
+                self._kinds[j] = kind
+        matrix = self._to_matrix(rows, read_column)
+        low, high = np.fmin.reduce(matrix), np.fmax.reduce(matrix)
+        if not numbers_only:
+            self._constant = [
+                j for j in np.flatnonzero(low == high).tolist() if not np.isnan(matrix[:, j]).any()
+            ]
+            # read_csv gives a column of text that happens to be empty as numbers.
+            for j in np.flatnonzero(np.isnan(low) & rows.is_frame).tolist():
+                self._kinds.setdefault(j, Empty())
+        self._profile = Profile.learn(Rows(matrix), self.positions(Categories), self.dates)
         return self
 
-    def _learn_column(self, j: int, column: Column, used: Indices) -> None:
-        if not self.allow_nan:
-            if len(column.values) and Numbers.learn(column, used) is None:
-                raise ValueError(
-                    f"Column {column.name!r} holds text, categories or dates, but your own module "
-                    "takes numbers. Encode it in a Pipeline, pass train_transform and "
-                    "eval_transform, or use the built-in network (module=None)."
-                )
-            return
-        kind = next(filter(None, (kind.learn(column, used) for kind in KINDS.values())), None)
-        if kind is None:
-            odd = sorted(column.types - {str}, key=lambda found: issubclass(found, int | float))
-            raise odd_value(column.name, odd[0])
-        if not isinstance(kind, Numbers):
-            self._kinds[j] = kind
+    @classmethod
+    def _learn(cls, rows: Rows, used: Indices, *, numbers_only: bool) -> Self:
+        return cls.learn(rows, used, numbers_only=numbers_only)
+
+    def _encode(self, rows: Rows, *, is_validation: bool = False) -> Rows:
+        encoded = self.encode(rows)
+        self.check_feed(encoded)
+        return encoded
+
+    _positions = positions
 
     def transform(self, X: Any) -> NDArray[np.float64]:
         """Return a table as a dense float64 matrix with the same columns.
@@ -138,21 +174,19 @@ class TableEncoder:
         -------
         ndarray of shape (n_samples, n_features)
         """
-        rows = self._encode(as_rows(X))
+        rows = self.encode(as_rows(X))
+        self.check_feed(rows)
         return np.array(rows.data.toarray() if rows.is_sparse else rows.data, dtype=np.float64)
 
-    def _encode(self, rows: Rows, *, is_validation: bool = False) -> Rows:
+    def encode(self, rows: Rows) -> Rows:
         """Return checked numeric rows. Input that is numeric already is not copied."""
-        check_table_shape(rows.shape)
+        check_table(rows)
         check_columns(rows, self.names, self.n_columns, "the estimator")
-        encoded = Rows(self._read(rows))
+        encoded = Rows(self._to_matrix(rows))
         check_numbers(encoded, self.names, allow_nan=self.allow_nan)
-        if self._profile is not None:
-            check = self._profile.check_validation if is_validation else self._profile.check
-            check(encoded, self.names)
         return encoded
 
-    def _read(self, rows: Rows) -> Any:
+    def _to_matrix(self, rows: Rows, read_column: Callable[[int], Column] | None = None) -> Any:
         if not (self._kinds or rows.is_frame) and rows.data.dtype.kind in "biufc":
             return rows.data
         if rows.is_sparse:
@@ -168,11 +202,33 @@ class TableEncoder:
         is_plain[list(self._kinds)] = False
         table.copy_numbers(np.flatnonzero(is_plain).tolist(), matrix)
         for j in np.flatnonzero(~is_plain).tolist():
-            matrix[:, j] = self._kinds.get(j, Numbers()).encode(table.column(j))
+            try:
+                matrix[:, j] = self.kind(j).encode((read_column or table.column)(j))
+            except (TypeError, ValueError):
+                if j not in self._constant:
+                    raise
+                matrix[:, j] = np.nan
         return matrix
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {
+    def watch_only(self, positions: Iterable[int]) -> None:
+        """Limit `check_feed` to the columns that the model uses."""
+        if self._profile is not None:
+            self._profile = self._profile.restricted_to(list(positions))
+
+    def check_feed(self, encoded: Rows) -> None:
+        """Warn of each column of encoded rows that a single value has taken over since fit."""
+        if self._profile is not None:
+            self._profile.check(encoded, self.names)
+
+    def check_same_scale(self, encoded: Rows, validation: Rows) -> None:
+        """Raise if the numbers in the encoded X_val are on another scale than those in X."""
+        if not (encoded.is_sparse or validation.is_sparse):
+            numbers = np.delete(np.arange(self.n_columns), self.positions(Categories | Dates))
+            check_same_scale(encoded, validation, numbers)
+
+    def state(self) -> dict[str, Any]:
+        """Return the plain values from which `from_state` builds this encoder again."""
+        state = {
             "names": self.names,
             "n_columns": self.n_columns,
             "allow_nan": self.allow_nan,
@@ -180,15 +236,24 @@ class TableEncoder:
                 {"position": j, "kind": _KEYS[type(kind)], **asdict(kind)}
                 for j, kind in self._kinds.items()
             ],
+            "constant": self._constant,
             "profile": None if self._profile is None else self._profile._asdict(),
         }
+        return stamp(state)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Return the encoder that `state` described, in any saved format."""
+        state = upgrade(state, "encoder")
+        self = cls(state["names"], state["n_columns"], state["allow_nan"])
+        for column in map(dict, state["columns"]):
+            j, key = column.pop("position"), column.pop("kind")
+            self._kinds[j] = _KINDS[key](**column)
+        self._constant = state["constant"]
+        self._profile = state["profile"] and Profile(**state["profile"])
+        return self
+
+    __getstate__ = state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Format 1 has `categories` in place of `n_columns`, `columns` and `profile`.
-        TableEncoder.__init__(self, state["names"], state.get("categories", []), state["allow_nan"])
-        self.n_columns = state.get("n_columns", self.n_columns)
-        for column in map(dict, state.get("columns", [])):
-            j, key = column.pop("position"), column.pop("kind")
-            self._kinds[j] = KINDS[key](**column)
-        if state.get("profile") is not None:
-            self._profile = Profile(**state["profile"])
+        vars(self).update(vars(self.from_state(state)))

@@ -1,152 +1,155 @@
-"""Telling, column by column, that a batch no longer looks like the training rows.
+"""Checks that later rows are like those of the fit: for a broken feed, and for an unscaled X_val.
 
-It catches faults of a data feed, such as another unit or a lost column. It is no test of whether
-two samples differ, which any two months would fail.
+Neither is a test of whether two samples differ, which any two months would fail.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sktop.data.checks import warn
-from sktop.data.rows import Rows
+from sktop.data.rows import Indices, Rows
 
 Floats = NDArray[np.float64]
 
-_FEWEST_ROWS = 50
-_FEWEST_TRAINING_VALUES = 100
-_SAMPLED_ROWS = 500
-_MOST_WARNINGS = 10
-_SCALE_CHANGE = 10
+_MIN_BATCH = 50
+_SAMPLE_SIZE = 500
+_MAX_WARNINGS = 10
+# Sorted tables have runs of one value, so a share is learnt as the highest in so many rows on end.
+_WINDOW = 100
+_BLOCK_VALUES = 1 << 16
+# A value has taken over a column once the odds of meeting it have grown so many times.
+_ODDS_RATIO = 20
+# The values that are counted, each with the least share that it is assumed to have had in fit.
+_VALUES = {
+    "missing": 0.02,
+    "unseen categories, or far outside the earlier range": 0.001,
+    "zero": 0.2,
+    "equal to the value before": 0.5,
+}
+_DECADE = 10 * 365 * 86_400.0
 
 
 class Profile(NamedTuple):
-    """Each encoded column in a sample of the training rows. NaN stands for no expectation.
+    """How much of each encoded column a single value took up in fit. It holds no row's value.
 
     Attributes
     ----------
-    n_rows : int
-        The size of the sample.
-    missing, unseen : ndarray
-        The share of rows without a value; for categories, that of the others without a code.
+    columns : ndarray of int
+        The positions of the columns that are checked.
     low, high : ndarray
-        The range of a number.
-    small, typical, large : ndarray
-        The 10%, 50% and 90% quantiles of the size of a number that is not zero.
+        A value outside these bounds counts as unseen.
+    shares : ndarray of shape (4, columns)
+        The share of each of `_VALUES`.
     """
 
-    n_rows: int
-    missing: Floats
-    unseen: Floats
+    columns: Indices
     low: Floats
     high: Floats
-    small: Floats
-    typical: Floats
-    large: Floats
+    shares: Floats
 
     @classmethod
-    def learn(cls, sample: Floats, categories: list[int], others: list[int]) -> Self | None:
-        """Describe encoded rows, given the columns of categories, and others without numbers."""
-        if len(sample) < _FEWEST_TRAINING_VALUES:
+    def learn(
+        cls, rows: Rows, categories: Sequence[int] = (), dates: Sequence[int] = ()
+    ) -> Self | None:
+        """Describe dense encoded rows in their own order, unless they are too few."""
+        if len(rows) < _WINDOW:
             return None
-        unseen = np.full(sample.shape[1], np.nan)
-        unseen[categories] = _unseen(sample[:, categories], _FEWEST_TRAINING_VALUES)[0]
-        missing = np.isnan(sample).mean(axis=0)
-        numbers = np.where(np.isfinite(sample), sample, np.nan)
-        numbers[:, [*categories, *others]] = np.nan
-        low, high = _quantiles(numbers, [0, 1], _FEWEST_TRAINING_VALUES)
-        numbers[:, ~(low < high)] = low[~(low < high)] = np.nan  # a constant is not used
-        sizes = _quantiles(_sizes(numbers), [0.1, 0.5, 0.9], _FEWEST_TRAINING_VALUES)
-        return cls(len(sample), missing, unseen, low, high, *sizes)
+        is_category, is_date = (np.isin(range(rows.shape[1]), x) for x in (categories, dates))
+        least, most = (f.reduce(rows.data).astype(np.float64) for f in (np.fmin, np.fmax))
+        low, high = _widen(least, most)
+        low[is_date] = np.fmin(low - _DECADE, low)[is_date]
+        low[is_category], high[is_category | is_date] = 0, np.inf
+
+        peaks, totals = np.zeros((2, len(_VALUES), rows.shape[1]))
+        step = _WINDOW * max(_BLOCK_VALUES // (_WINDOW * rows.shape[1]), 1)
+        for start in range(0, len(rows), step):
+            found = _find_values(rows.data[start : start + step], low, high).view(np.uint8)
+            counts = np.add.reduceat(found, range(0, found.shape[1], _WINDOW), 1, np.uint8)
+            peaks, totals = np.maximum(peaks, counts.max(axis=1)), totals + counts.sum(axis=1)
+        floors = np.maximum(list(_VALUES.values()), 3 / len(rows))
+        shares = np.maximum(peaks / _WINDOW, floors[:, None])
+        # Where values often repeat, a batch may well be the rows of one country, year or day.
+        n_missing, _, n_zeros, n_repeats = totals
+        shares[3, is_category | is_date | (n_repeats > (len(rows) - n_missing - n_zeros) / 100)] = 1
+        shares[2, is_category] = 1  # the code of the first category
+        columns = np.flatnonzero((least < most) | ((least == most) & is_category))
+        return cls(columns, low[columns], high[columns], shares[:, columns])
+
+    def restricted_to(self, columns: Sequence[int]) -> Self:
+        """Return the profile of some of the table's columns."""
+        kept = np.isin(self.columns, columns)
+        return type(self)(*(array[..., kept] for array in self))
 
     def check(self, rows: Rows, names: Sequence[Any] | None) -> None:
-        """Warn once for each column of encoded rows that is far from what it was."""
-        if len(rows) < _FEWEST_ROWS or rows.is_sparse:
+        """Warn once for each column of encoded rows that a single value has taken over."""
+        if len(rows) < _MIN_BATCH or rows.is_sparse:
             return
-        sample = rows.take(sample_of(len(rows), _SAMPLED_ROWS)).astype(np.float64)
-        faults = sorted(dict(self._faults(sample)).items())
-        for count, (j, fault) in enumerate(faults[:_MOST_WARNINGS], 1):
-            more = len(faults) - count if count == _MOST_WARNINGS else 0
+        sample = rows.take(sample_of(len(rows), _SAMPLE_SIZE))[:, self.columns]
+        counts = _find_values(sample, self.low, self.high).sum(axis=1)
+        sure = counts - 3  # a few rows are put down to chance
+        has_grown = sure * (1 - self.shares) > _ODDS_RATIO * self.shares * (len(sample) - sure)
+        broken = np.flatnonzero(has_grown.any(axis=0))
+        for rank, i in enumerate(broken[:_MAX_WARNINGS], 1):
+            j, value = int(self.columns[i]), has_grown[:, i].argmax()
+            n_more = len(broken) - rank if rank == _MAX_WARNINGS else 0
             warn(
                 f"Column {j if names is None else names[j]!r} no longer looks as it did in fit: "
-                f"{fault}, or fit again; the promised rates may not hold."
-                + (f" The same goes for {more:,} more columns." if more else "")
+                f"{counts[value, i] / len(sample):.0%} of its values are {list(_VALUES)[value]}. "
+                "Check where it comes from, or fit again; the target rates may not hold."
+                + (f" The same goes for {n_more:,} more columns." if n_more else "")
             )
 
-    def check_validation(self, rows: Rows, names: Sequence[Any] | None) -> None:
-        """Warn once if X_val is on another scale as a whole, and else as `check` does."""
-        if len(rows) < _FEWEST_ROWS or rows.is_sparse:
-            return
-        sample = rows.take(sample_of(len(rows), _SAMPLED_ROWS)).astype(np.float64)
-        ratios = _quantiles(_sizes(sample), [0.5], _FEWEST_ROWS // 2)[0] / self.typical
-        ratios = np.abs(np.log(ratios[np.isfinite(ratios)]))
-        if 2 * np.count_nonzero(ratios > 1) <= max(len(ratios), 2):
-            self.check(rows, names)
-            return
-        warn(
-            "Most columns of X_val are on another scale than those of X, so what it says of early "
-            "stopping and of the threshold does not hold. A Pipeline transforms X_val only if its "
-            "transform_input names it, which needs metadata routing; or transform it yourself."
+
+def _widen(least: Floats, most: Floats) -> tuple[Floats, Floats]:
+    """Widen ranges by half at each end, but not past zero. Round them, to reveal no row's value."""
+    with np.errstate(all="ignore"):  # a constant or empty column gets NaN
+        margin = (most - least) / 2
+        step = 2 ** np.floor(np.log2(margin / 2))
+        low, high = np.floor((least - margin) / step), np.ceil((most + margin) / step)
+        return np.where(least < 0, low, np.maximum(low, 0)) * step, high * step
+
+
+def _find_values(block: NDArray[Any], low: Floats, high: Floats) -> NDArray[np.bool_]:
+    """Return where each of `_VALUES` is in some rows, with shape (4, rows, columns)."""
+    found = np.zeros((len(_VALUES), *block.shape), dtype=bool)
+    found[0], found[1], found[2] = np.isnan(block), (block < low) | (block > high), block == 0
+    found[3, 1:] = (block[1:] == block[:-1]) & ~found[2, 1:]
+    return found
+
+
+def check_same_scale(rows: Rows, validation: Rows, columns: Indices) -> None:
+    """Raise if most of some columns are on another scale in X_val than in X.
+
+    The middle of one sample is compared with the ends of the other, so that an X_val with other
+    shares of the classes passes.
+    """
+    columns = columns[sample_of(len(columns), 200)]
+    least, q25, q75, most = _quantiles(rows, columns, [0, 0.25, 0.75, 1])
+    v_least, v10, v50, v90, v_most = _quantiles(validation, columns, [0, 0.1, 0.5, 0.9, 1])
+    is_shifted = (v50 < least) | (v50 > most)
+    is_rescaled = (v90 - v10 > most - least) | (v_most - v_least < q75 - q25)
+    comparable = (least < most) & (v_least < v_most)
+    if 2 * np.count_nonzero((is_shifted | is_rescaled) & comparable) > max(comparable.sum(), 2):
+        raise ValueError(
+            "Most columns of X_val are on another scale than those of X. A Pipeline transforms "
+            "X_val only if its transform_input names it, which needs metadata routing; or "
+            "transform it yourself."
         )
 
-    def _faults(self, sample: Floats) -> Iterator[tuple[int, str]]:
-        """Yield columns with what is wrong in them. Of two faults, the later is the better told."""
-        [middle] = _quantiles(sample, [0.5], _FEWEST_ROWS)
-        slack = (self.high - self.low) / 2
-        for j in _where((middle < self.low - slack) | (middle > self.high + slack)):
-            span = f"{self.low[j]:.4g} to {self.high[j]:.4g}"
-            yield j, f"most of its values are far outside {span}. Check its unit and its scaling"
-        least, size, most = _quantiles(_sizes(sample), [0, 0.5, 1], _FEWEST_ROWS)
-        grown = size > np.maximum(_SCALE_CHANGE * self.typical, self.large)
-        shrunk = size < np.minimum(self.typical / _SCALE_CHANGE, self.small)
-        for j in _where((grown | shrunk) & (least < most)):  # one row repeated is still one row
-            sizes = f"{size[j]:.3g}, and was {self.typical[j]:.3g}"
-            yield j, f"a typical value is {sizes}. Check its unit and its scaling"
-        unseen, n_present = _unseen(sample, _FEWEST_ROWS)
-        fewer = np.minimum(n_present, self.n_rows * (1 - self.missing))
-        for j in _where(_has_soared(unseen, self.unseen, fewer)):
-            shares = f"{unseen[j]:.0%} of its values are unseen, against {self.unseen[j]:.0%}"
-            yield j, f"{shares}. Check how its categories are written"
-        missing = 1 - n_present / len(sample)
-        for j in _where(_has_soared(missing, self.missing, min(len(sample), self.n_rows))):
-            shares = f"{missing[j]:.0%} of its values are missing, against {self.missing[j]:.0%}"
-            yield j, f"{shares}. Check where it comes from"
+
+def _quantiles(rows: Rows, columns: Indices, levels: list[float]) -> Floats:
+    """Return quantiles of a sample without its NaNs, or NaN for a column of under 20 values."""
+    sample = rows.take(sample_of(len(rows), _SAMPLE_SIZE))[:, columns].astype(np.float64)
+    counts = np.count_nonzero(~np.isnan(sample), axis=0)
+    positions = np.outer(levels, np.maximum(counts - 1, 0)).astype(np.intp)
+    return np.where(counts < 20, np.nan, np.take_along_axis(np.sort(sample, axis=0), positions, 0))
 
 
 def sample_of(n_rows: int, size: int) -> NDArray[np.intp]:
-    """Return the same scattered rows every time. Even steps could fall in with a period."""
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False))
-
-
-def _where(mask: NDArray[np.bool_]) -> list[int]:
-    return np.flatnonzero(mask).tolist()
-
-
-def _has_soared(share: Floats, before: Floats, n_rows: Any) -> NDArray[np.bool_]:
-    """Return whether a share has gone half of the way to 1, and further than chance takes it."""
-    rise = share - before
-    # By Hoeffding's bound, two samples of `n_rows` differ so much with a chance under exp(-12).
-    return (rise >= np.maximum((1 - before) / 2, 0.2)) & (n_rows * rise**2 >= 12)
-
-
-def _unseen(codes: Floats, fewest: int) -> tuple[Floats, NDArray[np.intp]]:
-    n_present = np.count_nonzero(~np.isnan(codes), axis=0)
-    n_unseen = np.count_nonzero(codes == -1, axis=0)
-    return n_unseen / np.where(n_present < fewest, np.nan, n_present), n_present
-
-
-def _sizes(numbers: Floats) -> Floats:
-    return np.where(numbers == 0, np.nan, np.abs(numbers))
-
-
-def _quantiles(values: Floats, levels: list[float], fewest: int) -> Floats:
-    """Return each column's quantiles without its NaNs, or NaN if too few values are left.
-
-    ``np.nanquantile`` loops over the columns in Python.
-    """
-    counts = np.count_nonzero(~np.isnan(values), axis=0)
-    positions = np.outer(levels, np.maximum(counts - 1, 0)).astype(np.intp)
-    found = np.take_along_axis(np.sort(values, axis=0), positions, axis=0)
-    return np.where(counts < fewest, np.nan, found)
+    """Return the same sorted random rows every time. Even steps could fall in with a period."""
+    if size >= n_rows:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))

@@ -10,7 +10,6 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import time, timedelta
 from functools import cached_property
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from narwhals.dependencies import get_polars, get_pyarrow, is_polars_dataframe, 
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from sktop.data.labels import is_missing
 from sktop.data.rows import Indices, Rows
 
 # Numbers are copied this many at a time, which bounds the temporary memory.
@@ -30,14 +30,15 @@ _PLAIN_MARKS = str.maketrans("‘’“”‐–—−", "''\"\"----")
 class Column:
     """A raw column, as its values and each row's position among them (-1 where it is missing).
 
-    Values are distinct, so that work on text is done once for each; only dates may repeat.
+    Values are distinct, so that each text is parsed once; only dates may repeat. `is_category` says
+    that the dtype is categorical. With a `zone`, the values are datetime64 in UTC.
     """
 
     name: Any
     values: NDArray[Any]
     codes: NDArray[np.integer]
     is_category: bool = False
-    has_zone: bool = False
+    zone: str | None = None
 
     @cached_property
     def types(self) -> set[type]:
@@ -48,16 +49,27 @@ class Column:
         """Return whether every value is an instance of `kinds`."""
         return all(issubclass(found, kinds) for found in self.types)
 
-    def counts(self, used: Indices) -> NDArray[np.intp]:
+    @cached_property
+    def is_present(self) -> NDArray[np.bool_]:
+        """Whether each value is more than blank text."""
+        if self.values.dtype != object:
+            return np.ones(len(self.values), dtype=bool)
+        return np.array([not is_blank(value) for value in self.values], dtype=bool)
+
+    def counts(self, rows: Indices) -> NDArray[np.intp]:
         """Return how often each value occurs in some rows. Blank text counts as missing."""
-        counts = np.bincount(self.codes[used] + 1, minlength=len(self.values) + 1)[1:]
-        if self.values.dtype == object:
-            counts[np.array([is_blank(value) for value in self.values], dtype=bool)] = 0
-        return counts
+        counts = np.bincount(self.codes[rows] + 1, minlength=len(self.values) + 1)[1:]
+        return counts * self.is_present
 
     def spread(self, numbers: ArrayLike) -> NDArray[np.float64]:
         """Return each row's number, given one for each value. A missing row gets NaN."""
-        return np.append(np.asarray(numbers, dtype=np.float64), np.nan)[self.codes]
+        return np.append(np.asarray(numbers, dtype=np.float64), np.nan).take(self.codes)
+
+
+def zone_name(zone: Any) -> str | None:
+    """Return the IANA name of a zoneinfo or pytz time zone, or None for a bare UTC offset."""
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    return name or ("UTC" if zone.utcoffset(None) == timedelta() else None)
 
 
 def is_blank(value: Any) -> bool:
@@ -71,17 +83,11 @@ def fold(text: str) -> str:
     return _IGNORED.sub("", plain).removesuffix(".")
 
 
-def _is_missing(value: Any) -> bool:
-    if isinstance(value, Number | np.datetime64):
-        return bool(value != value)
-    return type(value).__name__ in ("NoneType", "NAType", "NaTType")
-
-
 def _objects(values: list[Any]) -> NDArray[Any]:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-def _from_array(name: Any, values: NDArray[Any], **flags: bool) -> Column:
+def _from_array(name: Any, values: NDArray[Any], **flags: Any) -> Column:
     if values.dtype.kind == "M":
         present = ~np.isnat(values)
         return Column(name, values[present], np.where(present, present.cumsum() - 1, -1), **flags)
@@ -92,8 +98,8 @@ def _from_array(name: Any, values: NDArray[Any], **flags: bool) -> Column:
     try:
         code_of = dict.fromkeys(items, -1)
     except TypeError:
-        raise odd_value(name, next(type(x) for x in items if not _is_hashable(x))) from None
-    kept = [x for x in code_of if isinstance(x, str) or not _is_missing(x)]
+        raise unsupported_type(name, next(type(x) for x in items if not _is_hashable(x))) from None
+    kept = [x for x in code_of if isinstance(x, str) or not is_missing(x)]
     code_of.update(zip(kept, range(len(kept)), strict=True))
     codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
     return Column(name, _objects(kept), codes, **flags)
@@ -103,7 +109,7 @@ def _is_hashable(value: Any) -> bool:
     return type(value).__hash__ is not None and not isinstance(value, tuple)
 
 
-def odd_value(name: Any, kind: type) -> Exception:
+def unsupported_type(name: Any, kind: type) -> Exception:
     """Return the error for a value that no kind of column takes."""
     if issubclass(kind, time | timedelta | np.timedelta64):
         return ValueError(
@@ -175,8 +181,9 @@ class _Pandas(Table):
         if hasattr(dtype, "pyarrow_dtype"):
             return _from_arrow(name, get_pyarrow().chunked_array(get_pyarrow().array(series)))
         if dtype.kind == "M":
-            has_zone = series.dt.tz is not None
-            return _from_array(name, series.to_numpy("datetime64[us]"), has_zone=has_zone)
+            zone = zone_name(dtype.tz) if hasattr(dtype, "tz") else None
+            is_unnamed = hasattr(dtype, "tz") and zone is None
+            return _from_array(name, series.to_numpy("O" if is_unnamed else "M8[us]"), zone=zone)
         if isinstance(dtype, np.dtype):
             return _from_array(name, series.to_numpy())
         codes, values = series.array.factorize()
@@ -217,8 +224,8 @@ class _Polars(Table):
             codes = text.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
             return Column(series.name, values.to_numpy(), codes, series.dtype != pl.String)
         if series.dtype in (pl.Date, pl.Datetime, pl.Float32):
-            has_zone = getattr(series.dtype, "time_zone", None) is not None
-            return _from_array(series.name, series.to_numpy(), has_zone=has_zone)
+            zone = getattr(series.dtype, "time_zone", None)
+            return _from_array(series.name, series.to_numpy(), zone=zone)
         return _from_array(series.name, _objects(series.to_list()))
 
 
@@ -250,8 +257,9 @@ def _from_arrow(name: Any, array: Any) -> Column:
         coded = array.cast(pa.large_string()).combine_chunks().dictionary_encode()
         values = coded.dictionary.to_numpy(zero_copy_only=False)
         return Column(name, values, coded.indices.fill_null(-1).to_numpy(), is_category)
-    if pa.types.is_timestamp(dtype) or pa.types.is_date(dtype):
-        return _from_array(name, array.to_numpy(), has_zone=getattr(dtype, "tz", None) is not None)
+    zone = getattr(dtype, "tz", None)
+    if pa.types.is_date(dtype) or (pa.types.is_timestamp(dtype) and str(zone)[0] not in "+-"):
+        return _from_array(name, array.to_numpy(), zone=zone)
     if dtype == pa.float32() and not is_category:
         return _from_array(name, array.to_numpy())
     return _from_array(name, _objects(array.to_pylist()), is_category=is_category)

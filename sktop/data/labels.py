@@ -1,8 +1,9 @@
 """Labels, row weights, groups and the choice of the positive class."""
 
 import sys
+import unicodedata
 from collections import defaultdict
-from datetime import date
+from itertools import chain
 from numbers import Number, Real
 from typing import Any
 
@@ -15,7 +16,10 @@ from sktop.data.checks import warn
 
 # Long label arrays are read this many rows at a time, which bounds the temporary memory.
 _CHUNK = 1 << 18
-_MISSING_TYPES = {"NoneType", "NAType", "NaTType"}
+# numpy pads each string to the longest, so longer labels stay Python objects.
+_MAX_PADDED_LENGTH = 100
+# Among more classes than this, short labels such as "a" and "A" can differ in case on purpose.
+_FEW_CLASSES = 10
 
 
 def to_numpy(values: Any) -> NDArray[Any]:
@@ -28,10 +32,27 @@ def to_numpy(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
+def holds_text(values: Any) -> bool:
+    """Return whether a list, or a list of rows, has a string, to which numpy would convert all."""
+    if not isinstance(values, list | tuple):
+        return False
+    kinds = set(map(type, values))
+    if kinds <= {list, tuple}:
+        kinds = set(map(type, chain.from_iterable(values)))
+    return any(issubclass(kind, str) for kind in kinds)
+
+
+def is_missing(value: Any) -> bool:
+    """Return whether a value is None, NaN, NaT or pandas' NA."""
+    if isinstance(value, Number | np.datetime64):
+        return bool(value != value)
+    return type(value).__name__ in ("NoneType", "NAType", "NaTType")
+
+
 def name_labels(labels: ArrayLike, limit: int = 6) -> str:
     """Return the first few labels as text for a message."""
-    labels = np.asarray(labels)
-    shown = ", ".join(repr(label) for label in labels[:limit].tolist())
+    labels = np.asarray(labels, dtype=object if holds_text(labels) else None)
+    shown = ", ".join(f"{label!r:.100}" for label in labels[:limit].tolist())
     return f"[{shown}, ...]" if len(labels) > limit else f"[{shown}]"
 
 
@@ -57,11 +78,6 @@ def check_labels(y: Any, *, name: str = "y") -> NDArray[Any]:
     labels = _read_labels(y)
     if labels.dtype.kind == "T":
         labels = labels.astype(object)
-    elif labels.dtype.kind == "U" and isinstance(y, list | tuple):
-        # numpy turns every number and NaN in a list into text as soon as it holds one string.
-        originals = np.asarray(y, dtype=object)
-        if not all(issubclass(kind, str) for kind in set(map(type, originals.flat))):
-            labels = originals
 
     if labels.ndim == 2 and labels.shape[1] == 1:
         warn(
@@ -98,6 +114,10 @@ def check_labels(y: Any, *, name: str = "y") -> NDArray[Any]:
 
 def _read_labels(y: Any) -> NDArray[Any]:
     """Convert to an array. In a long column of text, equal labels come to share one string."""
+    if holds_text(y):
+        labels = np.asarray(y, dtype=object)
+        are_short = all(isinstance(x, str) and len(x) <= _MAX_PADDED_LENGTH for x in labels.flat)
+        return labels.astype(str) if are_short else labels
     is_column = hasattr(y, "to_numpy") and len(getattr(y, "shape", [0])) == 1
     if not is_column or len(y) <= _CHUNK:
         return to_numpy(y)
@@ -124,11 +144,7 @@ def _check_objects(labels: NDArray[Any], name: str) -> NDArray[Any]:
     kinds = set(map(type, labels))
     if all(issubclass(kind, str) for kind in kinds):
         return labels
-    missing = [
-        type(label).__name__ in _MISSING_TYPES or (isinstance(label, Real) and label != label)
-        for label in labels
-    ]
-    _refuse_missing(np.array(missing), name)
+    _refuse_missing(np.array(list(map(is_missing, labels))), name)
     if all(issubclass(kind, Real | np.bool_) for kind in kinds):
         return np.array(labels.tolist())
     found = " and ".join(sorted(kind.__name__ for kind in kinds))
@@ -165,7 +181,8 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
 def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.signedinteger]]:
     """Return the sorted classes and each row's index among them.
 
-    Labels that differ only in case or spaces stay distinct, with a warning.
+    Labels that look alike stay distinct, with a warning; if only two classes would be left, they
+    are refused.
 
     Parameters
     ----------
@@ -181,7 +198,7 @@ def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.signedinteger]]:
     labels = check_labels(y)
     classes = find_classes(labels)
     if classes.dtype.kind in "UO":
-        _warn_of_lookalikes(classes.tolist())
+        _check_spellings(classes.tolist())
     dtype = np.min_scalar_type(-len(classes))
     if labels.dtype.kind == "O":
         index = {label: code for code, label in enumerate(classes)}
@@ -192,15 +209,33 @@ def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.signedinteger]]:
     return classes, codes
 
 
-def _warn_of_lookalikes(classes: list[str]) -> None:
+def _lookalikes(classes: list[Any]) -> list[list[str]]:
+    """Return the groups of labels that differ only in case, spaces, Unicode form or a full stop."""
     spellings = defaultdict(list)
     for label in classes:
-        spellings["".join(label.split()).casefold()].append(label)
-    groups = [name_labels(group) for group in spellings.values() if len(group) > 1]
+        if isinstance(label, str):
+            key = "".join(unicodedata.normalize("NFKC", label).split()).removesuffix(".")
+            keeps_case = len(key) <= (2 if len(classes) > _FEW_CLASSES else 0)
+            spellings[(key if keeps_case else key.casefold()) or label].append(label)
+    return [group for group in spellings.values() if len(group) > 1]
+
+
+def _spelt_alike(group: list[str]) -> ValueError:
+    return ValueError(
+        f"The labels {name_labels(group)} differ only in case, spaces, Unicode form or a full "
+        "stop. Give them one spelling, or clearly different names if they are different classes."
+    )
+
+
+def _check_spellings(classes: list[str]) -> None:
+    groups = _lookalikes(classes)
+    if groups and len(classes) - sum(len(group) - 1 for group in groups) <= 2:
+        raise _spelt_alike(groups[0])
     if groups:
         warn(
-            f"Some labels differ only in case or spaces: {', '.join(groups[:5])}. They count as "
-            "different classes; if they mean the same, give them one spelling."
+            "Some labels differ only in case or spaces: "
+            f"{', '.join(map(name_labels, groups[:5]))}. They count as different classes; if they "
+            "mean the same, give them one spelling."
         )
 
 
@@ -268,34 +303,39 @@ def positive_index(classes: ArrayLike, pos_label: Any, counts: ArrayLike | None 
     -------
     int
     """
-    labels = np.asarray(classes).tolist()
+    labels = np.asarray(classes, dtype=object if holds_text(classes) else None).tolist()
+    index = _find_positive(labels, pos_label, counts)
+    for group in _lookalikes(labels):
+        if labels[index] in group:  # the other spellings' rows would count as negative
+            raise _spelt_alike(group)
+    return index
+
+
+def _find_positive(labels: list[Any], pos_label: Any, counts: ArrayLike | None) -> int:
     is_minority = isinstance(pos_label, str) and pos_label == "minority" not in labels
     if is_minority and counts is not None:
         return len(labels) - 1 - int(np.argmin(np.asarray(counts)[::-1]))
     if pos_label is not None:
         if np.ndim(pos_label) != 0 or pos_label not in labels:
             raise ValueError(
-                f"pos_label={pos_label!r} is not among the labels {name_labels(classes)}. Pass "
+                f"pos_label={pos_label!r} is not among the labels {name_labels(labels)}. Pass "
                 "one of them, or data that holds rows of this class."
             )
         return labels.index(pos_label)
     if len(labels) < 2:
         raise ValueError(
-            f"The labels hold only one class, {name_labels(classes)}. Rows of both a positive and "
+            f"The labels hold only one class, {name_labels(labels)}. Rows of both a positive and "
             "a negative class are needed."
         )
     if set(labels) in ({0, 1}, {-1, 1}):
         return labels.index(1)
     if counts is None or len(labels) > 2:
         raise ValueError(
-            f"The labels {name_labels(classes)} do not say which class is positive. Name it with "
+            f"The labels {name_labels(labels)} do not say which class is positive. Name it with "
             "pos_label."
         )
     first, second = np.asarray(counts)
     return 0 if first < second else 1
-
-
-_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
 
 
 def check_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
@@ -330,7 +370,7 @@ def check_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
         )
     ids = ids.reshape(-1)
     if ids.dtype.kind in "OT":
-        codes, missing = _number_objects(ids)
+        codes, missing = _factorize_objects(ids)
     else:
         _, first, codes = np.unique(ids, return_index=True, return_inverse=True)
         codes, missing = np.argsort(np.argsort(first))[codes], ids != ids
@@ -344,15 +384,11 @@ def check_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
     return codes
 
 
-def _number_objects(ids: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+def _factorize_objects(ids: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """Return each row's code, and whether its id is missing."""
     code_of: dict[Any, int] = {}
     try:
         codes = np.array([code_of.setdefault(x, len(code_of)) for x in ids], dtype=np.intp)
     except TypeError as error:
         raise ValueError(f"groups must hold a string or a number for each row: {error}") from None
-    missing = [
-        type(x).__name__ in _MISSING_TYPES or (isinstance(x, Number | date | np.generic) and x != x)
-        for x in code_of
-    ]
-    return codes, np.array(missing, dtype=bool)[codes]
+    return codes, np.array(list(map(is_missing, code_of)), dtype=bool)[codes]

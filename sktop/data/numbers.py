@@ -1,6 +1,8 @@
 """Columns of numbers, and checks on input that is all numbers."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -10,50 +12,179 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sktop.data.checks import warn
-from sktop.data.frames import Column, is_blank, odd_value
-from sktop.data.rows import Indices, Rows
+from sktop.data.frames import Column, unsupported_type
+from sktop.data.parsing import choose_reading, clean_cell, mostly
+from sktop.data.rows import Rows
+
+Amount = tuple[float, str, str]
 
 NUMBERS = (Real, Decimal, np.bool_)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+# So few values are categories, such as "1", "2" and "3+", unless all are numbers without a unit.
+_HANDFUL = 20
+_CURRENCY = re.compile(r"[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR")
+_AMOUNT = re.compile(
+    rf"(?P<sign>[-+−(]?)(?P<prefix>{_CURRENCY.pattern})?\s?(?P<inner_sign>[-−(]?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?\.?(?:[eE][-+]?\d+)?)"
+    r"\s?(?P<suffix>[%$€£¥₹]|°?[^\W\d]{1,8}(?:/\w{1,3})?|°)?(?P<bracket>\)?)"
+)
+# One such value shows that a column holds codes: 007, a long id, V57, 12B or 2nd, but not 5K.
+_CODE = re.compile(r"0\d+|\d{16,30}|[A-Z]+-?\d[\d.]*|\d+([A-JLN-Z]|st|nd|rd|th)")
+_POINT, _COMMA = "with a decimal point", "with a decimal comma"
+# Whole digits are in one piece, in groups of three, or in India's groups of two and three.
+_DIGITS = {
+    _POINT: re.compile(
+        r"(\d*|[1-9]\d{0,2}(?:[,'’\s]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.(\d*))?([eE].+)?"
+    ),
+    _COMMA: re.compile(r"(\d*|[1-9]\d{0,2}(?:[.'’\s]\d{3})+)(?:,(\d*))?([eE].+)?"),
+}
+_WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf}
 
 
 @dataclass
 class Numbers:
-    """Numbers and booleans, which pass through."""
+    """Numbers, booleans, and text that spells numbers.
+
+    Attributes
+    ----------
+    decimal : str or None
+        How decimals are written, if the text in fit showed it.
+    unit : str
+        The currency or unit beside the numbers in fit. It is dropped, so "12%" is 12.
+    """
+
+    decimal: str | None = None
+    unit: str = ""
 
     @classmethod
-    def learn(cls, column: Column, used: Indices) -> Self | None:
-        """Return the kind if every value is a number and the dtype is not categorical."""
-        return cls() if _holds_numbers(column) and not column.is_category else None
+    def learn(cls, column: Column) -> Self | None:
+        """Return the kind if the values are numbers, and raise if only nearly all of them are."""
+        if column.is_category or column.values.dtype.kind in "mM":
+            return None
+        if _holds_numbers(column):
+            return cls()
+        if not mostly(column, _is_number):
+            return None
+        cells = [cell for cell in map(clean_cell, column.values) if cell is not None]
+        if any(_CODE.fullmatch(x) and not _CURRENCY.match(x) for x in cells if isinstance(x, str)):
+            return None
+        amounts = [_split_amount(cell) for cell in cells]
+        units = Counter(unit for _, _, unit in amounts if unit)
+        unit = units.most_common(1)[0][0] if units else ""
+        is_measure = bool(unit) and unit != "%" and not _CURRENCY.fullmatch(unit)
+        if is_measure and (len(cells) <= _HANDFUL or len(units) > 5):  # such as 4G, or 12 Oak
+            return None
+        try:
+            # Nobody who writes dollars or pounds in front means 1.2 by $1,200.
+            is_english = any(isinstance(x, str) and x.startswith(("$", "£")) for x in cells[:100])
+            decimal, _ = _parse_amounts(cells, amounts, None, unit, point_first=is_english)
+            if unit and not _CURRENCY.fullmatch(unit):
+                _require_unit(cells, amounts, unit)
+        except ValueError as error:
+            n_others = sum(not _is_number(cell) for cell in cells)
+            if n_others > len(cells) / 10 or (n_others and len(cells) <= _HANDFUL):
+                return None
+            raise ValueError(
+                f"Column {column.name!r} holds numbers, but {error}. Convert it to numbers, with "
+                "NaN for missing values (see read_csv's decimal, thousands and na_values), or to a "
+                "categorical dtype if its values are codes."
+            ) from None
+        return cls(decimal, unit)
 
     def encode(self, column: Column) -> NDArray[np.float64]:
-        """Return each row's number. Text that spells one is read as that number."""
-        if _holds_numbers(column):
+        """Return each row's number."""
+        if _holds_numbers(column) and self.unit != "%":
             return column.spread(column.values)
-        return column.spread([_read_number(column.name, value) for value in column.values])
+        for kind in column.types:
+            if issubclass(kind, np.datetime64 | np.timedelta64) or hasattr(kind, "isoformat"):
+                raise ValueError(
+                    f"Column {column.name!r} holds dates or times, but held numbers in fit. "
+                    "Convert it as in fit."
+                )
+            if not issubclass(kind, (str, bytes, *NUMBERS)):
+                raise unsupported_type(column.name, kind)
+        cells = list(map(clean_cell, column.values.tolist()))
+        amounts = list(map(_split_amount, cells))
+        try:
+            if self.unit == "%":  # a bare 0.12 might be 12%
+                _require_unit(cells, amounts, self.unit)
+            has_commas = any("," in x for x in cells if isinstance(x, str))
+            _, numbers = _parse_amounts(cells, amounts, self.decimal, self.unit, not has_commas)
+        except ValueError as error:
+            raise ValueError(
+                f"Column {column.name!r} held numbers in fit, but {error}. Write it as in fit: see "
+                "read_csv's decimal, thousands and na_values."
+            ) from None
+        return column.spread(numbers)
 
 
 def _holds_numbers(column: Column) -> bool:
     return column.holds(NUMBERS) and np.timedelta64 not in column.types  # to numpy, an integer
 
 
-def _read_number(name: Any, value: Any) -> float:
-    if isinstance(value, np.datetime64 | np.timedelta64) or hasattr(value, "isoformat"):
-        raise ValueError(
-            f"Column {name!r} holds dates or times, but held numbers in fit. Convert it as in fit."
-        )
-    if not isinstance(value, (str, bytes, *NUMBERS)):
-        raise odd_value(name, type(value))
-    if isinstance(value, str):
-        value = {"true": 1, "false": 0}.get(value.strip().lower(), value)
+def _split_amount(cell: Any) -> Amount:
+    """Return a factor, the digits that it multiplies, and a unit: "-$5" gives (-1, "5", "$")."""
+    if cell is None or isinstance(cell, NUMBERS):
+        return np.nan if cell is None else float(cell), "1", ""
+    match = _AMOUNT.fullmatch(cell) if isinstance(cell, str) else None
+    if match is None:
+        word = _WORDS.get(str(cell).lower())
+        return (1.0, str(cell), "") if word is None else (word, "1", "")
+    sign, unit = (
+        match["sign"] + match["inner_sign"],
+        (match["prefix"] or "") + (match["suffix"] or ""),
+    )
+    if len(sign) > 1 or (sign == "(") != bool(match["bracket"]):
+        return 1.0, cell, ""
+    is_plural = len(unit) > 2 and unit.endswith("s") and "/" not in unit
+    return 1.0 if sign in "+" else -1.0, match["digits"], unit[:-1] if is_plural else unit
+
+
+def _parse_digits(text: str, decimal: str) -> float | None:
+    match = _DIGITS[decimal].fullmatch(text)
+    if match is None:
+        return None
+    whole = match[1] if match[1].isdecimal() else re.sub(r"\D", "", match[1])
     try:
-        return np.nan if is_blank(value) else float(value)
+        return float(f"{whole}.{match[2] or ''}{match[3] or ''}")
     except ValueError:
-        raise ValueError(
-            f"Column {name!r} held numbers in fit, but now holds text such as {value!r}. Convert "
-            "it to numbers, with NaN for missing values: see read_csv's decimal, thousands and "
-            "na_values."
-        ) from None
+        return None
+
+
+def _is_number(cell: Any) -> bool:
+    if not isinstance(cell, str):
+        return isinstance(cell, NUMBERS)
+    digits = _split_amount(cell)[1]
+    return cell.lower() not in _WORDS and any(_parse_digits(digits, x) is not None for x in _DIGITS)
+
+
+def _parse_amounts(
+    cells: list[Any], amounts: list[Amount], decimal: str | None, unit: str, point_first: bool
+) -> tuple[str | None, list[float]]:
+    """Return how decimals are written, and the numbers. With `point_first`, a point wins a tie."""
+    texts = {}
+    for cell, (_, digits, found) in zip(cells, amounts, strict=True):
+        if found not in ("", unit):
+            raise ValueError(f"{cell!r} has the unit {found!r}, in place of {unit or 'none'}")
+        texts[digits] = cell
+    if decimal is None and point_first and None not in (_parse_digits(x, _POINT) for x in texts):
+        decimal = _POINT
+    decimal, values = choose_reading(texts, _parse_digits, [decimal] if decimal else list(_DIGITS))
+    return decimal, [factor * values[digits] for factor, digits, _ in amounts]
+
+
+def _require_unit(cells: list[Any], amounts: list[Amount], unit: str) -> None:
+    for cell, (_, _, found) in zip(cells, amounts, strict=True):
+        if not found and cell not in (None, 0, "0"):
+            other = next((x for x, amount in zip(cells, amounts, strict=True) if amount[2]), unit)
+            raise ValueError(f"{cell!r} lacks the unit of {other!r}")
+
+
+def check_table(rows: Rows) -> None:
+    """Raise unless the rows form a table with at least one row and one column."""
+    if len(rows.shape) == 1 and len(rows) and isinstance(rows.data[0], Mapping):
+        raise ValueError("X is a list of dicts. Make it a data frame first: pd.DataFrame(X).")
+    check_table_shape(rows.shape)
 
 
 def check_table_shape(shape: tuple[int, ...]) -> None:

@@ -9,7 +9,7 @@ from narwhals.dependencies import get_pyarrow, is_into_dataframe, is_into_series
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sktop.data.labels import to_numpy
+from sktop.data.labels import holds_text, to_numpy
 
 Indices = NDArray[np.integer]
 
@@ -103,8 +103,6 @@ def _without_views(table: Any) -> Any:
 
 def _from_list(rows: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
     try:
-        data = np.asarray(rows)
+        return np.asarray(rows, dtype=object if holds_text(rows) else None)
     except ValueError:  # rows of unequal length
         return np.fromiter(rows, dtype=object, count=len(rows))
-    # numpy turns every number into text as soon as a list holds one string.
-    return np.asarray(rows, dtype=object) if data.dtype.kind == "U" else data

@@ -1,5 +1,6 @@
 """The part of an ONNX file that does the encoder's work: from raw columns to a numeric batch."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,12 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from sktop.data.categories import UNSEEN
-from sktop.data.columns import TableEncoder
+from sktop.data.categories import UNSEEN, Categories
+from sktop.data.columns import Empty, TableEncoder
+from sktop.data.dates import OFFSETS, Dates, clock_changes
 from sktop.goals.threshold_rule import SegmentRule
 
 PREFIX = "sktop/"  # of every inner name, so that none can be a column's
 ROWS = "rows"
+_YEAR_10000 = 253_402_300_800.0  # in seconds since 1970
 
 
 @dataclass
@@ -58,22 +61,55 @@ class Graph:
 
 def add_columns(graph: Graph, encoder: TableEncoder) -> str:
     """Add an input for each raw column, and return the name of ``encoder.transform``'s result."""
-    if encoder.names is None and not encoder._kinds:
+    if encoder.names is None and not encoder.positions():
         return graph.input("X", TensorProto.DOUBLE, encoder.n_columns)
+    names = [name or f"x{j}" for j, name in enumerate(encoder.names or [""] * encoder.n_columns)]
+    for name, count in Counter(names).items():
+        if count > 1 or name.startswith(PREFIX):
+            raise ValueError(
+                f"Each column becomes an ONNX input of its name, but the name {name!r} is taken. "
+                "Rename that column, and fit again."
+            )
     second_axis, columns = graph.constant([1]), []
-    for j in range(encoder.n_columns):
-        name = (encoder.names[j] if encoder.names else "") or f"x{j}"
-        if encoder.categories[j] is not None:
-            text = graph.input(name, TensorProto.STRING)
-            numbers = graph.look_up(text, encoder._kinds[j].spellings(), UNSEEN)
+    for j, name in enumerate(names):
+        kind = encoder.kind(j)
+        if isinstance(kind, Categories):
+            numbers = graph.look_up(graph.input(name, TensorProto.STRING), kind.spellings(), UNSEEN)
+        elif isinstance(kind, Empty) and kind.is_text:
+            numbers = graph.look_up(graph.input(name, TensorProto.STRING), {"": np.nan}, np.nan)
+        elif isinstance(kind, Dates):
+            numbers = _add_local_time(graph, graph.input(name, TensorProto.DOUBLE), kind.zone)
         else:  # a column that was empty in fit gets no feature, so its values can pass
             numbers = graph.input(name, TensorProto.DOUBLE)
         columns.append(graph.op("Unsqueeze", numbers, second_axis))
     return graph.op("Concat", *columns, axis=1)
 
 
+def _add_local_time(graph: Graph, utc: str, zone: str | None) -> str:
+    """Add a zone's offset to seconds since 1970 in UTC, by binary search among its changes."""
+    if zone == OFFSETS:
+        raise ValueError(
+            f"Column {utc!r} had UTC offsets in fit but no named time zone, so an ONNX file could "
+            "not find its local hours. Name the zone, and fit again: "
+            "pd.to_datetime(column, utc=True).dt.tz_convert('Europe/Paris')."
+        )
+    starts, offsets = clock_changes(zone or "UTC")
+    n_steps = (len(starts) - 1).bit_length()
+    table = graph.constant(np.pad(starts, (0, 2**n_steps - len(starts)), constant_values=np.inf))
+    # ONNX has no assertion, but an index out of bounds stops the run, and the error names the node.
+    is_beyond = graph.op("Greater", graph.op("Abs", utc), graph.constant(_YEAR_10000))
+    index = graph.op("Cast", is_beyond, to=TensorProto.INT64)
+    message = f"{utc!r} must be in seconds since 1970, but is beyond the year 9999"
+    position = graph.op("Gather", graph.constant([0]), index, name=message)
+    for step in reversed(range(n_steps)):
+        further = graph.op("Add", position, graph.constant(2**step))
+        has_begun = graph.op("LessOrEqual", graph.op("Gather", table, further), utc)
+        position = graph.op("Where", has_begun, further, position)
+    return graph.op("Add", utc, graph.op("Gather", graph.constant(offsets), position))
+
+
 def add_thresholds(graph: Graph, rule: SegmentRule) -> str:
     """Return the name of each row's threshold, given the columns, of which the segment is text."""
-    cuts, codes = rule.by_code(), rule.column.categories.spellings()
-    own = {text: cuts[int(code) if code >= 0 else -1] for text, code in codes.items()}
-    return graph.look_up(graph.inputs[rule.column.position].name, own, rule.threshold)
+    thresholds, codes = rule.by_code(), rule.column.categories.spellings()
+    by_text = {text: thresholds[int(code) if code >= 0 else -1] for text, code in codes.items()}
+    return graph.look_up(graph.inputs[rule.column.position].name, by_text, rule.threshold)

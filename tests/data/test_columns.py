@@ -1,5 +1,4 @@
 import pickle
-import warnings
 from datetime import date, datetime, time
 from decimal import Decimal
 
@@ -19,12 +18,22 @@ pytestmark = pytest.mark.filterwarnings("error")
 NAN = np.nan
 
 
-def learn(X):
+def learn(X, groups=None):
     rows = as_rows(X)
-    return TableEncoder._learn(rows, np.arange(len(rows)), numbers_only=False)
+    return TableEncoder.learn(rows, np.arange(len(rows)), groups=groups)
 
 
-TEXT = ["b", "a", None, "b", "a", "rare"]
+def frame(values):
+    return pd.DataFrame({"x": values})
+
+
+def read(fitted_on, later=None):
+    """Return one column as an encoder reads it after it was saved and loaded."""
+    encoder = pickle.loads(pickle.dumps(learn(frame(fitted_on))))
+    return encoder.transform(frame(fitted_on if later is None else later))[:, 0]
+
+
+TEXT = ["b", "a", None, "b", "a", "rare", "a", "b", "rare"]
 NUMBERS = [1, 0, None, 1, 0, 1]
 FLAGS = [True, False, None, True, False, True]
 
@@ -49,7 +58,7 @@ FLAGS = [True, False, None, True, False, True]
 )
 def test_text_becomes_codes(column):
     X = frame_of(column)
-    assert_array_equal(learn(X).transform(X)[:, 0], [1, 0, NAN, 1, 0, -1])
+    assert_array_equal(learn(X).transform(X)[:, 0], [1, 0, NAN, 1, 0, -1, 0, 1, -1])
 
 
 @pytest.mark.parametrize(
@@ -81,18 +90,18 @@ def test_a_sparse_pandas_column_is_numbers():
 
 def test_a_list_of_mixed_rows_keeps_its_numbers():
     X = [[1.5, "a"], [2.5, "a"], [None, "b"], [4, "b"]]
-    assert_array_equal(learn(X).transform(X), [[1.5, 0], [2.5, 0], [NAN, 1], [4, 1]])
+    assert_array_equal(learn(2 * X).transform(X), [[1.5, 0], [2.5, 0], [NAN, 1], [4, 1]])
 
 
 def test_categories_go_by_value_not_by_position_or_dtype():
-    encoder = learn(pd.DataFrame({"x": pd.Categorical(["u", "v", "u", "v"])}))
+    encoder = learn(pd.DataFrame({"x": pd.Categorical(["u", "v"] * 3)}))
     later = pd.DataFrame({"x": pd.Categorical(["v", "new", "u"], categories=["v", "new", "u"])})
     assert encoder.transform(later)[:, 0].tolist() == [1, -1, 0]
     assert np.isnan(encoder.transform(pd.DataFrame({"x": [NAN]}))).all()
 
 
 def test_numeric_categories_survive_becoming_floats():
-    encoder = learn(pd.DataFrame({"x": pd.Categorical([10, 20, 10, 20])}))
+    encoder = learn(pd.DataFrame({"x": pd.Categorical([10, 20] * 3)}))
     later = pd.DataFrame({"x": [20.0, NAN, 10.0]})
     assert_array_equal(encoder.transform(later)[:, 0], [1, NAN, 0])
 
@@ -103,47 +112,160 @@ def test_booleans_may_come_back_as_text():
 
 
 def test_a_column_that_changes_its_kind_is_named():
-    encoder = learn(pd.DataFrame({"n": [1.0, 2.0, 3.0, 4.0], "t": list("aabb")}))
-    with pytest.raises(ValueError, match=r"'n' held numbers.*n/a"):
-        encoder.transform(pd.DataFrame({"n": ["n/a"], "t": ["a"]}))
-    with pytest.warns(UserWarning, match="'t' held categories"):
+    encoder = learn(pd.DataFrame({"n": range(6), "t": list("aaabbb")}))
+    with pytest.raises(ValueError, match=r"'n' held numbers.*'many'"):
+        encoder.transform(pd.DataFrame({"n": ["many"], "t": ["a"]}))
+    with pytest.raises(ValueError, match=r"'t' held categories.*numbers such as 0"):
         encoder.transform(pd.DataFrame({"n": [1.0], "t": [0]}))
 
 
-@pytest.mark.parametrize("spell", ["{},5", "{}%", "${}.00", " {} ", "1,{:03}.5"])
-def test_numbers_written_as_text_warn(spell):
-    with pytest.warns(UserWarning, match="'price' holds numbers written as text"):
-        learn(pd.DataFrame({"price": [spell.format(i % 9) for i in range(50)]}))
+AMOUNTS = np.arange(-12, 36) * 70.25
 
 
-def test_ranges_and_plain_words_do_not_warn():
-    encoder = learn(pd.DataFrame({"x": ["1", "2-10", "11-100", "over 100"] * 5}))
-    assert len(encoder.categories[0]) == 4
-    diagnoses = ["V57", "E849", *map(str, range(400, 410))]
-    assert learn(pd.DataFrame({"x": diagnoses * 2})).categories == [sorted(diagnoses)]
+def german(number):
+    return f"{number:,.2f}".translate(str.maketrans(",.", ".,"))
 
 
 @pytest.mark.parametrize(
-    ("spell", "message"),
+    "spell",
     [
-        ("user-{}", "has 100 different values"),
-        ("{}.5 kg", "numbers with a unit.*pd.to_numeric"),
-        ("the parcel came {} days late", "free text.*TfidfVectorizer in a ColumnTransformer"),
-        ("31/01/20{:02}", "looks like dates.*pd.to_datetime"),
-        ("31.01.20{:02} 12:30", "looks like dates"),
-        ("Jan 31, 20{:02}", "looks like dates"),
-        ("31-Jan-{:02}", "looks like dates"),
-        ("20{:02}-02-29", "'2001-02-29' is not an ISO date"),
+        *(" {} ", "{:,.2f}", "${:,.2f}", "{}%", "{} kg", "{}°C", "USD{}", "{:e}"),
+        german,
+        lambda x: f"{german(x)} €",
+        lambda x: str(x).replace(".", ","),
+        lambda x: german(x).replace(".", "\u202f").replace("-", "−"),
+        lambda x: f"{x:,.2f}".replace(",", "'"),
+        lambda x: f"(£{-x:,})" if x < 0 else f"£{x:,}",
+        lambda x: str(x).encode(),
     ],
 )
-def test_text_that_is_no_category_gets_its_remedy(spell, message):
-    with pytest.warns(UserWarning, match=message):
-        learn(pd.DataFrame({"x": [spell.format(i) for i in range(100)]}))
+def test_numbers_written_as_text_are_read(spell):
+    assert_array_equal(read(list(map(getattr(spell, "format", spell), AMOUNTS))), AMOUNTS)
 
 
-def test_every_repeated_value_is_kept_up_to_the_cap(monkeypatch):
+@pytest.mark.parametrize("marker", ["?", "n/a", "#DIV/0!", " - ", "NULL"])
+@pytest.mark.parametrize("kind", [str, float])
+def test_a_marker_among_numbers_is_missing(marker, kind):
+    assert_array_equal(read([marker, *map(kind, AMOUNTS)]), [NAN, *AMOUNTS])
+    assert_array_equal(read(AMOUNTS, [marker, kind(2.5)]), [NAN, 2.5])
+
+
+@pytest.mark.parametrize(
+    ("fitted_on", "later", "expected"),
+    [
+        (["1,5", "2"], ["1,200", "1.200", 7.5], [1.2, 1200, 7.5]),
+        (["1.5", "2"], ["1,200", "1.200", "1,00,000"], [1200, 1.2, 100_000]),
+        (["$1,200", "$950"], ["$1,200", "3"], [1200, 3]),
+        (["12%", "0"], ["5 %"], [5]),
+        ([1.5, 2], ["1,200", "1,5"], [1.2, 1.5]),
+        (["1 day", *(f"{n} days" for n in range(2, 30))], ["1 day", "40 days"], [1, 40]),
+    ],
+)
+def test_later_numbers_are_read_as_in_fit(fitted_on, later, expected):
+    assert_array_equal(read(fitted_on, later), expected)
+
+
+KILOS = [f"{x} kg" for x in AMOUNTS]
+
+
+@pytest.mark.parametrize(
+    ("fitted_on", "later", "message"),
+    [
+        (["1,200", "950"], None, "whether '1,200' is written with a decimal point or"),
+        (["1.200", "950"], None, "whether '1.200' is written"),
+        (["1,5", "2.5", "3,5"], None, "'2.5' cannot be read"),
+        ([*map(str, AMOUNTS), "see note"], None, "'see note' cannot be read"),
+        ([*map(str, AMOUNTS), "<5"], None, "'<5' cannot be read"),
+        ([*map(str, AMOUNTS), "3K"], None, "lacks the unit of '3K'"),
+        ([*KILOS, "3 lb"], None, "'3 lb' has the unit 'lb', in place of kg"),
+        (["$1", "$2", "€3"], None, "'€3' has the unit"),
+        (KILOS, ["3 lb"], "'3 lb' has the unit"),
+        (["1,5", "2"], ["1.5"], "'1.5' cannot be read"),
+        (["12%", "5%"], [0.12], "0.12 lacks the unit"),
+        ([1.5, 2], ["1,200"], "whether '1,200' is written"),
+    ],
+)
+def test_unclear_numbers_are_refused_with_the_cell(fitted_on, later, message):
+    with pytest.raises(ValueError, match=f"'x' h.* numbers.*{message}"):
+        read(fitted_on, later)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["1", "2", "3+"],
+        ["1", "2", "3", "4", "5 or more"],
+        ["1", "2-10", "11-100", "over 100"],
+        ["3G", "4G"],
+        ["36 months", "60 months"],
+        ["01234", *map(str, range(10_000, 10_050))],
+        ["V57", *map(str, range(400, 450))],
+        [f"{row}{seat}" for row in range(20) for seat in "AB"],
+        [f"Till {n}" for n in range(50)],
+        [f"1.{minor}.{patch}" for minor in range(1, 6) for patch in range(10, 20)],
+        [str(2**62 + n) for n in range(50)],
+        ["Jan", "Feb", "Mon", "May"],
+        [f"{n} parcels came late on 31/01/2024" for n in range(50)],
+    ],
+)
+def test_codes_stay_categories(values):
+    assert learn(frame(values * 3)).categories == [sorted(values)]
+
+
+@pytest.mark.parametrize("values", [["1", "2"], ["01/02/2024", "03/04/2024"], ["1,200", "3"]])
+def test_a_categorical_dtype_keeps_text_from_being_parsed(values):
+    assert learn(frame(pd.Categorical(values * 3))).categories == [values]
+
+
+def test_long_ids_that_became_floats_are_refused():
+    ids = [1234567890123456789, 1234567890123456790]
+    assert_array_equal(read(pd.Categorical(ids * 3), pd.array([ids[1], None])), [1, NAN])
+    with pytest.raises(ValueError, match=r"'x' held long whole numbers.*Int64"):
+        read(pd.Categorical(ids * 3), [ids[1], None])
+
+
+@pytest.mark.parametrize("constant", [7.0, "01/02/2024", date(2024, 1, 1)])
+def test_a_column_that_was_constant_may_hold_anything(constant):
+    assert np.isnan(read([constant] * 5, ["text", date(2025, 1, 1)])).all()
+    with pytest.raises(ValueError, match="held numbers"):  # its gaps are a feature
+        read([7.0, NAN], ["text"])
+
+
+@pytest.mark.parametrize("cell", ["1" * 20_000 + "x", "1 " * 10_000, "1," * 10_000 + ":"])
+def test_a_very_long_cell_is_an_ordinary_value(cell):
+    assert read(["a", "b"] * 3, [cell]).tolist() == [-1]
+    with pytest.raises(ValueError, match="held numbers") as error:
+        read([1, 2], [cell])
+    assert len(str(error.value)) < 400
+    assert as_rows([[1.0, "a"]] * 100 + [[2.0, cell]]).data.nbytes == 202 * 8
+
+
+def test_a_list_of_dicts_is_told_to_become_a_frame():
+    with pytest.raises(ValueError, match=r"pd\.DataFrame"):
+        learn(frame([1, 2])).transform([{"x": 3.0}])
+
+
+def test_no_value_of_fewer_than_three_rows_or_groups_is_stored():
+    values = ["common"] * 200 + ["three"] * 3 + ["twice", "twice", "once"]
+    assert learn(frame(values)).categories == [["common", "three"]]
+    assert b"twice" not in pickle.dumps(learn(frame(values)))
+    assert learn(frame(values), groups=np.arange(206) // 2).categories == [["common"]]
+    assert learn(frame(values), groups=np.arange(206) // 20).categories == [["common", "three"]]
+
+
+@pytest.mark.parametrize(("spell", "n_rows"), [("user{}@example.com", 7500), ("user-{}", 2000)])
+def test_identifiers_are_ignored_in_silence(spell, n_rows):
+    people = np.random.default_rng(0).integers(1500, size=n_rows)
+    assert learn(frame([spell.format(person) for person in people])).categories == [[]]
+
+
+def test_stray_spaces_in_fit_make_no_other_category():
+    assert learn(frame(["a b"] * 4 + ["a  b "] * 3 + ["c"] * 3)).categories == [["a b", "c"]]
+
+
+def test_every_common_value_is_kept_up_to_the_cap(monkeypatch):
     towns = [f"town-{i:04}" for i in range(3000)]
-    X = pd.DataFrame({"x": ["once", *towns, *towns, *towns[-10:]]})
+    X = pd.DataFrame({"x": ["once", *towns * 3, *towns[-10:]]})
     assert learn(X).categories == [towns]
     monkeypatch.setattr("sktop.data.categories.MAX_CATEGORIES", 10)
     assert learn(X).categories == [towns[-10:]]
@@ -169,7 +291,7 @@ def test_every_repeated_value_is_kept_up_to_the_cap(monkeypatch):
     ],
 )
 def test_other_spellings_match_where_one_category_fits(known, later, codes):
-    encoder = learn(pd.DataFrame({"x": pd.Categorical(known).repeat(2)}))
+    encoder = learn(pd.DataFrame({"x": pd.Categorical(known).repeat(3)}))
     assert_array_equal(encoder.transform(pd.DataFrame({"x": later}))[:, 0], codes)
 
 
@@ -192,18 +314,21 @@ STAMPS = pd.Series(pd.to_datetime(DAYS))
             STAMPS.astype(kind)
             for kind in ("M8[s]", "M8[ns]", "category", "timestamp[us][pyarrow]")
         ),
-        STAMPS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
+        STAMPS.dt.tz_localize("Asia/Tokyo"),
+        STAMPS.dt.tz_localize("+05:30"),
+        pa.array(STAMPS.dt.tz_localize("Asia/Tokyo")),
+        pa.array(STAMPS.dt.tz_localize("-03:00")),
         STAMPS.dt.to_period("D"),
         pd.Series(DAYS),
         pd.Series(["1970-01-02", None, " 1969-12-31 00:00:00.0"]),
-        pd.Series(["1970-01-02T02:00+02:00", "", "1969-12-31T00:00:00Z"]),
+        pd.Series(["1970-01-02T00:00+02:00", "", "1969-12-31T00:00:00Z"]),
         pl.Series(DAYS),
-        pl.Series(DAYS).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone("Asia/Tokyo"),
+        pl.Series(DAYS).cast(pl.Datetime("ms")).dt.replace_time_zone("Asia/Tokyo"),
         pa.array(DAYS),
         pa.array(STAMPS),
     ],
 )
-def test_dates_become_seconds(column):
+def test_dates_become_seconds_on_the_local_clock(column):
     X = frame_of(column)
     encoder = pickle.loads(pickle.dumps(learn(X)))
     assert (encoder.dates, encoder.categories) == ([0], [None])
@@ -211,17 +336,93 @@ def test_dates_become_seconds(column):
 
 
 def test_dates_at_prediction():
-    encoder = learn(np.array([["1970-01-02"]], dtype="M8[D]"))
+    encoder = learn(np.array([["1970-01-02"], ["1970-01-03"]], dtype="M8[D]"))
     assert encoder.transform([[datetime(1970, 1, 1, 1)], ["1970-01-01 00:01"]]).tolist() == [
         [3600],
         [60],
     ]
     assert np.isnan(encoder.transform([[NAN]])).all()
+    assert encoder.transform([["13/01/1970"], ["02/01/1970"]]).tolist() == [[12 * 86400], [86400]]
     for value in ("02/01/1970", 19700102):
-        with pytest.raises(ValueError, match=f"held dates in fit, but '?{value}"):
+        with pytest.raises(ValueError, match=f"held dates in fit, but .*{value}"):
             encoder.transform([[value]])
-    with pytest.warns(UserWarning, match="has a time zone, unlike in fit"):
-        encoder.transform([["1970-01-01T00:00Z"]])
+
+
+def seconds(times):
+    return (times - pd.Timestamp(0)).total_seconds()
+
+
+@pytest.mark.parametrize(
+    ("step", "spell"),
+    [
+        *(("D", x) for x in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y")),
+        *(("D", x) for x in ("%d-%b-%y", "%A, %B %d, %Y", "%d%b%Y")),
+        ("D", lambda x: f"{x.month}/{x.day}/{x.year} 0:00:00"),
+        ("D", lambda x: f"{x:%B} {x.day}th, {x.year}"),
+        *(("61min", x) for x in ("%m/%d/%Y %I:%M %p", "%d/%m/%Y %H:%M:%S", "%Y-%m-%d %I:%M%p")),
+        ("61min", "%a, %d %b %Y %H:%M:%S +0100"),
+        *(("MS", x) for x in ("%Y-%m", "%b-%y", "%B %Y", "%m/%Y")),
+        ("QS", lambda x: f"{x.year}Q{x.quarter}"),
+        ("QS", lambda x: f"Q{x.quarter} {x.year}"),
+    ],
+)
+def test_dates_written_as_text_are_read(step, spell):
+    times = pd.date_range(
+        "2024-01-01" if step.endswith("S") else "2024-01-12", periods=40, freq=step
+    )
+    text = list(times.map(spell) if callable(spell) else times.strftime(spell))
+    assert_array_equal(read([*text, "0000-00-00", "n/a"]), [*seconds(times), NAN, NAN])
+    assert_array_equal(read(text, text[:1]), seconds(times[:1]))
+
+
+def test_times_of_day_are_seconds_since_midnight():
+    assert read(["09:30", "0:00:05", "1:00 pm"]).tolist() == [34_200, 5, 46_800]
+
+
+DAYS_FIRST = [f"{day}/01/2024" for day in range(1, 32)]
+
+
+@pytest.mark.parametrize(
+    ("fitted_on", "later", "message"),
+    [
+        (DAYS_FIRST[:12], None, "whether '2/01/2024' is written day first or month first"),
+        (["24-01-31", "24-01-30"], None, "day first or year first"),
+        ([*DAYS_FIRST, "01/31/2024"], None, "'01/31/2024' cannot be read"),
+        ([*DAYS_FIRST * 9, "soon"], None, "'soon' cannot be read"),
+        (["2024-02-27", "2024-02-28", "2024-02-29", "2024-02-30"], None, "'2024-02-30' cannot"),
+        (["1/31/99", "1/31/98", "1/31/97", "1/31/65"], None, "'1/31/65' cannot"),
+        ([*DAYS_FIRST, "09:30"], None, "'09:30' has no day"),
+        (["2024-01-01 09:00Z", "2024-01-01 10:00"], None, "10:00:00' has no time zone"),
+        (DAYS_FIRST, ["01/31/2024"], "'01/31/2024' cannot be read"),
+    ],
+)
+def test_unclear_dates_are_refused_with_the_cell(fitted_on, later, message):
+    with pytest.raises(ValueError, match=f"'x' h.* dates.*{message}"):
+        read(fitted_on, later)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Paris", "America/Sao_Paulo", "Australia/Lord_Howe"])
+def test_the_clock_is_that_of_the_zone_in_fit(zone):
+    times = pd.date_range("2017-01-01", "2019-12-31", freq="30min", tz=zone)
+    expected = seconds(times.tz_localize(None))
+    for later in (times, times.tz_convert("UTC"), times.tz_convert("Asia/Tokyo")):
+        assert_array_equal(read(times[:9], later), expected)
+    assert_array_equal(read(times[:9], times[::999].tz_convert("UTC").astype(str)), expected[::999])
+
+
+def test_times_with_bare_offsets_keep_the_hour_that_is_written():
+    winter = ["1970-01-01 09:00+01:00", "1970-01-02 09:00+01:00"]
+    assert read(winter, ["1970-01-01 09:00+02:00"]).tolist() == [9 * 3600]
+    with pytest.raises(ValueError, match="'x' is in UTC, but held local times"):
+        read(winter, ["1970-01-01 08:00Z"])
+
+
+def test_a_time_zone_that_comes_or_goes_is_refused():
+    naive = pd.date_range("2024-01-01", periods=3)
+    with pytest.raises(ValueError, match="'x' has a time zone, unlike in fit"):
+        read(naive, naive.tz_localize("UTC"))
+    with pytest.raises(ValueError, match="'x' has no time zone, unlike in fit"):
+        read(naive.tz_localize("Asia/Tokyo"), naive)
 
 
 @pytest.mark.parametrize(
@@ -241,7 +442,7 @@ def test_a_column_that_was_empty_is_ignored(empty):
 def test_a_frame_of_mostly_sparse_columns_becomes_a_sparse_matrix():
     X = pd.get_dummies(pd.Series(list("abca")), sparse=True)
     X.insert(1, "n", [0.5, NAN, 0, 2])
-    rows = learn(X)._encode(as_rows(X))
+    rows = learn(X).encode(as_rows(X))
     assert sparse.issparse(rows.data)
     assert_array_equal(rows.data.toarray(), X.to_numpy(float))
 
@@ -264,49 +465,6 @@ def test_names_match_in_another_case_unless_that_could_hide_a_swap():
 def test_repeated_names_are_refused():
     with pytest.raises(ValueError, match="2 columns named 'a'"):
         learn(pd.DataFrame([[1, 2]], columns=["a", "a"]))
-
-
-def payments(n, seed):
-    rng = np.random.default_rng(seed)
-    columns = {
-        "amount": rng.lognormal(3, 2, n),
-        "refund": rng.lognormal(3, 1, n) * (rng.random(n) < 0.2),
-        "celsius": rng.normal(15, 5, n),
-        "shop": [f"s{i}" for i in rng.zipf(1.2, n)],
-        "note": rng.choice(["a", "b", None], n, p=[0.2, 0.2, 0.6]),
-        "day": np.datetime64(f"{2000 + seed}-01-01") + rng.integers(30, size=n),
-    }
-    return pd.DataFrame(columns)
-
-
-@pytest.mark.parametrize(
-    ("name", "change", "message"),
-    [
-        ("amount", lambda x: 100 * x, "a typical value is"),
-        ("amount", lambda x: x / 100, "a typical value is"),
-        ("refund", lambda x: 100 * x, "a typical value is"),
-        ("celsius", lambda x: 1.8 * x + 32, "most of its values are far outside"),
-        ("amount", lambda x: NAN, "100% of its values are missing, against 0%"),
-        ("day", lambda x: None, "100% of its values are missing"),
-        ("note", lambda x: None, "100% of its values are missing"),
-        ("shop", lambda x: "new-" + x, "100% of its values are unseen"),
-    ],
-)
-def test_a_changed_column_warns_once_and_never_for_a_few_rows(name, change, message):
-    encoder, later = pickle.loads(pickle.dumps(learn(payments(3000, 0)))), payments(1000, 1)
-    later[name] = change(later[name])
-    encoder.transform(later[:20])
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        encoder.transform(later)
-    assert len(caught) == 1
-    assert f"'{name}' no longer looks as it did in fit: {message}" in str(caught[0].message)
-
-
-@pytest.mark.parametrize("n_rows", [100, 3000])
-def test_later_batches_of_the_same_kind_do_not_warn(n_rows):
-    encoder = learn(payments(n_rows, 0))
-    for seed in range(1, 40):
-        assert encoder.transform(payments(50 * seed, seed)).shape == (50 * seed, 6)
 
 
 def test_nested_values_are_refused_by_name():

@@ -72,9 +72,29 @@ def test_bad_labels(labels, message):
         check_labels(labels, name="y_val")
 
 
-def test_lookalike_labels_warn_and_stay_apart():
+def test_lookalikes_among_several_classes_warn_and_stay_apart():
     with pytest.warns(UserWarning, match=r"\['Fraud', 'fraud '\]"):
-        assert len(encode_labels(["Fraud", "fraud ", "ok"])[0]) == 3
+        assert len(encode_labels(["Fraud", "fraud ", "ok", "late"])[0]) == 4
+
+
+@pytest.mark.parametrize("twin", ["Fraudé ", "fraudé.", "fraude\u0301", "FRAUDÉ"])
+def test_another_spelling_of_the_positive_label_is_refused(twin):
+    with pytest.raises(ValueError, match="one spelling"):
+        encode_labels(["fraudé", twin, "ok"])
+    classes = ["fraudé", twin, "ok", "late"]
+    with pytest.raises(ValueError, match="one spelling"):
+        positive_index(classes, "fraudé")
+    assert positive_index(classes, "late") == 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_letters_in_both_cases_are_different_classes():
+    classes, _ = encode_labels(list("abcdefABCDEF"))
+    assert (len(classes), positive_index(classes, "a")) == (12, 6)
+
+
+def test_one_long_label_does_not_pad_the_others():
+    assert check_labels(["a"] * 99 + ["b" * 20_000]).nbytes == 100 * 8
 
 
 @given(st.lists(st.integers(-(2**62), 2**62), min_size=1))

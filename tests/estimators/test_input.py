@@ -174,8 +174,8 @@ def test_bad_labels_are_named():
         quick().fit(X, y, X_val=X[:2], y_val=["ok", "ok"])
     with pytest.raises(ValueError, match="go together"):
         quick().fit(X, y, X_val=X)
-    with pytest.warns(UserWarning, match="differ only in case or spaces"):
-        quick(TopKClassifier).fit(X, ["OK ", *y[1:]])
+    with pytest.raises(ValueError, match="one spelling"):
+        quick(pos_label="fraud").fit(X, ["Fraud ", *y[1:]])
 
 
 def test_a_class_with_one_row_is_trained_on():
