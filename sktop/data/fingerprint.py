@@ -3,13 +3,13 @@
 import functools
 import hashlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import CellType
 from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
+from narwhals.dependencies import is_into_dataframe, is_into_series
 from scipy import sparse
 
 from sktop.data.labels import to_numpy
@@ -22,31 +22,40 @@ _MAX_DEPTH = 12
 def fingerprint(*values: Any) -> str:
     """Return a digest of the values' content.
 
-    Pickles will not do for this: theirs holds addresses and depends on object identity.
+    A pickle's digest would not do: it holds addresses, and depends on which objects are identical.
     """
+    return _digest(values, _all_parts)
+
+
+def saved_fingerprint(*values: Any) -> str:
+    """Return a coarser digest, for saved models. Its results are part of the saved format."""
+    return _digest(values, _parts)
+
+
+def _digest(values: Any, parts_of: Callable[[Any], Any]) -> str:
     digest = hashlib.sha256()
-    for piece in _pieces(values, 0):
+    for piece in _pieces(values, parts_of, 0):
         digest.update(piece.encode(errors="replace") + b"\0" if isinstance(piece, str) else piece)
     return digest.hexdigest()
 
 
-def _pieces(value: Any, depth: int) -> Iterator[str | bytes]:
+def _pieces(value: Any, parts_of: Callable[[Any], Any], depth: int) -> Iterator[str | bytes]:
     if value is None or isinstance(value, str | bytes | int | float | np.generic):
         yield repr(value.item() if isinstance(value, np.generic) else value)
     elif inspect.isclass(value) or inspect.isbuiltin(value):
         yield value.__qualname__
-    elif hasattr(value, "detach") or isinstance(value, np.ndarray):
+    elif _is_array(value):
         array = to_numpy(value)
         yield f"{array.shape}{array.dtype}"
         if array.dtype.kind in "OT":
-            yield from _pieces(array.ravel().tolist(), depth + 1)
+            yield from _pieces(array.ravel().tolist(), parts_of, depth + 1)
         else:
             yield array.tobytes()
     else:
         yield type(value).__qualname__
         if depth < _MAX_DEPTH:
-            for part in _parts(value):
-                yield from _pieces(part, depth + 1)
+            for part in parts_of(value):
+                yield from _pieces(part, parts_of, depth + 1)
 
 
 def _parts(value: Any) -> Any:
@@ -69,17 +78,56 @@ def _parts(value: Any) -> Any:
         return value.__func__, value.__self__
     if inspect.isfunction(value):
         # Of a closure only plain settings count: its other cells may hold caches or logs.
-        cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
-        settings = [cell for cell in cells if isinstance(cell, str | int | float)]
+        settings = [cell for cell in _closure(value) if isinstance(cell, str | int | float)]
         return value.__qualname__, value.__code__, value.__defaults__, settings
     if inspect.iscode(value):
         return value.co_code, value.co_consts, value.co_names
-    if hasattr(value, "state_dict") and hasattr(value, "named_parameters"):
+    if _is_module(value):
         # Not the weights: a script that restarts draws new ones, which its checkpoint replaces.
         return repr(value), [parameter.requires_grad for parameter in value.parameters()]
     if hasattr(value, "__fspath__"):
         return (value.__fspath__(),)
     if hasattr(value, "__dict__"):
-        return ({key: x for key, x in vars(value).items() if not key.startswith("_")},)
+        return (_public_attributes(value),)
+    return _repr_without_address(value)
+
+
+def _all_parts(value: Any) -> Any:
+    """Add what `_parts` misses: columns' names and types, tensors in a loss, and hidden state."""
+    parts = _parts(value)
+    if is_into_dataframe(value):
+        return parts, str(nw.from_native(value).schema)
+    if is_into_series(value):
+        return (to_numpy(value),)
+    if inspect.isfunction(value):
+        return parts, [cell for cell in _closure(value) if _is_array(cell) or _is_module(cell)]
+    if _is_module(value):
+        layers = [_public_attributes(layer) | {"training": None} for layer in value.modules()]
+        if list(value.parameters()):  # a network, whose tensors may be random like its weights
+            return parts, [[x for x in layer.values() if not _is_array(x)] for layer in layers]
+        return parts, layers, list(value.buffers())
+    # Objects such as a pandas Timestamp show their value only in their repr.
+    if hasattr(value, "__dict__") and parts == ({},):
+        return _repr_without_address(value)
+    return parts
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "detach") or isinstance(value, np.ndarray)
+
+
+def _is_module(value: Any) -> bool:
+    return hasattr(value, "state_dict") and hasattr(value, "named_parameters")
+
+
+def _closure(function: Any) -> list[Any]:
+    return [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]
+
+
+def _public_attributes(value: Any) -> dict[str, Any]:
+    return {key: x for key, x in vars(value).items() if not key.startswith("_")}
+
+
+def _repr_without_address(value: Any) -> tuple[str, ...]:
     text = repr(value)
     return () if " at 0x" in text else (text,)

@@ -1,17 +1,25 @@
-"""Recognising the data and settings of an earlier fit, for checkpoints and warm starts."""
+"""Continuing an earlier fit, from its checkpoint file or by a warm start.
+
+A fit's *identity* is a dict with a digest of its data and of each parameter. A fit resumes exactly
+from a *snapshot*, which has the keys "identity", "seed", "n_stages" and "state".
+"""
+
+from typing import Any
 
 import numpy as np
+from torch import nn
 
-from sktop.data.checks import warn
+from sktop import __version__
 from sktop.data.dataset import Data
-from sktop.data.fingerprint import fingerprint
+from sktop.data.fingerprint import fingerprint, saved_fingerprint
 from sktop.data.rows import as_rows
 from sktop.data.splits import Split
 from sktop.learners.settings import Settings
+from sktop.learners.torch_model import TorchModel
+from sktop.training.callbacks.user import that_change_steps
 from sktop.training.distributed import Processes
 
-# These may change between a fit and its continuation.
-_FREE = (
+_MAY_CHANGE = (
     "max_epochs",
     "verbose",
     "num_workers",
@@ -27,32 +35,48 @@ _SAMPLED_ROWS = 200
 def identify(
     owner: str, settings: Settings, data: Data, validation: Data | None, processes: Processes
 ) -> dict[str, str]:
-    """Return digests of the data and of each setting, if another fit or rank must match them."""
+    """Return the fit's identity, if another fit or rank must match it. Raise if ranks differ."""
     if not (settings.warm_start or settings.checkpoint is not None or processes.size > 1):
         return {}
     identity = {
+        "sktop release": __version__,
         "estimator": owner,
-        "data": _whole_digest(data),
-        "validation data": "" if validation is None else _whole_digest(validation),
-        **{name: fingerprint(x) for name, x in settings.params.items() if name not in _FREE},
+        "data": _data_digest(data),
+        "validation data": "" if validation is None else _data_digest(validation),
+        **{name: fingerprint(x) for name, x in settings.params.items() if name not in _MAY_CHANGE},
     }
-    # Ranks may log differently, and the first one's seed serves all.
-    shared = {key: x for key, x in identity.items() if key not in ("callbacks", "random_state")}
-    processes.require_same({**shared, "max_epochs": settings.max_epochs})
+    # Ranks may have different loggers, and all use the first one's seed.
+    callbacks = fingerprint(that_change_steps(settings.callbacks))
+    processes.require_same(
+        identity | {"callbacks": callbacks, "random_state": "", "max_epochs": settings.max_epochs}
+    )
     return identity
 
 
-def _whole_digest(data: Data) -> str:
+def _data_digest(data: Data) -> str:
     return fingerprint({**vars(data), "X": as_rows(data.X)})
 
 
+def weights_digest(module: nn.Module) -> str:
+    """Return a digest of a module's weights, and of which ones are frozen."""
+    return fingerprint(module.state_dict(), [p.requires_grad for p in module.parameters()])
+
+
+def warm_snapshot(earlier: TorchModel, identity: dict[str, str]) -> dict[str, Any] | None:
+    """Return the earlier fit's snapshot, unless the data, a parameter or ``module_`` changed."""
+    snapshot = earlier.snapshot
+    if snapshot is None or snapshot["identity"] != identity:
+        return None
+    return snapshot if snapshot["weights"] == weights_digest(earlier.module) else None
+
+
 def split_digest(data: Data, split: Split) -> str:
-    """Return a quick digest of the labels, some rows, and which of them set the threshold."""
+    """Return a quick digest of the labels, some rows, and the choice of calibration rows."""
     rows = as_rows(data.X)
     sample = rows.take(np.arange(0, len(rows), len(rows) // _SAMPLED_ROWS + 1))
-    held_out = split.calibration if split.source is data else data.active[:0]
+    calibration = split.calibration if split.source is data else data.active[:0]
     folds = [data.groups] if split.cross_fit else []
-    return fingerprint(sample, data.codes, data.weights, held_out, *folds)
+    return saved_fingerprint(sample, data.codes, data.weights, calibration, *folds)
 
 
 def cannot_continue(what: str) -> ValueError:
@@ -63,15 +87,13 @@ def cannot_continue(what: str) -> ValueError:
     )
 
 
-def flag_unsafe_holdout(settings: Settings) -> None:
-    """Warn, or with a confidence raise, that a warm start may have trained on held-out rows."""
-    message = (
-        "warm_start got other rows or another operating point than the earlier fit, so it cannot "
-        "tell whether the rows now held out for the threshold were trained on before. "
-    )
-    if settings.params.get("confidence") is not None:
+def check_calibration_rows(earlier: TorchModel, data: Data, split: Split) -> None:
+    """Refuse a warm start whose calibration rows the earlier model may have been trained on."""
+    calibrates_on_X = split.source is data and (len(split.calibration) or split.cross_fit)
+    if calibrates_on_X and split_digest(data, split) != earlier.split:
         raise ValueError(
-            f"{message}That would void the guarantee. Set warm_start=False, or set the threshold "
-            "afterwards on fresh rows, with OperatingPointClassifier(FrozenEstimator(model))."
+            "warm_start got other rows or another operating point than the earlier fit, so the "
+            "rows that would now set the threshold may have been trained on before, and the "
+            "target would be missed. Pass rows that no fit has trained on as X_val and y_val, or "
+            "set warm_start=False."
         )
-    warn(f"{message}Unless all rows are new, pass fresh ones as X_val and y_val.")

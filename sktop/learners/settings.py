@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,17 +14,17 @@ from torch import nn
 
 from sktop.data.checks import check_dict, check_flag, check_integer, check_keys, check_number
 from sktop.training.callbacks.user import check_callbacks
-from sktop.training.devices import check_bfloat16
+from sktop.training.devices import check_bfloat16, check_device
 from sktop.training.task import Hyperparameters
 
-_MOST_MEMBERS = 1000
+_MAX_MEMBERS = 1000
 
 
 @dataclass(frozen=True)
 class Settings:
-    """An estimator's training parameters, of which None means "suit the data".
+    """An estimator's checked training parameters. None leaves a value to the learner.
 
-    `params` has all of its parameters, as they were given.
+    `params` has all of the estimator's parameters, as they were given.
     """
 
     params: Mapping[str, Any]
@@ -49,7 +50,7 @@ class Settings:
     eval_transform: Callable[[Any], Any] | None
     num_workers: int
     mixed_precision: bool
-    checkpoint: str | os.PathLike[str] | None
+    checkpoint: Path | None
     distributed: bool
     n_jobs: int | None
 
@@ -83,11 +84,11 @@ class Settings:
         )
         given["num_workers"] = check_integer("num_workers", given["num_workers"], 0)
         given["callbacks"] = check_callbacks(given["callbacks"])
-        given["device"] = _check_device(given["device"], given["distributed"])
+        given["device"] = check_device(given["device"], given["distributed"])
         given["train_transform"] = given["train_transform"] or given["eval_transform"]
         _check_cores_and_members(given["n_jobs"], given["n_members"])
         _check_random_state(given["random_state"])
-        _check_checkpoint(given["checkpoint"])
+        given["checkpoint"] = _check_checkpoint(given["checkpoint"])
         settings = cls(params, **given)
         settings._check_combination()
         return settings
@@ -96,8 +97,13 @@ class Settings:
     def is_transformed(self) -> bool:
         return self.eval_transform is not None
 
-    def over(self, defaults: Hyperparameters) -> Hyperparameters:
-        """Return a learner's hyper, with the user's settings in place of its defaults."""
+    @property
+    def runs_user_code(self) -> bool:
+        """Whether the module or the loss is the user's, and may use torch's global generator."""
+        return self.module is not None or not isinstance(self.objective, str)
+
+    def override(self, defaults: Hyperparameters) -> Hyperparameters:
+        """Return a learner's hyperparameters, with the user's settings in place of its defaults."""
         optimizer = {**defaults.optimizer}
         if self.optimizer is not None:
             optimizer = {"lr": 1e-3}
@@ -115,6 +121,7 @@ class Settings:
             max_epochs=self.max_epochs or defaults.max_epochs,
             patience=self.early_stopping * defaults.steps if in_epochs else defaults.patience,
             optimizer=optimizer,
+            draws_globally=self.runs_user_code,
         )
 
     def _check_combination(self) -> None:
@@ -145,40 +152,13 @@ def check_arguments(name: str, given: Collection[str], function: Callable[..., A
     return named
 
 
-def _check_device(name: object, distributed: bool) -> torch.device:
-    available: dict[str, Callable[[], bool]] = {
-        "cuda": torch.cuda.is_available,
-        "mps": torch.backends.mps.is_available,
-    }
-    if name == "auto":
-        name = next((kind for kind, is_there in available.items() if is_there()), "cpu")
-    try:
-        device = torch.device(name) if isinstance(name, str | torch.device) else None
-    except RuntimeError:
-        device = None
-    if device is None or device.type not in ("cpu", *available):
-        raise ValueError(f'device must be "cpu", "cuda", "cuda:N", "mps" or "auto"; got {name!r}.')
-    if device.type == "cuda" and device.index is None and distributed:
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    if device.type != "cpu":
-        beyond = device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()
-        if beyond or not available[device.type]():
-            raise ValueError(
-                f'device={name!r} is not available to torch here. Use "cpu", or "auto" to take an '
-                "accelerator wherever there is one."
-            )
-    if device.type == "cuda":
-        torch.cuda.init()  # so that its generator exists, and is put back after the fit
-    return device
-
-
 def _check_cores_and_members(n_jobs: Any, n_members: int | None) -> None:
     is_count = isinstance(n_jobs, Integral) and not isinstance(n_jobs, bool) and n_jobs != 0
     if not (n_jobs is None or is_count):
         raise ValueError(f"n_jobs must be None, a number of cores, or -1 for all; got {n_jobs!r}.")
-    if (n_members or 0) > _MOST_MEMBERS:
+    if (n_members or 0) > _MAX_MEMBERS:
         raise ValueError(
-            f"n_members={n_members:,} is over the limit of {_MOST_MEMBERS:,}. A handful give "
+            f"n_members={n_members:,} is over the limit of {_MAX_MEMBERS:,}. A handful give "
             "nearly all of the gain."
         )
 
@@ -191,8 +171,9 @@ def _check_random_state(value: Any) -> None:
         )
 
 
-def _check_checkpoint(path: object) -> None:
+def _check_checkpoint(path: object) -> Path | None:
     if path is None:
-        return
+        return None
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or os.path.isdir(path):
         raise ValueError(f"checkpoint must be the path of a file, or None; got {path!r}.")
+    return Path(path).expanduser()

@@ -1,8 +1,8 @@
-"""What learning the built-in network and learning the user's module share."""
+"""The steps of a neural fit, which the built-in network and the user's module share."""
 
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from sktop.data.dataset import Data, Scored
-from sktop.data.fingerprint import fingerprint
+from sktop.data.fingerprint import saved_fingerprint
 from sktop.data.rows import Indices, Rows, as_rows
 from sktop.data.splits import Split
 from sktop.goals.base import Goal
@@ -22,20 +22,21 @@ from sktop.learners.settings import Settings
 from sktop.learners.torch_model import Schema, TorchModel
 from sktop.training import loop
 from sktop.training.callbacks.base import BuiltinCallback
-from sktop.training.callbacks.checkpoint import Resumable
+from sktop.training.callbacks.checkpoint import WriteCheckpoint, read_checkpoint
 from sktop.training.callbacks.validation import Validation
 from sktop.training.collapse import check_learning, probe_rows
+from sktop.training.devices import naming_missing_operators
 from sktop.training.distributed import Processes
 from sktop.training.net import Net
 from sktop.training.objectives import Objective, choose_stages
-from sktop.training.randomness import draw_seed
+from sktop.training.randomness import Use, derive, draw_seed, torch_seeded
 from sktop.training.steps import Steps
 from sktop.training.task import Hyperparameters, Loader, Task
 
 
 @dataclass(frozen=True)
 class TrainingSetup:
-    """A module to train, with the means to loader it.
+    """A module to train, with the loaders of its input.
 
     Attributes
     ----------
@@ -44,7 +45,7 @@ class TrainingSetup:
     loader : Loader
         Loads the training rows.
     loader_of : callable
-        Gives a loader of other checked rows, to score them. It must suit pickle.
+        Gives a loader of other checked rows, to score them. It must be picklable.
     callbacks : list
         These run before all others.
     optimizer : callable
@@ -64,150 +65,176 @@ class TorchLearner(Learner):
 
     model_type: ClassVar[type[TorchModel]]
     is_cheap: ClassVar[bool] = False  # whether it may cross-fit without being told to
-    # By objective, the settings that "auto" takes for this learner in place of the goal's.
+    # With fewer epochs, "auto" is cross-entropy alone: neither stage would get far in half of them.
+    min_epochs_for_two_stages: ClassVar[int] = 0
+    # For each objective, the settings that "auto" uses with this learner in place of the goal's.
     tuned_objectives: ClassVar[dict[str, dict[str, Any]]] = {}
 
     def __init__(self, owner: str, family: str, settings: Settings, earlier: Any) -> None:
         self.owner, self.family, self.settings = owner, family, settings
         self.earlier: TorchModel | None = earlier
         self.processes = Processes(settings.distributed, settings.device)
-        self.blueprint = fingerprint(settings.module, settings.module_params)
+        self.blueprint = saved_fingerprint(settings.module, settings.module_params)
 
     @staticmethod
     @abstractmethod
     def read(X: Any) -> Rows:
-        """Wrap X, and check what can be checked before anything is known of it."""
+        """Wrap X, and check its shape."""
 
-    @abstractmethod
     def context(self) -> AbstractContextManager[Any]:
         """Return the context in which the whole fit runs."""
+        return nullcontext()
 
     @abstractmethod
-    def learn_schema(self, rows: Rows, training: Indices) -> Schema: ...
+    def learn_schema(self, rows: Rows, training: Indices) -> Schema:
+        """Learn the columns from the training rows."""
 
     @abstractmethod
     def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
-        """Fill in the defaults."""
+        """Return the default hyperparameters for this data."""
 
     @abstractmethod
     def build(
         self, task: Task, rows: Rows, hyper: Hyperparameters, objective: Objective
     ) -> TrainingSetup:
-        """Return a new module, or one that goes on from the earlier model."""
+        """Return a new module, or a copy of the earlier model's."""
 
     def finish(self, module: nn.Module) -> nn.Module:
         """Return the module that predicts, given the trained one."""
         return module
 
     def split(self, data: Data, validation: Data | None, goal: Goal) -> Split:
-        settings, earlier = self.settings, self.earlier
-        if earlier is not None and earlier.blueprint != self.blueprint:
-            raise continuation.cannot_continue("module or module_params")
-        self.identity = continuation.identify(
-            self.owner, settings, data, validation, self.processes
-        )
-        self.resumable = self.saved = None
-        if settings.checkpoint is not None:
-            self.resumable = Resumable(settings.checkpoint, self.identity, self.processes)
-            self.saved = self.resumable.read()
-        seed = earlier.seed if earlier else self.saved["seed"] if self.saved else None
-        self.seed = self.processes.broadcast(
-            draw_seed(settings.random_state) if seed is None else seed
-        )
-        self.folding = Folding(data, goal, settings, earlier, self.seed)
+        self._find_start(data, validation)
+        self.folding = Folding(data, goal, self.settings, self.earlier, self.seed)
         split = self.folding.split(validation, is_cheap=self.is_cheap)
-        self.digest = continuation.split_digest(data, split)
-        if (
-            earlier
-            and self.digest != earlier.split
-            and split.source is data
-            and (len(split.calibration) or split.cross_fit)
-        ):
-            continuation.flag_unsafe_holdout(settings)
+        if self.earlier is not None:
+            continuation.check_calibration_rows(self.earlier, data, split)
         return split
 
-    def fit(self, data: Data, split: Split, goal: Goal) -> TorchModel:
-        settings, earlier = self.settings, self.earlier
-        raw = as_rows(data.X)
-        self.schema = earlier.schema if earlier else self.learn_schema(raw, split.training)
-        check = partial(self.schema.apply, owner=self.owner, transformed=settings.is_transformed)
-        self.rows = {id(data.X): check(raw)}
-        if (given := split.validation) is not None:
-            self.rows[id(given.X)] = check(as_rows(given.X), is_validation=True)
-        task = Task(data, split, goal, self.folding.folds(split), self.seed)
-        net = self._build_net(task, check)
+    def _find_start(self, data: Data, validation: Data | None) -> None:
+        """Set the fit's identity and seed, and the snapshot that it resumes from, if any."""
+        settings, earlier, processes = self.settings, self.earlier, self.processes
+        self.identity = continuation.identify(self.owner, settings, data, validation, processes)
+        self.resumed: dict[str, Any] | None = None
+        if earlier is not None:
+            if earlier.blueprint != self.blueprint:
+                raise continuation.cannot_continue("module or module_params")
+            if settings.n_members not in (None, earlier.n_members):
+                raise continuation.cannot_continue("n_members")
+            self.resumed, seed = continuation.warm_snapshot(earlier, self.identity), earlier.seed
+        else:
+            if settings.checkpoint is not None:
+                self.resumed = read_checkpoint(settings.checkpoint, self.identity, processes)
+            seed = self.resumed["seed"] if self.resumed else draw_seed(settings.random_state)
+        self.seed = processes.broadcast(seed)
 
-        is_exact = earlier and earlier.resume and earlier.resume[0] == self.identity
-        snapshot = earlier.resume[1] if earlier and earlier.resume and is_exact else None
-        snapshot = loop.run(
-            net,
-            snapshot=self.saved["state"] if self.saved else snapshot,
-            history=earlier.history if earlier else None,
-            keeps_snapshot=settings.warm_start,
-        )
-        objective = net.steps.objectives[net.stopping.kept_stage(net)]
+    def fit(self, data: Data, split: Split, goal: Goal) -> TorchModel:
+        self.task = task = self._encode(data, split, goal)
+        stages = self._stages(task)
+        header = {"identity": self.identity, "seed": self.seed, "n_stages": len(stages)}
+        # The built-in network and losses have their own generators, and leave the global one alone.
+        seeding = torch_seeded(derive(self.seed, Use.WEIGHTS))
+        with seeding if self.settings.runs_user_code else nullcontext(), naming_missing_operators():
+            net = self._build_net(task, stages, header)
+            state = loop.run(
+                net,
+                snapshot=self.resumed["state"] if self.resumed else None,
+                history=self.earlier.history if self.earlier else None,
+                keeps_snapshot=self.settings.warm_start,
+            )
+            self.processes.agree_on_weights(net.module_)
+            objective = stages[self.processes.broadcast(net.stopping.kept_stage(net))]
+            module = self.finish(net.module_)
+        snapshot = None
+        if state is not None:
+            snapshot = {**header, "state": state, "weights": continuation.weights_digest(module)}
         self.model = self.model_type(
             owner=self.owner,
             schema=self.schema,
-            module=self.finish(net.module_),
+            module=module,
             n_outputs=goal.n_outputs,
             batch_size=net.batch_size,
             seed=self.seed,
-            split=self.digest,
+            split=continuation.split_digest(data, split),
             blueprint=self.blueprint,
             history=net.rows_of_history(),
             objective=objective.name,
             objective_params=objective.params,
             net=net.without_data(),
-            resume=None if snapshot is None else (self.identity, snapshot),
-            transform=settings.eval_transform,
-            num_workers=settings.num_workers,
+            snapshot=snapshot,
+            transform=self.settings.eval_transform,
+            num_workers=self.settings.num_workers,
             positive=goal.positive,
         )
-        may_collapse = settings.objective not in ("auto", "cross_entropy")
-        probed = self.score(data, probe_rows(task)).scores if may_collapse else None
         self._out_of_fold = net.validation and self.processes.broadcast(
             net.validation.out_of_fold(net)
         )
+        may_collapse = self.settings.objective not in ("auto", "cross_entropy")
+        probed = self.score(data, probe_rows(task)).scores if may_collapse else None
         check_learning(task, objective, probed, self._out_of_fold)
         return self.model
 
-    def _build_net(self, task: Task, check: Callable[[Rows], Rows]) -> Net:
-        settings, processes, rows = self.settings, self.processes, self.rows[id(task.data.X)]
+    def _encode(self, data: Data, split: Split, goal: Goal) -> Task:
+        """Learn the columns, and return the task with its rows checked and encoded."""
+        raw, earlier = as_rows(data.X), self.earlier
+        self.schema = earlier.schema if earlier else self.learn_schema(raw, split.training)
+        transformed = self.settings.is_transformed
+        self.encode = partial(self.schema.apply, owner=self.owner, transformed=transformed)
+        self.rows = {id(data.X): self.encode(raw)}
+        if (given := split.validation) is not None:
+            self.rows[id(given.X)] = self.encode(as_rows(given.X), is_validation=True)
+        return Task(data, split, goal, self.folding.folds(split), self.seed)
+
+    def _stages(self, task: Task) -> list[Objective]:
+        """Return the objectives to train with, in their order."""
+        settings = self.settings
         stages = choose_stages(
             self.family, settings.objective, settings.objective_params, task, self.tuned_objectives
         )
-        stops_early = task.validates and bool(settings.early_stopping)
-        if not stops_early or stages[-1].cosine:
-            stages = stages[-1:]
-        hyper = settings.over(self.hyper(task, rows))
-        if task.split.cross_fit:
-            hyper = replace(hyper, n_members=self.folding.n_folds)
-        if self.earlier is not None:
-            if settings.n_members not in (None, self.earlier.n_members):
-                raise continuation.cannot_continue("n_members")
-            hyper = replace(hyper, n_members=self.earlier.n_members)
-        if hyper.batch_size < processes.size:
+        if not (task.validates and settings.early_stopping) or stages[-1].cosine:
+            return stages[-1:]
+        if self.resumed:  # max_epochs may have changed since
+            return stages[: self.resumed["n_stages"]]
+        is_short = settings.max_epochs and settings.max_epochs < self.min_epochs_for_two_stages
+        # objective_params are for the second stage, so whoever sets them wants it.
+        return stages[:1] if is_short and not settings.objective_params else stages
+
+    def _hyperparameters(self, task: Task, rows: Rows) -> Hyperparameters:
+        hyper = self.settings.override(self.hyper(task, rows))
+        if hyper.batch_size < self.processes.size:
             raise ValueError(
-                f"{processes.size} ranks cannot share {hyper.batch_size} rows. Raise batch_size."
+                f"{self.processes.size} ranks cannot share {hyper.batch_size} rows. Raise "
+                "batch_size."
             )
+        if self.earlier is not None:
+            return replace(hyper, n_members=self.earlier.n_members)
+        return replace(hyper, n_members=self.folding.n_folds) if task.split.cross_fit else hyper
+
+    def _build_net(self, task: Task, stages: list[Objective], header: dict[str, Any]) -> Net:
+        settings, processes, rows = self.settings, self.processes, self.rows[id(task.data.X)]
+        hyper = self._hyperparameters(task, rows)
         setup = self.build(task, rows, hyper, stages[-1])
         device, mixed = settings.device, settings.mixed_precision
         steps = Steps(task, hyper, stages, setup.scorer, setup.loader, processes, device, mixed)
         validation = None
         if task.validates:
-            own = self.rows[id(task.validation.X)]
-            is_same = own is rows and settings.train_transform is settings.eval_transform
-            validation = Validation(task, hyper, setup.loader if is_same else setup.loader_of(own))
+            # The built-in network's training loader has each member's out-of-fold target encoding.
+            loader = setup.loader
+            if settings.module is not None or task.split.validation is not None:
+                loader = setup.loader_of(self.rows[id(task.validation.X)])
+            validation = Validation(task, hyper, loader)
+        last: list[BuiltinCallback] = []
+        if settings.checkpoint is not None and processes.rank == 0:
+            last.append(WriteCheckpoint(settings.checkpoint, header))
         return loop.build_net(
             setup.module,
             steps,
             validation,
-            partial(_read, check, setup.loader_of),
+            partial(_read, self.encode, setup.loader_of),
             optimizer=settings.optimizer or setup.optimizer,
-            stops_early=stops_early,
+            stops_early=task.validates and bool(settings.early_stopping),
             first=setup.callbacks,
-            last=[self.resumable] if self.resumable else [],
+            last=last,
             callbacks=settings.callbacks,
             verbose=bool(settings.verbose) and processes.rank == 0,
         )
@@ -221,7 +248,8 @@ class TorchLearner(Learner):
 
 
 def _read(
-    check: Callable[[Rows], Rows], loader_of: Callable[[Rows], Loader], X: Any
+    encode: Callable[[Rows], Rows], loader_of: Callable[[Rows], Loader], X: Any
 ) -> tuple[Loader, int]:
-    rows = check(as_rows(X))
+    """Return a loader of the raw rows that a callback wants scored, and their number."""
+    rows = encode(as_rows(X))
     return loader_of(rows), len(rows)

@@ -1,6 +1,5 @@
 """A fitted torch module, with the columns that it expects and the record of its fit."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -19,13 +18,13 @@ from sktop.data.rows import Indices, Rows, as_rows
 from sktop.goals.base import Rule
 from sktop.learners.base import Finish, Model
 from sktop.modules.decision import DecisionModule
-from sktop.modules.ensemble import Inputs
-from sktop.training.randomness import one_thread_after_fork
+from sktop.modules.ensemble import Inputs, copy_module
+from sktop.training.devices import isolated
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns of a fit.
+    """The columns that a model was fitted on, against which later input is checked.
 
     Attributes
     ----------
@@ -47,7 +46,7 @@ class Schema:
     def apply(
         self, rows: Rows, owner: str, *, transformed: bool, is_validation: bool = False
     ) -> Rows:
-        """Return the rows as the module's loader takes them."""
+        """Check the rows' columns, and encode them if they are a table."""
         if self.encoder is not None:
             check_table_shape(rows.shape)
         names = column_names(rows)
@@ -107,11 +106,11 @@ class TorchModel(Model):
     batch_size : int
         Rows that the user's module scores at once.
     seed, split : int, str
-        The seed and a digest of the rows, with which a warm start holds the same rows out.
+        The seed and a digest of the rows, by which a warm start keeps its calibration rows.
     blueprint : str
         A digest of `module` and `module_params`, which a warm start must not change.
-    net, resume
-        The skorch net; the fit's identity and snapshot, for an exact warm start. Neither is saved.
+    net, snapshot
+        The skorch net, and the state from which a warm start resumes exactly. Neither is saved.
     transform, num_workers
         The estimator's `eval_transform` and `num_workers`.
     positive : int
@@ -130,13 +129,10 @@ class TorchModel(Model):
     objective: str
     objective_params: dict[str, Any]
     net: Any = None
-    resume: tuple[dict[str, str], dict[str, Any]] | None = None
+    snapshot: dict[str, Any] | None = None
     transform: Any = None
     num_workers: int = 0
     positive: int = 1
-
-    def __post_init__(self) -> None:
-        one_thread_after_fork()
 
     @property
     @abstractmethod
@@ -156,6 +152,7 @@ class TorchModel(Model):
         rows = self.read(X)
         return self.score_rows(rows, np.arange(len(rows)), finish)
 
+    @isolated()
     @torch.no_grad()
     def score_rows(self, rows: Rows, indices: Indices, finish: Finish) -> NDArray[Any]:
         """Return ``finish(scores)`` for some checked rows, a batch at a time."""
@@ -181,7 +178,7 @@ class TorchModel(Model):
 
     def to_module(self, rule: Rule) -> DecisionModule:
         """Return a copy on the CPU that gives the rule's decision values."""
-        module = copy.deepcopy(self.module).cpu().requires_grad_(False)
+        module = copy_module(self.module).cpu().requires_grad_(False)
         return DecisionModule(module, self.n_outputs, rule.cut(), rule.goal.positive)
 
     def attributes(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Torch modules. :class:`CosineHead` is public; the others are the built-in network's parts."""
+"""Torch modules. :class:`CosineHead` is public; the others are internal."""
 
 from sktop.modules.cosine import CosineHead
 

@@ -1,5 +1,6 @@
-"""Members that are the user's own module."""
+"""Calling and copying the user's module, and averaging an ensemble of its copies."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -50,7 +51,7 @@ class Ensemble(nn.Module):
         self.members = nn.ModuleList(members)
 
     def forward(self, *args: Tensor, **kwargs: Tensor) -> Tensor:
-        return torch.stack([_logits(own(*args, **kwargs)) for own in self.members]).mean(dim=0)
+        return torch.stack([_logits(m(*args, **kwargs)) for m in self.members]).mean(dim=0)
 
 
 def members_of(module: nn.Module) -> list[nn.Module]:
@@ -59,12 +60,19 @@ def members_of(module: nn.Module) -> list[nn.Module]:
 
 
 def joined(members: Sequence[nn.Module]) -> nn.Module:
-    """Return the one module that stands for these members."""
+    """Return the ensemble of these members, or the member if there is only one."""
     return members[0] if len(members) == 1 else Ensemble(members)
 
 
+def copy_module(module: nn.Module) -> nn.Module:
+    """Return a deep copy, even of a module that keeps a computed weight, as weight_norm does."""
+    attributes = (x for layer in module.modules() for x in vars(layer).values())
+    computed = [x for x in attributes if isinstance(x, Tensor) and not x.is_leaf]
+    return copy.deepcopy(module, {id(x): x.detach().clone() for x in computed})
+
+
 def input_dtype(module: nn.Module, *, integers: bool) -> torch.dtype:
-    """Return the dtype in which a module takes numbers. Embedding layers take integers whole."""
+    """Return the dtype in which a module takes numbers. Integers stay so for an embedding."""
     if integers and any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules()):
         return torch.int64
     # A loop, since a strict torch.export cannot trace next() with a default in torch 2.6.

@@ -1,6 +1,7 @@
-"""Noticing that a fit has learnt nothing: its scores are constant, or no better than chance."""
+"""Warning that a fit has learnt nothing: its scores are constant, or no better than chance."""
 
 import numpy as np
+from scipy.special import log_softmax
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
@@ -11,15 +12,16 @@ from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, stream
 from sktop.training.task import Task
 
-_ROWS_A_SIDE = 128
+_PROBE_ROWS_PER_CLASS = 128
 # The objectives ask for margins of about 1, and those on cosines for a thirtieth of that.
 _COLLAPSED_SPREAD = 0.15
 _COSINE_SCALE = 30
 # Weights that rank almost perfectly are kept from an early step, when their scores are still small.
 _SMALL_ERROR = 0.05
 # With fewer rows outside the commonest class, even a useful model can look like chance.
-_FEWEST_ROWS = 50
-_SHUFFLES = 10
+_MIN_ROWS = 100
+# Early stopping keeps the best of many checks, which on pure noise often passes the usual 2.
+_MIN_Z = 3.0
 
 
 def probe_rows(task: Task) -> Indices:
@@ -27,7 +29,7 @@ def probe_rows(task: Task) -> Indices:
     rng, rows = stream(task.seed, Use.SAMPLE), task.split.training
     is_positive = task.data.codes[rows] == task.goal.positive
     sides = rows[is_positive], rows[~is_positive]
-    return np.concatenate([rng.choice(side, _ROWS_A_SIDE) for side in sides])
+    return np.concatenate([rng.choice(side, _PROBE_ROWS_PER_CLASS) for side in sides])
 
 
 def check_learning(
@@ -47,7 +49,7 @@ def check_learning(
             f"{spread:.1g}). Ranking objectives can collapse in this way on noisy data. Use "
             f'objective="auto"{remedy}. If the fit was short, train for longer.'
         )
-    elif validation is not None and _is_at_chance(task, validation):
+    elif validation is not None and is_at_chance(validation, task.goal.positive):
         noise = " raise objective__epsilon," if "epsilon" in objective.params else ""
         warn(
             "On the validation rows the model is no better than chance. Its units may have died, "
@@ -57,21 +59,27 @@ def check_learning(
         )
 
 
-def _is_at_chance(task: Task, rows: Scored) -> bool:
-    """Return whether the scores are within two deviations of what they are on shuffled rows."""
-    goal, scores, codes = task.goal, rows.scores, rows.codes
-    if len(codes) - np.bincount(codes).max() < _FEWEST_ROWS:
-        return len(codes) > 1 and not np.ptp(scores, axis=0).any()
+def is_at_chance(rows: Scored, positive: int) -> bool:
+    """Return whether a rank test fails to show that the scores say anything about the labels.
+
+    The statistic is the sum of the rows' ranks in their own class's column; for two classes that is
+    the Mann-Whitney test. Its variance over all permutations of the labels is Hoeffding's (1951).
+    """
+    rows = rows.take(np.unique(rows.rows, return_index=True)[1])  # members may share rows
+    scores, codes, n = rows.scores, rows.codes, len(rows.codes)
+    if n - np.bincount(codes).max() < _MIN_ROWS:
+        return n > 1 and not np.ptp(scores, axis=0).any()
     if scores.shape[1] == 1:
-        # A test of the AUC, which sees a weak model far sooner than one end of the curve does.
-        labels, ranks = goal.targets(codes), rankdata(scores[:, 0]) - (len(codes) + 1) / 2
-        return bool(ranks @ labels <= 2 * ranks.std() * labels.std() * len(codes) ** 0.5)
-    rng = stream(task.seed, Use.SAMPLE)
-    shuffled = [_error(task, rows, rng.permutation(scores)) for _ in range(_SHUFFLES)]
-    return bool(_error(task, rows) >= np.mean(shuffled) - 2 * np.std(shuffled) - 1e-9)
+        scores, codes = np.hstack([-scores, scores]), (codes == positive).astype(int)
+    else:
+        scores = log_softmax(scores, axis=1)
+    ranks = rankdata(scores, axis=0) - (n + 1) / 2
+    shares = np.bincount(codes, minlength=scores.shape[1]) / n
+    centered = ranks - (ranks @ shares)[:, None]
+    variance = (centered**2 @ shares).sum() * n / (n - 1)
+    return bool(ranks[np.arange(n), codes].sum() <= _MIN_Z * variance**0.5)
 
 
-def _error(task: Task, rows: Scored, scores: Floats | None = None) -> float:
+def _error(task: Task, rows: Scored) -> float:
     weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
-    summary = task.goal.summarize(rows.scores if scores is None else scores, rows.codes)
-    return task.goal.error(summary, rows.codes, weights)
+    return task.goal.error(task.goal.summarize(rows.scores, rows.codes), rows.codes, weights)

@@ -1,15 +1,43 @@
-"""What differs between the CPU, CUDA and MPS."""
+"""Where torch runs: the device, the threads, and the modes that the caller may have set."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor
 
+_IMPORTED_IN = os.getpid()
+_THREAD_SETTING = threading.Lock()
 
-def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """Copy from the CPU. Only CUDA promises to read a temporary safely without being waited for."""
-    return tensor.to(device, non_blocking=device.type == "cuda")
+
+def check_device(name: object, distributed: bool) -> torch.device:
+    """Return the device that the ``device`` parameter names, or raise if it is not available."""
+    available: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+    }
+    if name == "auto":
+        name = next((kind for kind, is_available in available.items() if is_available()), "cpu")
+    try:
+        device = torch.device(name) if isinstance(name, str | torch.device) else None
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", *available):
+        raise ValueError(f'device must be "cpu", "cuda", "cuda:N", "mps" or "auto"; got {name!r}.')
+    if device.type == "cuda" and device.index is None and distributed:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    if device.type != "cpu":
+        beyond = device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()
+        if beyond or not available[device.type]():
+            raise ValueError(
+                f'device={name!r} is not available to torch here. Use "cpu", or "auto" to take an '
+                "accelerator wherever there is one."
+            )
+    if device.type == "cuda":
+        torch.cuda.init()  # so that its generator exists, and is restored after the fit
+    return device
 
 
 def check_bfloat16(device: torch.device) -> None:
@@ -18,9 +46,47 @@ def check_bfloat16(device: torch.device) -> None:
         raise ValueError("mixed_precision needs bfloat16, which this GPU lacks. Unset it.")
 
 
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy from the CPU. Only on CUDA is it safe not to wait for the copy of a temporary."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Run a fit or a prediction with gradients on and autocast off, whatever the caller has set."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+            # Only the outermost autocast clears the cache, so mixed precision would go on using
+            # the weights of its first step.
+            stack.enter_context(torch.autocast(kind, enabled=False, cache_enabled=False))
+        if os.getpid() != _IMPORTED_IN:  # a forked child would wait for its parent's threads
+            stack.enter_context(one_thread())
+        yield
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Run this thread's torch operations on one core. Sums round differently on more."""
+    with _THREAD_SETTING:
+        count = torch.get_num_threads()
+        if count > 1:
+            torch.set_num_threads(1)
+            # That also set the default for new threads. Another thread can restore the default
+            # without changing this thread's setting.
+            restorer = threading.Thread(target=torch.set_num_threads, args=[count])
+            restorer.start()
+            restorer.join()
+    try:
+        yield
+    finally:
+        if count > 1:
+            torch.set_num_threads(count)
+
+
 @contextmanager
 def naming_missing_operators() -> Iterator[None]:
-    """Say what to do where MPS lacks an operator, as older releases lack that of sparse input."""
+    """Name the remedy if MPS lacks an operator, as older torch does for sparse input."""
     try:
         yield
     except NotImplementedError as error:

@@ -1,4 +1,4 @@
-"""The processes of a distributed fit. A plain fit is the case of a single one."""
+"""The processes (ranks) of a distributed fit. An ordinary fit has a single one."""
 
 import os
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Processes:
-    """This process's place among those that share a fit."""
+    """This process's rank, the number of ranks, and the collective operations between them."""
 
     def __init__(self, distributed: bool, device: torch.device) -> None:
         self.rank, self.size = 0, 1
@@ -50,7 +50,7 @@ class Processes:
     def gather(self, local: Tensor, n_batch: int, n_rows: int) -> Tensor:
         """Return the scores (members, n_rows, outputs) of all ranks, given this rank's.
 
-        Each rank scores its share of the batch, and the last one the carried rows as well. Only
+        Each rank scores its share of the batch, and the last one the replayed rows as well. Only
         this rank's rows pass a gradient back.
         """
         if self.size == 1:
@@ -76,10 +76,16 @@ class Processes:
             for buffer in module.buffers():
                 dist.broadcast(buffer, src=0)
 
+    def agree_on_weights(self, module: nn.Module) -> None:
+        """Give every rank the first one's parameters, which a callback there may have chosen."""
+        if self.size > 1:
+            for parameter in module.parameters():
+                dist.broadcast(parameter.detach(), src=0)
+
     def require_same(self, values: dict[str, Any]) -> None:
         """Raise on every rank unless all hold the same values."""
         gathered = self.all_gather(values)
-        differing = [key for key, x in values.items() if any(own[key] != x for own in gathered)]
+        differing = [key for key, x in values.items() if any(rank[key] != x for rank in gathered)]
         if differing:
             raise ValueError(
                 f"The ranks of this distributed fit have different {', '.join(differing)}. Give "

@@ -1,9 +1,9 @@
-"""The table from each objective's name to its loss, batches, carried rows and head."""
+"""What each name of an objective stands for: a loss, its batches, and a replay buffer."""
 
 import copy
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -30,7 +30,7 @@ _SUPPLIED |= {"reduction", "ignore_index"}
 
 @dataclass(frozen=True)
 class Carry:
-    """How rows are carried: a memory, which starts with random rows of one class."""
+    """An objective's replay buffer, which starts with `size` random positives, or negatives."""
 
     memory: Callable[..., ReplayBuffer]
     positives: bool
@@ -39,7 +39,7 @@ class Carry:
 
 @dataclass(frozen=True)
 class Objective:
-    """All that a training step needs to know of a method.
+    """A training method, with all of its settings filled in.
 
     Attributes
     ----------
@@ -49,6 +49,7 @@ class Objective:
     loss : callable or None
         None is cross-entropy.
     carry : Carry or None
+        Its replay buffer.
     """
 
     name: str
@@ -68,7 +69,7 @@ class Objective:
 
 @dataclass(frozen=True)
 class _Method:
-    """A row of the table: a loss, and settings beyond the loss's own, with their defaults."""
+    """A loss, and the defaults of the method's settings that are not arguments of that loss."""
 
     loss: Callable[..., nn.Module] | None
     extras: dict[str, Any] = field(default_factory=dict)
@@ -115,12 +116,12 @@ def choose_stages(
 ) -> list[Objective]:
     """Return the objectives of a fit, in the order in which they train.
 
-    "auto" gives two: cross-entropy, and then the goal's own, which starts from the best weights of
-    the first and replaces them only if validation prefers its own. `tuned` has, by objective, the
-    settings that suit the learner's network.
+    "auto" gives two: cross-entropy, and then the objective that suits the goal. The second starts
+    from the best weights of the first, and replaces them only if it validates better. `tuned` has,
+    for each objective, the settings that suit the learner's network.
     """
     if not isinstance(objective, str):
-        return [_own_objective(objective, given)]
+        return [_user_objective(objective, given)]
     if objective != "auto":
         return [_named_objective(family, objective, given, task)]
     name, params = task.goal.objective(family)
@@ -139,11 +140,13 @@ def _named_objective(family: str, name: str, given: dict[str, Any], task: Task) 
         )
     method = methods[name]
     arguments = {} if method.loss is None else inspect.signature(method.loss).parameters
-    own = {key: p.default for key, p in arguments.items() if key not in _SUPPLIED}
+    defaults = {key: p.default for key, p in arguments.items() if key not in _SUPPLIED}
     counts = task.class_counts
-    own.update({key: x for key, x in task.goal.loss_settings(counts).items() if key in own})
-    mixed_in = {} if method.loss is None else {"cross_entropy": 0.0}
-    params = {**own, **mixed_in, **task.goal.common_settings, **method.extras}
+    defaults.update(
+        {key: x for key, x in task.goal.loss_settings(counts).items() if key in defaults}
+    )
+    added_loss = {} if method.loss is None else {"cross_entropy": 0.0}
+    params = {**defaults, **added_loss, **task.goal.common_settings, **method.extras}
     check_keys("objective_params", given, params, f"the objective {name!r}")
     params.update(given)
     _check_common(params)
@@ -156,15 +159,14 @@ def _named_objective(family: str, name: str, given: dict[str, Any], task: Task) 
         "critical_class": task.goal.positive,
         "pos_fraction": counts[-1] / counts.sum(),
     }
-    settings = {key: params[key] for key in own}
+    settings = {key: params[key] for key in defaults}
     settings.update({key: value for key, value in supplied.items() if key in arguments})
     if "base_params" in params:
         settings["base"] = _base_loss(params["base"], params["base_params"], counts)
-    objective = Objective(name, params, method.loss(**settings))
-    return replace(objective, carry=_carry(params))
+    return Objective(name, params, method.loss(**settings), _replay_buffer(params))
 
 
-def _own_objective(loss: Any, given: dict[str, Any]) -> Objective:
+def _user_objective(loss: Any, given: dict[str, Any]) -> Objective:
     """Wrap a copy of the user's loss object."""
     if isinstance(loss, type) or not callable(loss):
         raise TypeError(
@@ -189,7 +191,7 @@ def _base_loss(kind: Any, given: Any, counts: np.ndarray) -> nn.Module:
     return losses.BinaryLoss(check_choice("base", kind, _BASE_LOSSES), counts, **settings)
 
 
-def _carry(params: dict[str, Any]) -> Carry | None:
+def _replay_buffer(params: dict[str, Any]) -> Carry | None:
     if check_flag("carry", params.get("carry", False)):
         return Carry(CarriedThresholdRow, positives=False, size=1)
     size = check_integer("buffer_size", params.get("buffer_size", 0), 0)

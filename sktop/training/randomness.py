@@ -1,16 +1,17 @@
-"""Seeds, and the global state that a fit borrows and gives back."""
+"""The random streams of a fit, and the global generators that the user's own code draws from."""
 
-import functools
-import os
 import random
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 import torch
+
+from sktop.training.devices import isolated as global_generators_kept  # noqa: F401
+from sktop.training.devices import one_thread  # noqa: F401
 
 
 class Use(IntEnum):
@@ -48,9 +49,7 @@ def draw_seed(random_state: int | np.random.RandomState | None) -> int:
 
 
 def seed_globally(seed: int) -> None:
-    """Seed the global generators, from which the user's modules and transforms draw."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
+    """Seed torch's global generators, from which dropout draws. Call it within `torch_seeded`."""
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed_all(seed)
@@ -58,81 +57,74 @@ def seed_globally(seed: int) -> None:
         torch.mps.manual_seed(seed)
 
 
-def _save_generators() -> Callable[[], None]:
-    states: list[tuple[Any, Any]] = [
-        (random.setstate, random.getstate()),
-        (np.random.set_state, np.random.get_state()),  # noqa: NPY002
-        (torch.set_rng_state, torch.get_rng_state()),
-    ]
+# Global generators as they were saved: for each, the function that sets its state, and that state.
+Saved = list[tuple[Callable[[Any], None], Any]]
+
+
+def _save_torch() -> Saved:
+    saved: Saved = [(torch.set_rng_state, torch.get_rng_state())]
     if torch.cuda.is_initialized():
-        states.append((torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all()))
+        saved.append((torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all()))
     if torch.backends.mps.is_available():
-        states.append((torch.mps.set_rng_state, torch.mps.get_rng_state()))
-
-    def restore() -> None:
-        for put, state in states:
-            put(state)
-
-    return restore
+        saved.append((torch.mps.set_rng_state, torch.mps.get_rng_state()))
+    return saved
 
 
-class _Shared:
-    """A value that the first of several overlapping threads reads on behalf of them all.
+def _save_python_and_numpy() -> Saved:
+    return [(random.setstate, random.getstate()), (np.random.set_state, np.random.get_state())]  # noqa: NPY002
 
-    A later thread would read what the first had already changed, and restore that.
+
+def _restore(saved: Saved) -> None:
+    for set_state, state in saved:
+        set_state(state)
+
+
+class _Preserved:
+    """A context that saves global generators, and restores them when the last thread leaves it.
+
+    If each thread saved for itself, a later one would save and restore the first one's seed.
     """
 
-    def __init__(self, read: Callable[[], Any]) -> None:
-        self._read = read
-        self._lock = threading.Lock()
-        self._users = 0
+    def __init__(self, save: Callable[[], Saved]) -> None:
+        self._save, self._lock, self._n_inside = save, threading.Lock(), 0
 
-    @contextmanager
-    def borrowed(self, give_back: Callable[[Any, bool], None]) -> Iterator[None]:
-        """On leaving, call ``give_back(value, is_last_thread)``."""
+    def __enter__(self) -> None:
         with self._lock:
-            if self._users == 0:
-                self._value = self._read()
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                give_back(self._value, self._users == 0)
+            if self._n_inside == 0:
+                self._saved = self._save()
+            self._n_inside += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if self._n_inside == 0:
+                _restore(self._saved)
 
 
-_GENERATORS = _Shared(_save_generators)
-_THREAD_COUNT = _Shared(torch.get_num_threads)
+_TORCH = _Preserved(_save_torch)
+_PYTHON_AND_NUMPY = _Preserved(_save_python_and_numpy)
 
 
-def global_generators_kept() -> AbstractContextManager[None]:
-    """Leave the global generators as they were found, also when threads overlap."""
-    return _GENERATORS.borrowed(lambda restore, is_last: restore() if is_last else None)
+@contextmanager
+def torch_seeded(seed: int) -> Iterator[None]:
+    """Seed torch's global generators for a fit that runs the user's module or loss."""
+    with _TORCH:
+        seed_globally(seed)
+        yield
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Give a block global generators of its own, within `global_generators_kept`."""
-    restore = _save_generators()
-    seed_globally(seed)
-    try:
-        yield
-    finally:
-        restore()
+    """Seed the generators of torch, Python and numpy for one call of a transform or a factory.
 
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Run torch on one thread: sums round differently for each number of threads."""
-    with _THREAD_COUNT.borrowed(lambda count, _: torch.set_num_threads(count)):
-        torch.get_num_threads()  # a new thread takes over the process's setting at its first call
-        torch.set_num_threads(1)
-        yield
-
-
-@functools.cache
-def one_thread_after_fork() -> None:
-    """Keep forked children on one thread. They would wait for ever for their parent's others."""
-    if hasattr(os, "register_at_fork"):  # Windows has no fork
-        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+    Afterwards they go on where they were, so neither the fit nor another thread repeats a number.
+    """
+    saved = _save_torch()
+    with _PYTHON_AND_NUMPY:
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        seed_globally(seed)
+        try:
+            yield
+        finally:
+            _restore(saved)

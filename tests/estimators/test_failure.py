@@ -40,7 +40,7 @@ def test_every_parameter_is_checked(cls):
         ({"module": MLP, "module__widht": 3}, "Did you mean 'width'"),
         ({"module": MLP(4, 1), "module__width": 3}, "module is an instance"),
         ({"module": lambda: 3}, "torch.nn.Module"),
-        ({"module": nn.Identity()}, "no parameters"),
+        ({"module": linear().requires_grad_(False)}, "no parameters"),
         ({"optimizer__momentum": 0.9}, "AdamW does not take"),
         ({"optimizer__lr": 0.1}, "on the estimator itself"),
         ({"module": MLP, "optimizer__param_groups": [("tail.*", {})]}, "matches no parameter"),
@@ -61,10 +61,10 @@ def test_mistakes_are_named(params, message):
 
 
 def test_a_wrong_output_shape_is_told_the_right_one():
-    with pytest.raises(ValueError, match=r"shape \(32, 3\).*of shape \(32, 1\) or \(32,\)"):
-        quick(module=linear(4, 3), batch_size=32).fit(*binary())
-    with pytest.raises(ValueError, match=r"shape \(32, 7\).*of shape \(32, 6\)"):
-        quick(TopKClassifier, module=linear(6, 7), batch_size=32).fit(*multiclass())
+    with pytest.raises(ValueError, match=r"shape \(8, 3\).*of shape \(8, 1\) or \(8,\)"):
+        quick(module=linear(4, 3)).fit(*binary())
+    with pytest.raises(ValueError, match=r"shape \(8, 7\).*of shape \(8, 6\)"):
+        quick(TopKClassifier, module=linear(6, 7)).fit(*multiclass())
 
 
 @pytest.mark.parametrize("objective", ["auto", "deep_top_push"])

@@ -79,18 +79,19 @@ def records(n=160):
     return [{"ids": [*rng.integers(2, 9, rng.integers(9)).tolist(), 1 if c else 9]} for c in y], y
 
 
-@pytest.mark.parametrize("num_workers", [0, 2])
+@pytest.mark.parametrize("num_workers", [0, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("cls", "objective"),
     [(DeepTopPushClassifier, "deep_top_push"), (RankRegClassifier, "rank_reg")],
 )
-def test_records_of_varying_length_with_carried_rows(cls, objective, num_workers):
+def test_records_of_varying_length_with_a_replay_buffer(cls, objective, num_workers):
     X, y = records()
     model = quick(cls, module=Tokens, objective=objective, lr=0.1, batch_size=16, max_epochs=3)
     model.set_params(eval_transform=pad, num_workers=num_workers).fit(X, y)
     assert roc_auc_score(y, model.score_samples(X)) > 0.98
 
 
+@pytest.mark.slow
 def test_files_are_read_by_workers_inside_a_parallel_search(tmp_path):
     X, y = records()
     paths = [tmp_path / f"{i}.json" for i in range(len(X))]
@@ -108,6 +109,7 @@ def jitter(rows, size=0.1):
     return (torch.tensor(rows) + size * noise).float()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("objective", "size"), [("cross_entropy", 0.1), ("deep_top_push", 0.0)])
 def test_workers_do_not_change_the_model(objective, size):
     X, y = binary()

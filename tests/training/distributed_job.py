@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import torch
-from skorch.callbacks import Callback, Unfreezer
+from skorch.callbacks import Callback, Checkpoint, LRScheduler, Unfreezer
 from torch import nn
 
 from sktop import RankRegClassifier, TopKClassifier
@@ -47,7 +47,11 @@ EXACT = {
     "noised": {**SGD, "cls": TopKClassifier, "objective": "noised_balanced", "k": 2},
     "unfrozen": {**SGD, "module": partly_frozen, "callbacks": [Unfreezer("body.*", at=2)]},
 }
-OTHERS = {"built-in": {"random_state": None}, "batch norm": {"module": with_batch_norm}}
+OTHERS = {
+    "built-in": {"random_state": None},
+    "batch norm": {"module": with_batch_norm},
+    "lazy": {"module": nn.LazyLinear(1)},
+}
 
 
 def fit(params, **more):
@@ -69,8 +73,10 @@ def main(folder):
     for epochs in (2, 3):
         more = {"checkpoint": folder / "fit.pt", "max_epochs": epochs}
         results["resumed"] = fit(EXACT["rank_reg"], distributed=True, **more)
-    results["refusals"] = []
-    for params, seed in [({}, rank), ({"lr": 0.1 + rank}, 0)]:
+    best = Checkpoint(lambda net: len(net.history) == 1, dirname=folder, load_best=True)
+    results["best of one rank"] = fit({**SGD, "callbacks": [best][rank:]}, distributed=True)
+    results["refusals"], schedule = [], [LRScheduler("StepLR", step_size=1)][rank:]
+    for params, seed in [({}, rank), ({"lr": 0.1 + rank}, 0), ({"callbacks": schedule}, 0)]:
         try:
             quick(distributed=True, **params).fit(*binary(seed=seed))
         except ValueError as error:

@@ -11,12 +11,12 @@ import torch
 from skorch.callbacks import Callback, LRScheduler
 
 from sktop import RankRegClassifier, TopKClassifier
-from tests.support import MLP, ROOT, binary, quick
+from tests.support import MLP, ROOT, binary, linear, quick
 
 OWN = {"module": MLP, "module_params": {"dropout": 0.2}, "lr": 0.02}
 CASES = {
     "built-in": {},
-    "carried row": {**OWN, "objective": "deep_top_push", "n_members": 2},
+    "threshold row": {**OWN, "objective": "deep_top_push", "n_members": 2},
     "buffer": {**OWN, "cls": RankRegClassifier, "objective": "rank_reg"},
     "alm": {**OWN, "cls": RankRegClassifier, "objective": "alm"},
     "noise": {"cls": TopKClassifier, "objective": "noised_balanced"},
@@ -45,11 +45,26 @@ def test_a_loaded_model_goes_on_from_its_weights(module, early_stopping):
     np.testing.assert_allclose(loaded.decision_function(X), model.decision_function(X), atol=1e-4)
 
 
-def test_a_warm_start_guards_the_threshold_rows():
-    with pytest.warns(UserWarning, match="were trained on before"):
-        quick(warm_start=True).fit(*binary()).fit(*binary(500))
-    with pytest.raises(ValueError, match="void the guarantee"):
-        quick(warm_start=True, confidence=0.8).fit(*binary()).fit(*binary(500))
+@pytest.mark.parametrize("rows", [np.s_[:], np.s_[399::-1]], ids=["more", "reordered"])
+def test_a_warm_start_refuses_calibration_rows_that_it_may_have_trained_on(rows):
+    X, y = binary(500)
+    model = quick(warm_start=True, **OWN).fit(X[:400], y[:400])
+    with pytest.raises(ValueError, match=r"trained on before.*X_val"):
+        model.fit(X[rows], y[rows])
+    X_val, y_val = binary(seed=1)
+    assert len(model.fit(X[rows], y[rows], X_val=X_val, y_val=y_val).history_) > 6
+
+
+@pytest.mark.xfail(reason="PENDING")
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_warm_start_goes_on_from_an_edited_module(in_place):
+    X, y = binary()
+    model = quick(module=linear(), lr=1e-9, early_stopping=False, warm_start=True).fit(X, y)
+    if in_place:
+        model.module_.load_state_dict(linear(seed=1).state_dict())
+    else:
+        model.module_ = linear(seed=1)
+    torch.testing.assert_close(model.fit(X, y).module_.weight, linear(seed=1).weight)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +124,7 @@ quick(module=MLP, checkpoint=sys.argv[1], random_state=None).fit(*binary())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_process_killed_while_writing_resumes_from_the_epoch_before(tmp_path):
     path = tmp_path / "fit.pt"
@@ -140,3 +156,21 @@ def test_a_checkpoint_from_another_fit_is_refused_and_kept(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match="damaged"):
             quick(checkpoint=path).fit(X, y)
+
+
+def test_a_checkpoint_with_another_weight_in_the_loss_is_refused(tmp_path):
+    def fit(weight):
+        loss = torch.nn.BCEWithLogitsLoss(pos_weight=torch.tensor(weight))
+        return quick(module=MLP, objective=loss, checkpoint=tmp_path / "fit.pt").fit(*binary())
+
+    assert fit(2.0).history_ == fit(2.0).history_  # with the first fit's durations
+    with pytest.raises(ValueError, match="different objective"):
+        fit(5.0)
+
+
+@pytest.mark.parametrize(("first", "then"), [(2, 8), (6, 8)])
+def test_a_fit_that_resumes_with_more_epochs_keeps_its_stages(first, then, tmp_path):
+    model = quick(RankRegClassifier, checkpoint=tmp_path / "fit.pt", max_epochs=first, **OWN)
+    before = {row["objective"] for row in model.fit(*binary()).history_}
+    history = model.set_params(max_epochs=then).fit(*binary()).history_
+    assert (len(history), {row["objective"] for row in history}) == (then, before)

@@ -7,6 +7,7 @@ import sys
 
 import joblib
 import numpy as np
+import pytest
 import torch
 from dask.distributed import Client, LocalCluster
 from sklearn.model_selection import GridSearchCV
@@ -14,6 +15,8 @@ from sklearn.model_selection import GridSearchCV
 from sktop.metrics import tpr_at_fpr_scorer
 from tests.support import ENVIRONMENT, binary, python, quick
 from tests.training import distributed_job as job
+
+pytestmark = pytest.mark.slow
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
@@ -29,7 +32,7 @@ def test_two_ranks_under_torchrun_match_one_process(tmp_path):
     launch = ["-m", "torch.distributed.run", "--nproc-per-node", "2", *address]
     python(*launch, job.__file__, tmp_path, env=LOOPBACK)
     first, second = (pickle.loads((tmp_path / f"{rank}.pkl").read_bytes()) for rank in (0, 1))
-    for name in [*job.EXACT, *job.OTHERS, "resumed"]:
+    for name in [*job.EXACT, *job.OTHERS, "resumed", "best of one rank"]:
         np.testing.assert_array_equal(first[name]["decisions"], second[name]["decisions"], name)
         assert first[name]["threshold"] == second[name]["threshold"]
     for name, params in job.EXACT.items():
@@ -43,6 +46,7 @@ def test_two_ranks_under_torchrun_match_one_process(tmp_path):
     assert first["refusals"] == second["refusals"]
     assert "different data" in first["refusals"][0]
     assert "different lr" in first["refusals"][1]
+    assert "different callbacks" in first["refusals"][2]
 
 
 def test_when_a_rank_dies_the_other_fails():

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from torch import nn
 
 from sktop import DeepTopPushClassifier, RankRegClassifier, TopKClassifier
-from sktop.losses import DeepTopPushLoss, RankRegLoss, SmoothTopKLoss
+from sktop.losses import DeepTopPushLoss, FocalLoss, RankRegLoss, SmoothTopKLoss
 from sktop.training.objectives import FAMILIES
 from tests.support import MLP, binary, linear, multiclass, quick
 
@@ -154,8 +154,8 @@ def test_auto_gives_unused_epochs_back_to_an_unfinished_first_stage(monkeypatch)
 
 
 def test_auto_takes_the_family_objective_where_it_improves():
-    model = quick(RankRegClassifier, module=MLP, lr=0.003, max_epochs=4).fit(*binary(2000))
-    assert [row["objective"] for row in model.history_] == ["cross_entropy"] * 2 + ["rank_reg"] * 2
+    model = quick(RankRegClassifier, module=MLP, lr=0.002, max_epochs=6).fit(*binary(2000))
+    assert [row["objective"] for row in model.history_] == ["cross_entropy"] * 3 + ["rank_reg"] * 3
     assert model.objective_ == "rank_reg"
 
 
@@ -163,3 +163,47 @@ def test_auto_does_not_oversample_an_own_modules_critical_class_among_several():
     model = quick(RankRegClassifier, module=MLP, pos_label=1, max_epochs=2)
     assert model.fit(*multiclass()).objective_params_["positive_share"] is None
     assert model.fit(*binary()).objective_params_["positive_share"] == 0.25
+
+
+def test_auto_is_cross_entropy_alone_in_a_short_fine_tune():
+    X, y = multiclass()
+    auto, plain = (
+        quick(TopKClassifier, k=2, module=MLP, max_epochs=3, objective=name).fit(X, y)
+        for name in ("auto", "cross_entropy")
+    )
+    assert [row["objective"] for row in auto.history_] == ["cross_entropy"] * 3
+    np.testing.assert_array_equal(auto.decision_function(X), plain.decision_function(X))
+    auto.set_params(objective__tau=0.5).fit(X, y)
+    assert auto.history_[-1]["objective"] == "smooth"
+
+
+def smoothed(scores, labels):
+    return F.binary_cross_entropy_with_logits(scores, 0.05 + 0.9 * labels)
+
+
+def class_0_thrice(scores, labels):
+    """The positive class is class 0 here."""
+    weights = 1 + 2 * labels
+    return F.binary_cross_entropy_with_logits(scores, labels, weights / weights.mean())
+
+
+def pairwise(scores, labels):
+    return F.softplus(scores[labels == 0] - scores[labels == 1].mean()).mean()
+
+
+@pytest.mark.parametrize(
+    ("loss", "meant", "pos_label"),
+    [
+        (nn.CrossEntropyLoss(label_smoothing=0.1), smoothed, 1),
+        (lambda s, y: F.cross_entropy(s, y, label_smoothing=0.1), smoothed, 0),
+        (nn.CrossEntropyLoss(torch.tensor([3.0, 1.0])), class_0_thrice, 0),
+        (FocalLoss(gamma=0), nn.BCEWithLogitsLoss(), 1),
+        (pairwise, lambda s, y: pairwise(s.view(len(y)), y), 1),
+    ],
+)
+def test_a_loss_of_class_logits_gets_two_for_two_classes(loss, meant, pos_label):
+    X, y = binary()
+    model = quick(RankRegClassifier, module=linear(), optimizer=torch.optim.SGD, lr=0.5)
+    model.set_params(pos_label=pos_label, early_stopping=False)
+    found, expected = (model.set_params(objective=x).fit(X, y).module_ for x in (loss, meant))
+    torch.testing.assert_close(found.state_dict(), expected.state_dict())

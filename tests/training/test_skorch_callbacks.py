@@ -111,6 +111,24 @@ def test_load_best_gives_the_model(make, module, tmp_path):
     assert model.objective_ == "cross_entropy"
 
 
+class OtherFit(skorch.Callback):
+    """Stands for a parallel fit, which writes its weights into the same folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def on_epoch_end(self, net, **kwargs):
+        torch.save(MLP(4, 1).state_dict(), self.folder / "params.pt")
+
+
+def test_load_best_is_not_misled_by_another_fit_in_its_folder(tmp_path):
+    best = skorch.Checkpoint("rigged_best", dirname=tmp_path, load_best=True)
+    model = quick(callbacks=[("rigged", Rigged()), best, OtherFit(tmp_path)], **OWN).fit(X, y)
+    scores = dict(model.net_.callbacks_)["rigged"].scores_
+    np.testing.assert_allclose(model.score_samples(X_val), scores[1], atol=1e-5)
+    assert best.load_best
+
+
 def test_checkpoints_hold_the_trained_weights(tmp_path):
     callbacks = [
         skorch.Checkpoint(dirname=tmp_path, f_pickle="net.pkl"),

@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -14,18 +13,26 @@ from torch import Tensor, nn
 from sktop.data.columns import TableEncoder
 from sktop.data.numbers import check_not_empty, warn_if_float32_merges
 from sktop.data.rows import Indices, Rows, as_rows
-from sktop.learners.custom.loading import MemberScores, ModuleLoader
+from sktop.learners.custom.loading import HALF_PRECISION, MemberScores, ModuleLoader
 from sktop.learners.settings import check_arguments
 from sktop.learners.torch_learner import TorchLearner, TrainingSetup
 from sktop.learners.torch_model import SAVED_FIELDS, Schema, TorchModel
-from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype, joined, members_of
+from sktop.modules.ensemble import (
+    Inputs,
+    as_scores,
+    call,
+    copy_module,
+    input_dtype,
+    joined,
+    members_of,
+)
 from sktop.training.objectives import Objective
-from sktop.training.randomness import Use, derive, seeded
-from sktop.training.task import Hyperparameters, Task, chunks
+from sktop.training.randomness import Use, derive, seeded, stream
+from sktop.training.task import Hyperparameters, Loader, Task, chunks
 
 
 class CustomModel(TorchModel):
-    """Scores on the device that it trained on."""
+    """The user's fitted module. It scores on the device that it was trained on."""
 
     @property
     def n_members(self) -> int:
@@ -64,13 +71,15 @@ class CustomModel(TorchModel):
 
 
 _PATIENCE_EPOCHS = 10
+_PROBE_ROWS = 8
 
 
 class CustomLearner(TorchLearner):
     """Builds or copies the user's module for each member."""
 
     model_type = CustomModel
-    # A module that can memorise its labels does so as long as cross-entropy leads the loss.
+    min_epochs_for_two_stages = 6
+    # With more cross-entropy in the loss, a large module goes on memorising noisy labels.
     tuned_objectives: ClassVar = {"smooth": {"cross_entropy": 0.1}}
 
     @staticmethod
@@ -78,9 +87,6 @@ class CustomLearner(TorchLearner):
         rows = as_rows(X)
         check_not_empty(rows.shape)
         return rows
-
-    def context(self) -> AbstractContextManager[Any]:
-        return nullcontext()
 
     def learn_schema(self, rows: Rows, training: Indices) -> Schema:
         settings, n_dims = self.settings, len(rows.shape)
@@ -108,7 +114,6 @@ class CustomLearner(TorchLearner):
             patience=max(_PATIENCE_EPOCHS * steps, 100),
             optimizer={"lr": 1e-3},
             validation_batch=batch_size,
-            draws_globally=True,
         )
 
     def build(
@@ -118,19 +123,30 @@ class CustomLearner(TorchLearner):
         if self.earlier is None:
             module = joined([self._member(task, rows, m) for m in range(hyper.n_members)])
         else:
-            module = copy.deepcopy(self.earlier.module)
+            module = copy_module(self.earlier.module)
+        if any(parameter.dtype in HALF_PRECISION for parameter in module.parameters()):
+            module.float()  # in half precision, most of the optimizer's updates round to zero
         if self.schema.encoder and input_dtype(module, integers=True) == torch.float32:
             warn_if_float32_merges(rows, self.schema.names)
         module.to(settings.device)
-        loader_of = partial(
-            ModuleLoader, module=module, num_workers=settings.num_workers, reseed=True
-        )
+        scorer = MemberScores(module, task.goal.n_outputs, task.goal.positive)
+        # This first call also gives a lazy module its weights.
+        probe = ModuleLoader(rows, module, settings.eval_transform)
+        self._check_batches = partial(_check_batch_independence, scorer, probe, task, hyper)
+        self._check_batches(tolerance=0.02)
+        loader_of = partial(ModuleLoader, module=module, num_workers=settings.num_workers)
         return TrainingSetup(
             module,
-            MemberScores(module, task.goal.n_outputs, task.goal.positive),
-            loader_of(rows, transform=settings.train_transform),
+            scorer,
+            loader_of(rows, transform=settings.train_transform, reseed=True),
             partial(loader_of, transform=settings.eval_transform),
         )
+
+    def finish(self, module: nn.Module) -> nn.Module:
+        # A last layer that starts at zero hides the fault until now. The tolerance is wider, so
+        # that a borderline module does not lose its training.
+        self._check_batches(tolerance=0.2)
+        return module
 
     def _member(self, task: Task, rows: Rows, member: int) -> nn.Module:
         built, params = self.settings.module, self.settings.module_params
@@ -145,4 +161,28 @@ class CustomLearner(TorchLearner):
                 f"module must give a torch.nn.Module when called, but gave {type(built).__name__}."
             )
         # A factory may hand out parts that it shares, such as one pretrained backbone.
-        return copy.deepcopy(built)
+        return copy_module(built)
+
+
+@torch.no_grad()
+def _check_batch_independence(
+    scorer: MemberScores, loader: Loader, task: Task, hyper: Hyperparameters, *, tolerance: float
+) -> None:
+    """Score some rows in two batches, and raise if they differ by `tolerance` of their spread."""
+    size = min(_PROBE_ROWS, hyper.batch_size)
+    skipped = size // 2
+    rows = stream(task.seed, Use.SAMPLE).choice(task.split.training, size + skipped)
+    scorer.eval()
+    first, second = (
+        scorer(loader.load((np.tile(batch, (hyper.n_members, 1)), 0), None)).cpu().double()
+        for batch in (rows[:size], rows[skipped:][::-1])
+    )
+    change = (first[:, skipped:] - second.flip(1)[:, : size - skipped]).abs().max()
+    spread = torch.cat([first, second], dim=1).std(dim=1).max()
+    if change > tolerance * spread + 1e-4 * first.abs().max() + 1e-6:
+        raise ValueError(
+            f"In eval mode, the module gave the same row scores {change:.2g} apart in two batches, "
+            "so no threshold would hold. Look for BatchNorm with track_running_stats=False, a "
+            "recurrent or attention layer without batch_first=True, F.dropout without "
+            "training=self.training, padding that is not masked, or a random eval_transform."
+        )

@@ -20,45 +20,12 @@ from sktop.training.randomness import seeded
 from sktop.training.task import Job, with_carried
 
 
-class Workers:
-    """Reads jobs ahead. Its processes end when it is dropped."""
-
-    def __init__(self, reader: Dataset[Any], count: int, *, pin_memory: bool) -> None:
-        self.reader, self.count, self.pin_memory = reader, count, pin_memory
-        # A loader serves one pass at a time, and validation runs in the middle of training's.
-        self._idle: list[tuple[list[Job], DataLoader[Any]]] = []
-
-    def read(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Any]]:
-        """Yield each job with what was read for it."""
-        listed, loader = self._idle.pop() if self._idle else self._new_loader()
-        listed[:] = jobs
-        yield from zip(listed, loader, strict=True)
-        self._idle.append((listed, loader))
-
-    def _new_loader(self) -> tuple[list[Job], DataLoader[Any]]:
-        # Inside joblib's workers the chosen method is joblib's own, which loaders cannot use.
-        methods = multiprocessing.get_all_start_methods()
-        chosen = multiprocessing.get_start_method(allow_none=True)
-        listed: list[Job] = []
-        return listed, DataLoader(
-            self.reader,
-            batch_size=None,
-            sampler=listed,
-            num_workers=self.count,
-            collate_fn=_unchanged,
-            pin_memory=self.pin_memory,
-            generator=torch.Generator(),
-            multiprocessing_context=chosen if chosen in methods else methods[0],
-            persistent_workers=True,
-        )
-
-
 def _unchanged(batch: Any) -> Any:
     return batch
 
 
 class ByReference:
-    """Unpickles as the data that it was given; a view of a mapped file, without a copy."""
+    """Sends data to a worker. Of a memory-mapped array, only the file's name is pickled."""
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -80,7 +47,8 @@ def _reopen(path: str, shape: Any, dtype: Any, offset: int, strides: Any) -> Any
 
 
 Transform = Callable[[Any], Any]
-Loaded = tuple[list[Inputs], int]
+Loaded = tuple[list[Inputs], int]  # each member's input, and the number of rows in it
+HALF_PRECISION = (torch.float16, torch.bfloat16)
 
 
 @dataclass(frozen=True)
@@ -90,15 +58,16 @@ class Reader(Dataset[list[Inputs]]):
     rows: Rows
     transform: Transform | None
     dtype: torch.dtype
-    # Whether to seed the global generators for the transform, which prediction must not do.
+    # Whether to seed the global generators for the transform, as training does.
     reseed: bool
 
     def __getitem__(self, job: Job) -> list[Inputs]:
         indices, seed = job
         if self.transform is None:
-            return [self._tensor(self.rows.take(own)) for own in indices]
+            return [self._tensor(self.rows.take(rows)) for rows in indices]
+        widen = self.dtype == torch.float32  # as the module's weights were
         with seeded(seed) if self.reseed else nullcontext():
-            return [_as_inputs(self.transform(self.rows.take(own))) for own in indices]
+            return [_as_inputs(self.transform(self.rows.take(rows)), widen) for rows in indices]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"rows": ByReference(self.rows.data)}
@@ -113,15 +82,16 @@ class Reader(Dataset[list[Inputs]]):
         return torch.from_numpy(array).to(self.dtype)
 
 
-def _as_inputs(value: Any) -> Inputs:
+def _as_inputs(value: Any, widen: bool) -> Inputs:
     if isinstance(value, Mapping):
-        return {name: _as_tensor(part) for name, part in value.items()}
-    return _as_tensor(value)
+        return {name: _as_tensor(part, widen) for name, part in value.items()}
+    return _as_tensor(value, widen)
 
 
-def _as_tensor(value: Any) -> Tensor:
+def _as_tensor(value: Any, widen: bool) -> Tensor:
     if isinstance(value, Tensor | np.ndarray):
-        return torch.as_tensor(value)
+        tensor = torch.as_tensor(value)
+        return tensor.float() if widen and tensor.dtype in HALF_PRECISION else tensor
     raise TypeError(
         "train_transform and eval_transform must turn a batch of rows into a tensor or a dict of "
         f"tensors, but one gave a {type(value).__name__}. Convert it, as with torch.stack."
@@ -129,7 +99,10 @@ def _as_tensor(value: Any) -> Tensor:
 
 
 class ModuleLoader:
-    """Gives each of the user's modules its rows, through a transform and loader workers."""
+    """Gives each member its rows, through a transform and DataLoader workers.
+
+    It serves one pass at a time. Its workers last until it is dropped.
+    """
 
     def __init__(
         self,
@@ -143,26 +116,43 @@ class ModuleLoader:
         integers = transform is None and rows.data.dtype.kind in "iu"
         self.reader = Reader(rows, transform, input_dtype(module, integers=integers), reseed)
         self.device = next((p.device for p in module.parameters()), torch.device("cpu"))
+        self._jobs: list[Job] = []
+        self._workers: DataLoader[Any] | None = None
         # A daemon, such as a Dask worker, may not start processes.
-        self.workers = None
         if num_workers and not multiprocessing.current_process().daemon:
-            self.workers = Workers(self.reader, num_workers, pin_memory=self.device.type == "cuda")
+            # Inside joblib's workers the chosen method is joblib's own, which loaders cannot use.
+            methods = multiprocessing.get_all_start_methods()
+            chosen = multiprocessing.get_start_method(allow_none=True)
+            self._workers = DataLoader(
+                self.reader,
+                batch_size=None,
+                sampler=self._jobs,
+                num_workers=num_workers,
+                collate_fn=_unchanged,
+                pin_memory=self.device.type == "cuda",
+                generator=torch.Generator(),
+                multiprocessing_context=chosen if chosen in methods else methods[0],
+                persistent_workers=True,
+            )
 
     def prefetch(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, list[Inputs] | None]]:
         """Yield each job with what the workers, if there are any, have loaded for it."""
-        return self.workers.read(jobs) if self.workers else ((job, None) for job in jobs)
+        if self._workers is None:
+            return ((job, None) for job in jobs)
+        self._jobs[:] = jobs
+        return zip(self._jobs, self._workers, strict=True)
 
     def load(self, job: Job, ahead: Any, carried: Indices | None = None) -> Loaded:
-        """Return each member's input of a job's rows and the carried ones, and their number."""
+        """Return each member's input of a job's rows, followed by the replay buffer's."""
         indices, seed = job
         inputs = ahead
         if ahead is not None and carried is not None:
-            late = self.reader[carried, seed + 1]
-            inputs = [_append(a, b, indices.shape[1]) for a, b in zip(ahead, late, strict=True)]
-        if inputs is None or any(own is None for own in inputs):
+            replayed = self.reader[carried, seed + 1]
+            inputs = [_append(a, b, indices.shape[1]) for a, b in zip(ahead, replayed, strict=True)]
+        if inputs is None or any(x is None for x in inputs):
             inputs = self.reader[with_carried(indices, carried), seed]
         if self.device.type != "cpu":
-            inputs = [self._to_device(own) for own in inputs]
+            inputs = [self._to_device(x) for x in inputs]
         return inputs, indices.shape[1] + (0 if carried is None else carried.shape[1])
 
     def _to_device(self, inputs: Inputs) -> Inputs:
@@ -171,19 +161,19 @@ class ModuleLoader:
         return {name: to_device(part, self.device) for name, part in inputs.items()}
 
 
-def _append(batch: Inputs, late: Inputs, n_rows: int) -> Any:
+def _append(batch: Inputs, replayed: Inputs, n_rows: int) -> Any:
     """Join two inputs row-wise, or give None where that is unsound, as for unequal padding."""
-    if isinstance(batch, Tensor) and isinstance(late, Tensor):
-        fits = batch.shape[:1] == (n_rows,) and batch.shape[1:] == late.shape[1:]
-        return torch.cat([batch, late]) if fits else None
-    if isinstance(batch, Tensor) or isinstance(late, Tensor) or batch.keys() != late.keys():
+    if isinstance(batch, Tensor) and isinstance(replayed, Tensor):
+        fits = batch.shape[:1] == (n_rows,) and batch.shape[1:] == replayed.shape[1:]
+        return torch.cat([batch, replayed]) if fits else None
+    if isinstance(batch, Tensor) or isinstance(replayed, Tensor) or batch.keys() != replayed.keys():
         return None
-    parts = {name: _append(part, late[name], n_rows) for name, part in batch.items()}
+    parts = {name: _append(part, replayed[name], n_rows) for name, part in batch.items()}
     return None if any(part is None for part in parts.values()) else parts
 
 
 class MemberScores(nn.Module):
-    """Scores each member's own rows, to shape (members, rows, outputs)."""
+    """Has each member score its rows, which gives the shape (members, rows, outputs)."""
 
     def __init__(self, module: nn.Module, n_outputs: int, positive: int) -> None:
         super().__init__()
@@ -193,7 +183,7 @@ class MemberScores(nn.Module):
     def forward(self, loaded: Loaded) -> Tensor:
         inputs, n_rows = loaded
         scores = [
-            as_scores(call(member, own), n_rows, self.n_outputs, self.positive)
-            for member, own in zip(self._members, inputs, strict=True)
+            as_scores(call(member, x), n_rows, self.n_outputs, self.positive)
+            for member, x in zip(self._members, inputs, strict=True)
         ]
         return scores[0][None] if len(scores) == 1 else torch.stack(scores)

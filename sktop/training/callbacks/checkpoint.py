@@ -1,20 +1,21 @@
-"""The file from which a killed fit resumes."""
+"""Reading and writing the checkpoint file, from which a killed fit resumes."""
 
 import os
 import pickle
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
 from typing import Any
 
 import numpy as np
 import torch
 
-from sktop import __version__
 from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.distributed import Processes
 
 # What a safe load may build beside tensors: paths, and the numpy values that schedules keep.
-_HARMLESS: list[Any] = [
+_SAFE_GLOBALS: list[Any] = [
     *(PosixPath, WindowsPath, PurePosixPath, PureWindowsPath),
     np.ndarray,
     np.dtype,
@@ -23,83 +24,85 @@ _HARMLESS: list[Any] = [
 ]
 
 
-class Resumable(BuiltinCallback):
-    """One file with the state after the last finished epoch. Only the first rank touches it.
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a file to write beside `path`, and then rename it to `path`.
 
-    Parameters
-    ----------
-    path : path-like
-    identity : dict
-        Digests of the data and of each setting, which a file must match to be resumed.
-    processes : Processes
+    So a kill or a full disk leaves the old file or the new one, and never a part of one.
     """
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
-    def __init__(
-        self, path: str | os.PathLike[str], identity: dict[str, str], processes: Processes
-    ) -> None:
-        self.path, self.processes = Path(path).expanduser(), processes
-        self.identity = {**identity, "sktop release": __version__}
 
-    def read(self) -> dict[str, Any] | None:
-        """Return the saved seed and state, or None if there is no file yet."""
-        saved = self.processes.broadcast(self._load() if self.processes.rank == 0 else None)
-        if saved is None:
-            return None
-        if isinstance(saved, pickle.UnpicklingError):
-            raise ValueError(
-                f"{self.path} is whole, but holds an object that torch does not load by default, "
-                "as from a module's get_extra_state. If you trust the file, allow that class with "
-                "torch.serialization.add_safe_globals, and fit again."
-            ) from saved
-        if not isinstance(saved, dict) or "identity" not in saved:
-            raise ValueError(
-                f"{self.path} is damaged, or not a checkpoint of sktop. Name another file, or "
-                "delete this one to start afresh."
-            )
-        differing = [key for key, x in self.identity.items() if saved["identity"].get(key) != x]
-        if differing:
-            raise ValueError(
-                f"The checkpoint {self.path} is from a fit with different {', '.join(differing)}. "
-                "Give each fit a file of its own, or delete this one to start afresh."
-            )
-        return saved
+class WriteCheckpoint(BuiltinCallback):
+    """Saves the net's state after each epoch, under the key "state" beside those of `header`."""
 
-    def _load(self) -> Any:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        if not self.path.exists():
-            return None
-        with self.path.open("rb") as file, torch.serialization.safe_globals(_HARMLESS):
-            try:
-                if zipfile.ZipFile(file).testzip():  # torch does not read the checksums
-                    return "damaged"
-                file.seek(0)
-                return torch.load(file, map_location="cpu", weights_only=True)
-            except pickle.UnpicklingError as error:
-                return error  # for every rank to raise
-            except (zipfile.BadZipFile, RuntimeError, EOFError, OSError, LookupError, ValueError):
-                return "damaged"
+    def __init__(self, path: Path, header: dict[str, Any]) -> None:
+        self.path, self.header = path, header
 
     def after_epoch(self, net: Any) -> None:
-        """Replace the file in one step, so that a kill leaves the old one or the new one."""
-        if self.processes.rank != 0:
-            return
-        saved = {"identity": self.identity, "seed": net.steps.task.seed, "state": net.snapshot()}
-        partial = self.path.with_name(f"{self.path.name}.partial")
         try:
-            with partial.open("wb") as file:
-                torch.save(saved, file)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self.path)
+            with replacing(self.path) as partial, partial.open("wb") as file:
+                torch.save({**self.header, "state": net.snapshot()}, file)
         except (OSError, RuntimeError) as error:
-            cause = (
-                error.__context__ if isinstance(error, RuntimeError) else error
-            )  # torch hides it
+            # torch turns the error of a failed write into a RuntimeError.
+            cause = error if isinstance(error, OSError) else error.__context__
             if not isinstance(cause, OSError):
                 raise
             reason = (
                 f"{cause.strerror}. The checkpoint was not replaced; make room, or name another"
             )
             raise OSError(cause.errno, reason, str(self.path)) from error
-        finally:
-            partial.unlink(missing_ok=True)
+
+
+def read_checkpoint(
+    path: Path, identity: dict[str, str], processes: Processes
+) -> dict[str, Any] | None:
+    """Return the file's content, or None if there is no file yet. Only the first rank reads it.
+
+    `identity` has digests of the data and of each setting, which the file must match.
+    """
+    saved = processes.broadcast(_load(path) if processes.rank == 0 else None)
+    if saved is None:
+        return None
+    if isinstance(saved, pickle.UnpicklingError):
+        raise ValueError(
+            f"{path} is whole, but holds an object that torch does not load by default, as from a "
+            "module's get_extra_state. If you trust the file, allow that class with "
+            "torch.serialization.add_safe_globals, and fit again."
+        ) from saved
+    if not isinstance(saved, dict) or "identity" not in saved:
+        raise ValueError(
+            f"{path} is damaged, or not a checkpoint of sktop. Name another file, or delete this "
+            "one to start afresh."
+        )
+    differing = [key for key, x in identity.items() if saved["identity"].get(key) != x]
+    if differing:
+        raise ValueError(
+            f"The checkpoint {path} is from a fit with different {', '.join(differing)}. Give each "
+            "fit a file of its own, or delete this one to start afresh."
+        )
+    return saved
+
+
+def _load(path: Path) -> Any:
+    """Return the file's content. An error is returned too, so that every rank can raise it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        return None
+    with path.open("rb") as file, torch.serialization.safe_globals(_SAFE_GLOBALS):
+        try:
+            if zipfile.ZipFile(file).testzip():  # torch does not verify the checksums
+                return zipfile.BadZipFile()
+            file.seek(0)
+            return torch.load(file, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:
+            return error
+        except (zipfile.BadZipFile, RuntimeError, EOFError, OSError, LookupError, ValueError):
+            return zipfile.BadZipFile()

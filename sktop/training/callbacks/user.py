@@ -1,8 +1,11 @@
-"""The user's callbacks: which are refused, their copies, and their state."""
+"""The user's skorch callbacks: checking and copying them, their state, and how they stop a fit."""
 
 import copy
 import re
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from typing import Any
 
@@ -22,14 +25,24 @@ _REFUSED = {
     skorch.InputShapeSetter: "cannot rebuild the module once the fit has begun. Give the module's "
     "class an argument named n_features, which is told the width",
 }
-# These never look at the validation batches, which cost a second pass to show.
-_BLIND = (
+# These never read the validation batches, which cost a second pass over the rows.
+_IGNORE_VALIDATION = (
     skorch.EarlyStopping,
     skorch.Freezer,
     skorch.GradientNormClipping,
     skorch.LRScheduler,
     skorch.Unfreezer,
 )
+
+
+def _unnamed(item: Any) -> Any:
+    """Return the callback in an item of ``callbacks``, which may be a (name, callback) pair."""
+    return item[1] if isinstance(item, tuple | list) and len(item) == 2 else item
+
+
+def _class_of(item: Any) -> type:
+    callback = _unnamed(item)
+    return callback if isinstance(callback, type) else type(callback)
 
 
 def check_callbacks(callbacks: object) -> list[Any]:
@@ -39,8 +52,7 @@ def check_callbacks(callbacks: object) -> list[Any]:
     if not isinstance(callbacks, list | tuple):
         raise TypeError(f"callbacks must be a list of skorch callbacks; got {callbacks!r}.")
     for item in callbacks:
-        callback = item[1] if isinstance(item, tuple | list) and len(item) == 2 else item
-        kind = callback if isinstance(callback, type) else type(callback)
+        callback, kind = _unnamed(item), _class_of(item)
         if not issubclass(kind, skorch.Callback):
             raise TypeError(
                 f"callbacks must hold skorch callbacks, or (name, callback) pairs; got {item!r}."
@@ -68,7 +80,30 @@ def copy_callbacks(callbacks: list[Any], goal: Goal, *, is_ensemble: bool) -> li
         if isinstance(getattr(callback, "scoring", None), Scorer):
             callback.scoring = _for_codes(callback.scoring, goal)
         copies.append(callback if name is None else (name, callback))
+        if isinstance(callback, skorch.Checkpoint) and callback.load_best and callback.monitor:
+            callback.load_best, callback.event_name = False, callback.event_name or "event_cp"
+            copies.append((f"sktop_best_{len(copies)}", _LoadBest(callback.event_name)))
     return copies
+
+
+class _LoadBest(skorch.Callback):
+    """Does the work of ``Checkpoint(load_best=True)`` from memory.
+
+    The files will not do: parallel fits share the folder, and would load each other's weights.
+    """
+
+    def __init__(self, event_name: str) -> None:
+        self.event_name, self.best_epoch_ = event_name, 0
+        self.best_model_weights_: dict[str, Any] | None = None
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        if net.history[-1][self.event_name]:
+            self.best_epoch_ = len(net.history)
+            self.best_model_weights_ = copy.deepcopy(net.module_.state_dict())
+
+    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+        if self.best_model_weights_ is not None:
+            net.module_.load_state_dict(self.best_model_weights_)
 
 
 def _copy_containers(value: Any) -> Any:
@@ -82,7 +117,7 @@ def _copy_containers(value: Any) -> Any:
 
 
 def _for_codes(scorer: Scorer, goal: Goal) -> Scorer:
-    """Return a scorer that names its class as callbacks see the labels."""
+    """Return a scorer whose ``pos_label`` is encoded like the labels that callbacks get."""
     if "pos_label" in scorer.params:
         label, scorer = scorer.params["pos_label"], copy.deepcopy(scorer)
         code = goal.positive if label is None else positive_index(goal.classes, label)
@@ -106,25 +141,29 @@ def _for_members(patterns: Any) -> Callable[[str], bool]:
 
 
 def may_read_validation(callbacks: list[Any]) -> bool:
-    return any(type(x[1] if isinstance(x, tuple) else x) not in _BLIND for x in callbacks)
+    return any(_class_of(item) not in _IGNORE_VALIDATION for item in callbacks)
 
 
 def has_schedule(callbacks: list[Any]) -> bool:
-    bare = (x[1] if isinstance(x, tuple | list) else x for x in callbacks)
-    return any(x is skorch.LRScheduler or isinstance(x, skorch.LRScheduler) for x in bare)
+    return any(issubclass(_class_of(item), skorch.LRScheduler) for item in callbacks)
+
+
+def that_change_steps(callbacks: list[Any]) -> list[Any]:
+    """Return the callbacks that change the optimizer's steps, and so must be on every rank."""
+    kinds = skorch.LRScheduler, skorch.ParamMapper, skorch.GradientNormClipping
+    return [_unnamed(item) for item in callbacks if issubclass(_class_of(item), kinds)]
 
 
 def restores_weights(callback: skorch.Callback) -> bool:
     """Return whether a callback chooses the weights with which the fit ends."""
-    is_able = isinstance(callback, skorch.EarlyStopping | skorch.Checkpoint)
-    return is_able and callback.load_best and callback.monitor is not None
+    if isinstance(callback, skorch.EarlyStopping):
+        return callback.load_best
+    return isinstance(callback, _LoadBest)
 
 
 def epoch_loaded(callback: skorch.Callback, history: list[dict[str, Any]]) -> int:
     """Return the epoch whose weights such a callback has restored."""
-    if isinstance(callback, skorch.EarlyStopping):
-        return callback.best_epoch_
-    return max((row["epoch"] for row in history if row.get(callback.event_name)), default=0)
+    return callback.best_epoch_
 
 
 def plain_values(values: dict[str, Any]) -> dict[str, Any]:
@@ -138,7 +177,7 @@ def callback_state(callback: skorch.Callback) -> dict[str, Any]:
     if isinstance(callback, BuiltinCallback):
         return callback.state_dict()
     state = plain_values({key: x for key, x in vars(callback).items() if key.endswith("_")})
-    if isinstance(callback, skorch.EarlyStopping):
+    if isinstance(callback, skorch.EarlyStopping | _LoadBest):
         state["best_model_weights_"] = callback.best_model_weights_
     if isinstance(callback, skorch.LRScheduler):
         state["schedule"] = callback.lr_scheduler_.state_dict()
@@ -156,9 +195,9 @@ def load_callback_state(callback: skorch.Callback, state: dict[str, Any]) -> Non
 
 
 class Restart:
-    """What starts afresh with a new objective: schedules, and patience with the loss.
+    """Resets learning-rate schedules and ``EarlyStopping`` when the objective changes.
 
-    It is made after ``on_train_begin``, and remembers how they stood then.
+    It is made after ``on_train_begin``, and remembers their state at that time.
     """
 
     def __init__(self, net: Any) -> None:
@@ -179,3 +218,39 @@ class Restart:
         if any(isinstance(callback, skorch.LRScheduler) for callback, _ in self.states):
             for group, first in zip(net.optimizer_.param_groups, self.groups, strict=False):
                 group.update(first)
+
+
+@contextmanager
+def marking_ctrl_c() -> Iterator[None]:
+    """Mark a ``KeyboardInterrupt`` that comes from Ctrl-C, since callbacks raise one to stop.
+
+    Only the main thread gets signals.
+    """
+    handler: Any = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+
+    def mark(*arguments: Any) -> None:
+        try:
+            handler(*arguments)
+        except KeyboardInterrupt as interrupt:
+            vars(interrupt)["is_ctrl_c"] = True
+            raise
+
+    signal.signal(signal.SIGINT, mark)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def asks_to_stop(function: Callable[..., Any], *args: Any, **kwargs: Any) -> bool:
+    """Call a function, and return whether it asked to stop. Ctrl-C goes on to end the fit."""
+    try:
+        function(*args, **kwargs)
+    except KeyboardInterrupt as interrupt:
+        if hasattr(interrupt, "is_ctrl_c"):
+            raise
+        return True
+    return False
