@@ -13,11 +13,11 @@ from torch import nn
 from sktop.data.dataset import Data, Scored
 from sktop.data.fingerprint import saved_fingerprint
 from sktop.data.rows import Indices, Rows, as_rows
-from sktop.data.splits import Split
+from sktop.data.splits import CROSS_FIT_FOLDS, Split
 from sktop.goals.base import Goal
+from sktop.goals.splitting import check_cross_fit, split_rows
 from sktop.learners import continuation
 from sktop.learners.base import Learner
-from sktop.learners.folding import Folding
 from sktop.learners.settings import Settings
 from sktop.learners.torch_model import Schema, TorchModel
 from sktop.training import loop
@@ -29,7 +29,7 @@ from sktop.training.devices import naming_missing_operators
 from sktop.training.distributed import Processes
 from sktop.training.net import Net
 from sktop.training.objectives import Objective, choose_stages
-from sktop.training.randomness import Use, derive, draw_seed, torch_seeded
+from sktop.training.randomness import Use, derive, draw_seed, stream, torch_seeded
 from sktop.training.steps import Steps
 from sktop.training.task import Hyperparameters, Loader, Task
 
@@ -73,6 +73,7 @@ class TorchLearner(Learner):
     def __init__(self, owner: str, family: str, settings: Settings, earlier: Any) -> None:
         self.owner, self.family, self.settings = owner, family, settings
         self.earlier: TorchModel | None = earlier
+        self.n_members = earlier.n_members if earlier else settings.n_members
         self.processes = Processes(settings.distributed, settings.device)
         self.blueprint = saved_fingerprint(settings.module, settings.module_params)
 
@@ -105,11 +106,31 @@ class TorchLearner(Learner):
 
     def split(self, data: Data, validation: Data | None, goal: Goal) -> Split:
         self._find_start(data, validation)
-        self.folding = Folding(data, goal, self.settings, self.earlier, self.seed)
-        split = self.folding.split(validation, is_cheap=self.is_cheap)
-        if self.earlier is not None:
-            continuation.check_calibration_rows(self.earlier, data, split)
+        settings, earlier = self.settings, self.earlier
+        split = split_rows(
+            data,
+            validation,
+            goal,
+            calibration_rng=stream(self.seed, Use.HOLDOUT),
+            fold_rng=stream(self.seed, Use.FOLDS),
+            cross_fit=self._cross_fit(data),
+            n_folds=self.n_members or CROSS_FIT_FOLDS,
+            validation_fraction=(
+                settings.validation_fraction if settings.early_stopping or goal.probability else 0.0
+            ),
+        )
+        if earlier is not None:
+            continuation.check_calibration_rows(earlier, data, split)
         return split
+
+    def _cross_fit(self, data: Data) -> Any:
+        """Return the ``cross_fit`` parameter, with "auto" made False where it would not suit."""
+        choice = check_cross_fit(self.settings.params["cross_fit"])
+        suits = self.is_cheap and self.settings.early_stopping
+        if suits and self.earlier is not None:  # a warm start cross-fits if the earlier fit did
+            whole = Split(data.active, data.active[:0], data, cross_fit=True)
+            suits = self.earlier.split == continuation.split_digest(data, whole)
+        return False if choice == "auto" and not suits else choice
 
     def _find_start(self, data: Data, validation: Data | None) -> None:
         """Set the fit's identity and seed, and the snapshot that it resumes from, if any."""
@@ -180,10 +201,13 @@ class TorchLearner(Learner):
         self.schema = earlier.schema if earlier else self.learn_schema(raw, split.training)
         transformed = self.settings.is_transformed
         self.encode = partial(self.schema.apply, owner=self.owner, transformed=transformed)
-        self.rows = {id(data.X): self.encode(raw)}
+        data = replace(data, encoded=self.encode(raw))
+        self.rows = {id(data.X): data.encoded}  # TEMPORARY
         if (given := split.validation) is not None:
-            self.rows[id(given.X)] = self.encode(as_rows(given.X), is_validation=True)
-        return Task(data, split, goal, self.folding.folds(split), self.seed)
+            encoded = self.encode(as_rows(given.X), is_validation=True)
+            split = replace(split, validation=replace(given, encoded=encoded))
+        assert split.folds is not None
+        return Task(data, split, goal, split.folds, self.seed)
 
     def _stages(self, task: Task) -> list[Objective]:
         """Return the objectives to train with, in their order."""
@@ -206,12 +230,12 @@ class TorchLearner(Learner):
                 f"{self.processes.size} ranks cannot share {hyper.batch_size} rows. Raise "
                 "batch_size."
             )
-        if self.earlier is not None:
-            return replace(hyper, n_members=self.earlier.n_members)
-        return replace(hyper, n_members=self.folding.n_folds) if task.split.cross_fit else hyper
+        default = CROSS_FIT_FOLDS if task.split.cross_fit else hyper.n_members
+        return replace(hyper, n_members=self.n_members or default)
 
     def _build_net(self, task: Task, stages: list[Objective], header: dict[str, Any]) -> Net:
-        settings, processes, rows = self.settings, self.processes, self.rows[id(task.data.X)]
+        settings, processes, rows = self.settings, self.processes, task.data.encoded
+        assert rows is not None
         hyper = self._hyperparameters(task, rows)
         setup = self.build(task, rows, hyper, stages[-1])
         device, mixed = settings.device, settings.mixed_precision
@@ -221,7 +245,8 @@ class TorchLearner(Learner):
             # The built-in network's training loader has each member's out-of-fold target encoding.
             loader = setup.loader
             if settings.module is not None or task.split.validation is not None:
-                loader = setup.loader_of(self.rows[id(task.validation.X)])
+                assert task.validation.encoded is not None
+                loader = setup.loader_of(task.validation.encoded)
             validation = Validation(task, hyper, loader)
         last: list[BuiltinCallback] = []
         if settings.checkpoint is not None and processes.rank == 0:
@@ -243,7 +268,9 @@ class TorchLearner(Learner):
         return self._out_of_fold
 
     def score(self, data: Data, rows: Indices) -> Scored:
-        scores = self.model.score_rows(self.rows[id(data.X)], rows, lambda scores: scores)
+        encoded = (self.task.data if data.X is self.task.data.X else self.task.validation).encoded
+        assert encoded is not None
+        scores = self.model.score_rows(encoded, rows, lambda scores: scores)
         return data.scored(rows, self.processes.broadcast(scores))
 
 

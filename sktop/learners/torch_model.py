@@ -179,7 +179,7 @@ class TorchModel(Model):
     def to_module(self, rule: Rule) -> DecisionModule:
         """Return a copy on the CPU that gives the rule's decision values."""
         module = copy_module(self.module).cpu().requires_grad_(False)
-        return DecisionModule(module, self.n_outputs, rule.cut(), rule.goal.positive)
+        return DecisionModule(module, self.n_outputs, rule.decision_threshold, rule.goal.positive)
 
     def attributes(self) -> dict[str, Any]:
         return {

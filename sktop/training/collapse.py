@@ -82,4 +82,6 @@ def is_at_chance(rows: Scored, positive: int) -> bool:
 
 def _error(task: Task, rows: Scored) -> float:
     weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
-    return task.goal.error(task.goal.summarize(rows.scores, rows.codes), rows.codes, weights)
+    return task.goal.validation.error(
+        task.goal.validation.summarize(rows.scores, rows.codes), rows.codes, weights
+    )

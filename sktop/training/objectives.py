@@ -124,9 +124,9 @@ def choose_stages(
         return [_user_objective(objective, given)]
     if objective != "auto":
         return [_named_objective(family, objective, given, task)]
-    name, params = task.goal.objective(family)
+    name, params = task.goal.training.objective(family)
     main = _named_objective(family, name, {**params, **tuned.get(name, {}), **given}, task)
-    shared = {key: main.params[key] for key in task.goal.common_settings}
+    shared = {key: main.params[key] for key in task.goal.training.common_settings}
     return [_named_objective(family, "cross_entropy", shared, task), main]
 
 
@@ -143,10 +143,10 @@ def _named_objective(family: str, name: str, given: dict[str, Any], task: Task) 
     defaults = {key: p.default for key, p in arguments.items() if key not in _SUPPLIED}
     counts = task.class_counts
     defaults.update(
-        {key: x for key, x in task.goal.loss_settings(counts).items() if key in defaults}
+        {key: x for key, x in task.goal.training.loss_settings(counts).items() if key in defaults}
     )
     added_loss = {} if method.loss is None else {"cross_entropy": 0.0}
-    params = {**defaults, **added_loss, **task.goal.common_settings, **method.extras}
+    params = {**defaults, **added_loss, **task.goal.training.common_settings, **method.extras}
     check_keys("objective_params", given, params, f"the objective {name!r}")
     params.update(given)
     _check_common(params)

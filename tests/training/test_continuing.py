@@ -55,7 +55,6 @@ def test_a_warm_start_refuses_calibration_rows_that_it_may_have_trained_on(rows)
     assert len(model.fit(X[rows], y[rows], X_val=X_val, y_val=y_val).history_) > 6
 
 
-@pytest.mark.xfail(reason="PENDING")
 @pytest.mark.parametrize("in_place", [False, True])
 def test_a_warm_start_goes_on_from_an_edited_module(in_place):
     X, y = binary()

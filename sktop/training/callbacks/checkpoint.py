@@ -1,10 +1,9 @@
 """Reading and writing the checkpoint file, from which a killed fit resumes."""
 
-import os
+import glob
 import pickle
+import shutil
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path, PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 
 from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.distributed import Processes
+from sktop.training.files import replacing
 
 # What a safe load may build beside tensors: paths, and the numpy values that schedules keep.
 _SAFE_GLOBALS: list[Any] = [
@@ -22,22 +22,6 @@ _SAFE_GLOBALS: list[Any] = [
     *(value.__reduce__()[0] for value in (np.zeros(1), np.float64(0))),
     *(type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64", "bool")),
 ]
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a file to write beside `path`, and then rename it to `path`.
-
-    So a kill or a full disk leaves the old file or the new one, and never a part of one.
-    """
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class WriteCheckpoint(BuiltinCallback):
@@ -94,6 +78,8 @@ def read_checkpoint(
 def _load(path: Path) -> Any:
     """Return the file's content. An error is returned too, so that every rank can raise it."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    for folder in path.parent.glob(f"{glob.escape(path.name)}.partial-*"):
+        shutil.rmtree(folder, ignore_errors=True)  # left by a fit that was killed while writing
     if not path.exists():
         return None
     with path.open("rb") as file, torch.serialization.safe_globals(_SAFE_GLOBALS):

@@ -121,7 +121,7 @@ def _for_codes(scorer: Scorer, goal: Goal) -> Scorer:
     if "pos_label" in scorer.params:
         label, scorer = scorer.params["pos_label"], copy.deepcopy(scorer)
         code = goal.positive if label is None else positive_index(goal.classes, label)
-        scorer.params["pos_label"] = int(goal.targets(np.array(code)))
+        scorer.params["pos_label"] = int(goal.training.targets(np.array(code)))
     return scorer
 
 

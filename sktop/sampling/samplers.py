@@ -1,3 +1,0 @@
-"""These names now live in sktop.sampling."""
-
-from sktop.sampling import BalancedSampler, ShuffledSampler  # noqa: F401
