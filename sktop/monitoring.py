@@ -21,12 +21,13 @@ from sktop.thresholds.cut import just_above
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-# The tracker's time scales, in allowed errors: at fpr=0.01, 5 errors stand for 500 negative rows.
-_SCORE_HALF_LIFE = 5
-_REPAYMENT_TIME = 30
-_EXCESS_HALF_LIFE = 120
+# The scores' least half-life by default, in allowed errors: 300 negative rows at fpr=0.01.
+_MIN_HALF_LIFE = 3
+# In those half-lives: the time over which excess errors are made up for, and their own half-life.
+_REPAYMENT_TIME = 10
+_EXCESS_HALF_LIFE = 40
 # The least and the most that the tracker aims at, as multiples of the allowed error rate.
-_AIM_LIMITS = (0.25, 1.5)
+_AIM_LIMITS = (0.5, 1.5)
 
 # The monitor's alternative hypotheses, as multiples of the allowed odds of an error.
 _ODDS_RATIOS = (1.5, 2.5, 4.0)
@@ -65,8 +66,9 @@ def track_threshold(
         The positive class. By default 1 or True.
     half_life : float, optional
         The age at which a score has half its weight, counted in negative rows for `fpr`, positive
-        rows for `tpr` and all rows for `top_fraction`. By default, the rows among which five errors
-        are allowed: 500 at ``fpr=0.01``. A longer one gives a steadier threshold.
+        rows for `tpr` and all rows for `top_fraction`. By default it is the rows among which three
+        errors are allowed, or half of those between the log's latest changes of threshold if that
+        is more. A longer one gives a steadier threshold, which follows drift more slowly.
 
     Returns
     -------
@@ -81,8 +83,7 @@ def track_threshold(
     """
     target = _read_target(fpr=fpr, tpr=tpr, top_fraction=top_fraction)
     allowed = target.error
-    half_life = _SCORE_HALF_LIFE / allowed if half_life is None else half_life
-    if not (isinstance(half_life, Real) and half_life * allowed >= 1 - 1e-9):
+    if half_life is not None and not (isinstance(half_life, Real) and half_life * allowed > 0.999):
         raise ValueError(
             f"half_life must be a number of rows among which {target} allows an error, so at "
             f"least {1 / allowed:,.0f}, got {half_life!r}."
@@ -111,13 +112,15 @@ def track_threshold(
             "with None as their decision, or keep the present threshold for now."
         )
 
-    age = weights.sum() - np.cumsum(weights)
-    decay = np.exp2(-age * allowed / _EXCESS_HALF_LIFE)
-    excess_errors = np.sum((errors - allowed * weights) * decay, where=log.is_decided)
-    aim = allowed * np.clip(1 - excess_errors / _REPAYMENT_TIME, *_AIM_LIMITS)
+    if half_life is None:
+        half_life = max(_MIN_HALF_LIFE / allowed, _batch_size(log, scores, weights) / 2)
+    age = (weights.sum() - np.cumsum(weights)) / half_life
+    excess = (errors - allowed * weights) * np.exp2(-age / _EXCESS_HALF_LIFE)
+    correction = excess[log.is_decided].sum() / (_REPAYMENT_TIME * half_life)
+    aim = allowed * np.clip(1 - correction / allowed, *_AIM_LIMITS)
 
-    recent = (age < 12 * half_life) & (weights > 0)  # older rows hold 0.02% of the weight
-    recent_weights = weights[recent] * np.exp2(-age[recent] / half_life)
+    recent = (age < 12) & (weights > 0)  # older rows hold 0.02% of the weight
+    recent_weights = weights[recent] * np.exp2(-age[recent])
     # Misses have low scores, so a TPR's threshold is that of the negated scores.
     sign = 1 if tpr is None else -1
     return sign * _upper_quantile(sign * scores[recent], recent_weights, aim)
@@ -163,6 +166,22 @@ def _latest_rows(mask: Mask, is_positive: Mask) -> NDArray[np.intp]:
     rows = np.flatnonzero(mask)
     starts = [*rows[-10_000:][:1], *rows[is_positive[rows]][-100:][:1]]
     return rows[rows >= min(starts, default=0)]
+
+
+def _batch_size(log: Log, scores: Floats, weights: Floats) -> float:
+    """Return the weight of the rows that are decided between two changes of the threshold.
+
+    A threshold that will decide 100,000 rows should not rest on the last few hundred. This takes
+    the shorter of the last two runs of rows that one threshold explains, and 0 if there is one run.
+    """
+    rows, sizes = np.flatnonzero(log.is_decided)[::-1], []
+    for _ in range(2):
+        lowest_alert = np.minimum.accumulate(np.where(log.is_flagged[rows], scores[rows], np.inf))
+        highest_other = np.maximum.accumulate(np.where(log.is_flagged[rows], -np.inf, scores[rows]))
+        length = np.count_nonzero(lowest_alert > highest_other)
+        sizes.append(weights[rows[:length]].sum())
+        rows = rows[length:]
+    return min(sizes)
 
 
 def _upper_quantile(scores: Floats, weights: Floats, share: float) -> float:

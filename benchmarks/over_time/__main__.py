@@ -1,7 +1,8 @@
 """Thresholds and alarms over time.
 
 python -m benchmarks.over_time replay FOLDER    fixed, rolling and tracked thresholds
-python -m benchmarks.over_time real FOLDER      the monitor on the same tables
+python -m benchmarks.over_time drift            the same, on simulated drift
+python -m benchmarks.over_time real FOLDER      the monitor on the tables
 python -m benchmarks.over_time simulate         the monitor beside MAPIE's
 python -m benchmarks.over_time strain           the monitor with missing labels and correlated days
 python -m benchmarks.over_time speed            time and memory on long logs
@@ -17,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.over_time import alarms, replay
-from benchmarks.over_time.logs import DATE_COLUMNS, score_table
+from benchmarks.over_time.logs import DATE_COLUMNS, score_table, simulate_drift
 from sktop import monitor_rate, track_threshold
 
 
@@ -50,11 +51,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("study", choices=["replay", "real", "simulate", "strain", "speed"])
+    parser.add_argument("study", choices=["replay", "drift", "real", "simulate", "strain", "speed"])
     parser.add_argument("folder", nargs="?", type=Path, help="holds the tables, as NAME.csv.gz")
     args = parser.parse_args()
     if args.study == "speed":
         speed()
+    elif args.study == "drift":
+        replay.run({f"{shift:+}": simulate_drift(shift) for shift in (-2, -1, 1, 2)})
     elif args.study == "simulate":
         alarms.simulate(n_logs=1000)
     elif args.study == "strain":

@@ -1,4 +1,4 @@
-"""Real tables in time order, scored by a model that is fitted once on their first rows."""
+"""Scored rows in time order: of real tables, and of simulated drift."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -43,3 +43,11 @@ def score_table(folder: Path, name: str) -> ScoredRows:
     model.fit(table.iloc[:n_train], labels[:n_train])
     scores = model.predict_proba(table.iloc[n_train:])[:, 1]
     return ScoredRows(labels[n_train:], scores, pd.factorize(days)[0][n_train:], len(table) // 10)
+
+
+def simulate_drift(shift: float, n_rows: int = 30_000) -> ScoredRows:
+    """Return rows whose scores all move steadily, by `shift` standard deviations in the end."""
+    rng = np.random.default_rng(0)
+    labels = (rng.random(n_rows) < 0.2).astype(float)
+    scores = rng.normal(2 * labels + np.linspace(0, shift, n_rows))
+    return ScoredRows(labels, scores, np.arange(n_rows) // 500, 2000)
