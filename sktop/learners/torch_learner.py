@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
+from sktop.data.columns import TableEncoder
 from sktop.data.dataset import Data, Scored
 from sktop.data.fingerprint import saved_fingerprint
 from sktop.data.rows import Indices, Rows, as_rows
@@ -86,9 +87,9 @@ class TorchLearner(Learner):
         """Return the context in which the whole fit runs."""
         return nullcontext()
 
-    @abstractmethod
-    def learn_schema(self, rows: Rows, training: Indices) -> Schema:
-        """Learn the columns from the training rows."""
+    def learn_encoder(self, data: Data, training: Indices) -> TableEncoder | None:
+        """Learn a table's columns from its training rows. Return None if X is not to be encoded."""
+        return TableEncoder.learn(as_rows(data.X), training, groups=data.groups)
 
     @abstractmethod
     def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
@@ -197,17 +198,21 @@ class TorchLearner(Learner):
 
     def _encode(self, data: Data, split: Split, goal: Goal) -> Task:
         """Learn the columns, and return the task with its rows checked and encoded."""
-        raw, earlier = as_rows(data.X), self.earlier
-        self.schema = earlier.schema if earlier else self.learn_schema(raw, split.training)
-        transformed = self.settings.is_transformed
+        raw, transformed = as_rows(data.X), self.settings.is_transformed
+        if self.earlier is None:
+            self.schema = Schema.of(raw, self.learn_encoder(data, split.training))
+        else:
+            self.schema = self.earlier.schema
         self.encode = partial(self.schema.apply, owner=self.owner, transformed=transformed)
-        data = replace(data, encoded=self.encode(raw))
-        self.rows = {id(data.X): data.encoded}  # TEMPORARY
-        if (given := split.validation) is not None:
-            encoded = self.encode(as_rows(given.X), is_validation=True)
-            split = replace(split, validation=replace(given, encoded=encoded))
+        encoded = self.encode(raw)
+        self.rows = {id(data.X): encoded}  # TEMPORARY
+        if split.validation is not None:
+            encoded_val = self.encode(as_rows(split.validation.X))
+            if self.schema.encoder is not None:
+                self.schema.encoder.check_same_scale(encoded, encoded_val)
+            split = replace(split, validation=replace(split.validation, encoded=encoded_val))
         assert split.folds is not None
-        return Task(data, split, goal, split.folds, self.seed)
+        return Task(replace(data, encoded=encoded), split, goal, split.folds, self.seed)
 
     def _stages(self, task: Task) -> list[Objective]:
         """Return the objectives to train with, in their order."""

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from sktop.data.checks import warn
 from sktop.data.columns import TableEncoder
 from sktop.data.frames import check_columns, column_names
-from sktop.data.numbers import check_not_empty, check_numbers, check_table_shape
+from sktop.data.numbers import check_not_empty, check_numbers, check_table
 from sktop.data.rows import Indices, Rows, as_rows
 from sktop.goals.base import Rule
 from sktop.learners.base import Finish, Model
@@ -43,12 +43,10 @@ class Schema:
     def of(cls, rows: Rows, encoder: TableEncoder | None) -> "Schema":
         return cls(rows.shape[1] if len(rows.shape) > 1 else None, column_names(rows), encoder)
 
-    def apply(
-        self, rows: Rows, owner: str, *, transformed: bool, is_validation: bool = False
-    ) -> Rows:
+    def apply(self, rows: Rows, owner: str, *, transformed: bool) -> Rows:
         """Check the rows' columns, and encode them if they are a table."""
         if self.encoder is not None:
-            check_table_shape(rows.shape)
+            check_table(rows)
         names = column_names(rows)
         if self.n_features is not None and (self.encoder or (self.names and names)):
             check_columns(rows, self.names, self.n_features, owner)
@@ -59,7 +57,7 @@ class Schema:
                 else f"X has feature names, but {owner} was fitted without feature names"
             )
         if self.encoder is not None:
-            return self.encoder._encode(rows, is_validation=is_validation)
+            return self.encoder.encode(rows)
         if not transformed:
             check_numbers(rows, None, allow_nan=False)
         return rows
@@ -70,15 +68,12 @@ class Schema:
         return {"encoder_": self.encoder, **{k: x for k, x in optional.items() if x is not None}}
 
     def state(self) -> dict[str, Any]:
-        encoder = None if self.encoder is None else self.encoder.__getstate__()
+        encoder = None if self.encoder is None else self.encoder.state()
         return {"n_features": self.n_features, "feature_names": self.names, "encoder": encoder}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], *, allow_nan: bool) -> "Schema":
-        encoder = None
-        if state["encoder"] is not None:
-            encoder = TableEncoder.__new__(TableEncoder)  # as pickle makes one
-            encoder.__setstate__(state["encoder"])
+    def from_state(cls, state: dict[str, Any], **_: Any) -> "Schema":
+        encoder = None if state["encoder"] is None else TableEncoder.from_state(state["encoder"])
         return cls(state["n_features"], state["feature_names"], encoder)
 
 
@@ -150,6 +145,8 @@ class TorchModel(Model):
 
     def scores(self, X: Any, finish: Finish) -> NDArray[Any]:
         rows = self.read(X)
+        if self.schema.encoder is not None:
+            self.schema.encoder.check_feed(rows)
         return self.score_rows(rows, np.arange(len(rows)), finish)
 
     @isolated()

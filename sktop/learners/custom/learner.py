@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from sktop.data.columns import TableEncoder
+from sktop.data.dataset import Data
 from sktop.data.numbers import check_not_empty, warn_if_float32_merges
 from sktop.data.rows import Indices, Rows, as_rows
 from sktop.learners.custom.loading import HALF_PRECISION, MemberScores, ModuleLoader
@@ -65,7 +66,7 @@ class CustomModel(TorchModel):
 
     @classmethod
     def from_state(cls, owner: str, state: dict[str, Any]) -> Self:
-        schema, module = Schema.from_state(state, allow_nan=False), joined(state["members"]).eval()
+        schema, module = Schema.from_state(state), joined(state["members"]).eval()
         fields = {key: state[key] for key in (*SAVED_FIELDS, "positive")}
         return cls(owner, schema, module, **fields)
 
@@ -88,7 +89,8 @@ class CustomLearner(TorchLearner):
         check_not_empty(rows.shape)
         return rows
 
-    def learn_schema(self, rows: Rows, training: Indices) -> Schema:
+    def learn_encoder(self, data: Data, training: Indices) -> TableEncoder | None:
+        rows = as_rows(data.X)
         settings, n_dims = self.settings, len(rows.shape)
         augments_only = settings.train_transform is not None and not settings.is_transformed
         if augments_only and (rows.is_frame or rows.data.dtype.kind != "f"):
@@ -97,8 +99,8 @@ class CustomLearner(TorchLearner):
                 "would get X's raw values. Pass an eval_transform too, without the augmentation."
             )
         if settings.is_transformed or n_dims > 2 or (n_dims == 1 and rows.data.dtype.kind in "iu"):
-            return Schema.of(rows, None)
-        return Schema.of(rows, TableEncoder._learn(rows, training, numbers_only=True))
+            return None
+        return TableEncoder.learn(rows, training, numbers_only=True)
 
     def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
         n_training = len(task.folds.split(0)[0])
