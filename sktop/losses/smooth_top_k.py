@@ -23,7 +23,6 @@ from sktop.losses._arrays import (
     with_gradient,
     zeros,
 )
-from sktop.losses._selection import top_columns
 from sktop.losses.base import MultiClassLoss, check_k, full_precision, like_scores
 
 # Newton's identities amplify the rounding of the power sums by up to about 2 ** k.
@@ -168,8 +167,8 @@ def _evaluate(
         if without is not None:
             x.scatter_(1, without[block], -math.inf)
         out = gradient[block] if dtype == scores.dtype else torch.empty_like(x)
-        top = top_columns(x, k)
-        is_short = x.gather(1, top).amin(1).isneginf()
+        head, top = x.topk(k, sorted=False)
+        is_short = head.amin(1).isneginf()
         values = algorithm(x, top, temperature, marginals, out)
         soft_kth[block] = values.masked_fill(is_short, -math.inf)
         if not uses_numpy(x) or is_short.any():

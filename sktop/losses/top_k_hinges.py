@@ -4,12 +4,13 @@ import functools
 import math
 from statistics import NormalDist
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sktop.data.checks import check_integer, check_number
-from sktop.losses._selection import kth_column, shortlist, top_columns
+from sktop.losses._arrays import uses_numpy
 from sktop.losses.base import (
     MultiClassLoss,
     by_class,
@@ -25,6 +26,12 @@ _TOTAL_VARIATION = 1e-9
 # More noise than this is drawn in parts: by rows on the CPU, and one draw at a time elsewhere.
 _BLOCK_SIZE = 2**19
 _MAX_SAMPLES = 1000
+
+
+def _kth_column(scores: Tensor, k: int) -> Tensor:
+    """Return the column of each row's k-th largest score, (rows, 1), or of a NaN if it has one."""
+    values, columns = scores.detach().topk(k, sorted=False)
+    return columns.gather(1, values.argmin(1, keepdim=True))
 
 
 def _leads(scores: Tensor, label: Tensor, columns: Tensor) -> Tensor:
@@ -63,7 +70,7 @@ class TopKHingeLoss(_TopKHinge):
 
     def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
         label = labels.unsqueeze(1)
-        rival = kth_column(scores.detach().scatter(1, label, -math.inf), check_k(self.k, scores))
+        rival = _kth_column(scores.detach().scatter(1, label, -math.inf), check_k(self.k, scores))
         # The label itself can come up only where fewer than k other classes are present.
         return (_leads(scores, label, rival) + (rival != label)).squeeze(1).relu()
 
@@ -95,7 +102,7 @@ class ConvexTopKHingeLoss(_TopKHinge):
     def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
         label, detached = labels.unsqueeze(1), scores.detach()
         raised = (detached + 1).scatter_(1, label, detached.gather(1, label))
-        rivals = top_columns(raised, check_k(self.k, scores))
+        rivals = raised.topk(check_k(self.k, scores), sorted=False).indices
         return (_leads(scores, label, rivals) + (rivals != label)).mean(1).relu()
 
 
@@ -122,7 +129,7 @@ class CalibratedTopKHingeLoss(_TopKHinge):
     """
 
     def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
-        rival = kth_column(scores, check_k(self.k, scores) + 1)
+        rival = _kth_column(scores, check_k(self.k, scores) + 1)
         return (1 + _leads(scores, labels.unsqueeze(1), rival)).squeeze(1).relu()
 
 
@@ -155,6 +162,38 @@ def _negligible_gap(k: int, n_classes: int) -> float:
     return -math.sqrt(2) * NormalDist().inv_cdf(_TOTAL_VARIATION / (k * n_classes))
 
 
+def _shortlist(scores: Tensor, k: int, slack: float) -> tuple[Tensor, Tensor] | None:
+    """Narrow each row down to entries that include all within ``slack`` of its k largest.
+
+    Returns their values, padded with ``-inf``, and their columns. Returns None if that would not
+    halve the rows, or if the scores are on an accelerator, which a size that depends on the data
+    would stall.
+    """
+    if not uses_numpy(scores) or scores.shape[1] < 3 * k:
+        return None
+    x = scores.numpy(force=True)
+    rows, columns = x.shape
+    leaders = x
+    groups = max(16 * k, 128, columns // 64)
+    if columns >= 4 * groups:
+        # The k-th largest of some groups' maxima is a quick lower bound on the row's k-th largest.
+        leaders = x[:, : columns - columns % groups].reshape(rows, -1, groups).max(1)
+    kept = ~(x < np.partition(leaders, -k)[:, -k, None] - slack)  # NaN is kept too
+    if np.count_nonzero(kept) > x.size // 3:
+        return None
+    flat = np.flatnonzero(kept)
+    counts = np.diff(flat.searchsorted(np.arange(0, x.size + 1, columns)))
+    width = counts.max()
+    if width > columns // 2:
+        return None
+    filled = np.arange(width) < counts[:, None]
+    values = np.full((rows, width), -np.inf, x.dtype)
+    values[filled] = x.take(flat)
+    indices = np.zeros((rows, width), np.int64)
+    indices[filled] = flat - np.arange(0, x.size, columns).repeat(counts)
+    return torch.from_numpy(values), torch.from_numpy(indices)
+
+
 def _draw_for_all(
     values: Tensor, k: int, epsilon: float, n_samples: int, generator: torch.Generator | None
 ) -> tuple[Tensor, Tensor]:
@@ -173,7 +212,7 @@ def _draw_for_all(
     noise = torch.empty(rows, n_samples, width, dtype=values.dtype, device=source)
     noise.normal_(0, epsilon, generator=generator)
     noise = noise.to(values.device, non_blocking=values.is_cuda)
-    columns = kth_column((noise + values.unsqueeze(1)).reshape(-1, width), k)
+    columns = _kth_column((noise + values.unsqueeze(1)).reshape(-1, width), k)
     return columns.view(rows, -1), noise.view(-1, width).gather(1, columns).view(rows, -1)
 
 
@@ -186,8 +225,8 @@ def _draw(
         return torch.compiler.disable(_draw)(scores, k, epsilon, n_samples, generator)
     scores = scores.detach()
     if epsilon == 0:
-        return kth_column(scores, k), scores.new_zeros(len(scores), 1)
-    listed = shortlist(scores, k, epsilon * _negligible_gap(k, scores.shape[1]))
+        return _kth_column(scores, k), scores.new_zeros(len(scores), 1)
+    listed = _shortlist(scores, k, epsilon * _negligible_gap(k, scores.shape[1]))
     if listed is None:
         return _draw_for_all(scores, k, epsilon, n_samples, generator)
     values, columns = listed

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from sktop.losses import _arrays, _selection, base, smooth_top_k
+from sktop.losses import _arrays, base, smooth_top_k, top_k_hinges
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +15,6 @@ def _seed():
 def backend(request, monkeypatch):
     """Run a test on the CPU's fast paths, and again on the code that accelerators run."""
     if request.param == "torch":
-        for module in (_arrays, base, _selection, smooth_top_k):
+        for module in (_arrays, base, top_k_hinges, smooth_top_k):
             monkeypatch.setattr(module, "uses_numpy", lambda tensor: False)
     return request.param

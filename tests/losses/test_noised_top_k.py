@@ -32,7 +32,7 @@ def seeded(seed=0):
 def test_has_the_distribution_of_noise_on_every_score(row, skips_noise):
     n = 6000
     scores = row.expand(n, -1).clone().requires_grad_()
-    listed = top_k_hinges.shortlist(scores, 3, 0.2 * top_k_hinges._negligible_gap(3, len(row)))
+    listed = top_k_hinges._shortlist(scores, 3, 0.2 * top_k_hinges._negligible_gap(3, len(row)))
     assert (listed is not None) == skips_noise
     actual = noised_kth_largest(scores, 3, epsilon=0.2, n_samples=2)
     actual.sum().backward()

@@ -1,26 +1,24 @@
 import pytest
 import torch
 
-from sktop.losses._selection import kth_column, shortlist, top_columns
+from sktop.losses import noised_kth_largest
+from sktop.losses.top_k_hinges import _kth_column, _shortlist
 
 
-@pytest.mark.parametrize("columns", [6, 100, 777, 9001])
+@pytest.mark.parametrize("columns", [6, 777])
 @pytest.mark.parametrize("levels", [1, 50, 10**7])
 @pytest.mark.parametrize("k", [1, 6])
 def test_matches_a_sort(columns, levels, k):
     scores = torch.randint(levels, (columns, 5)).float().T
-    scores[0, -1] = levels  # The last column may lie outside the groups that screen a row.
     expected = scores.sort(descending=True).values[:, :k]
-    top = top_columns(scores, k)
-    assert all(len(set(row)) == k for row in top.tolist())
-    assert torch.equal(scores.gather(1, top).sort(descending=True).values, expected)
-    assert torch.equal(scores.gather(1, kth_column(scores, k)), expected[:, -1:])
+    assert torch.equal(scores.gather(1, _kth_column(scores, k)), expected[:, -1:])
 
 
 @pytest.mark.parametrize("columns", [200, 3001])
 def test_shortlist_holds_every_score_within_the_slack(columns):
     scores = torch.randn(9, columns)
-    values, indices = shortlist(scores, 4, 0.5)
+    scores[0, -1] = 9  # The last column may lie outside the groups that screen a row.
+    values, indices = _shortlist(scores, 4, 0.5)
     for row, kept, where in zip(scores, values, indices, strict=True):
         listed = where[kept.isfinite()]
         assert torch.equal(row[listed], kept[kept.isfinite()])
@@ -31,4 +29,5 @@ def test_shortlist_holds_every_score_within_the_slack(columns):
 def test_nan_is_selected(columns):
     scores = torch.randn(3, columns)
     scores[1, 7] = torch.nan
-    assert kth_column(scores, 4)[1].item() == 7
+    assert _kth_column(scores, 4)[1].item() == 7
+    assert noised_kth_largest(scores, 4, epsilon=0.01).isnan().tolist() == [False, True, False]
