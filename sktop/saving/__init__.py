@@ -1,1 +1,1 @@
-"""Fitted state to and from each saved format."""
+"""Saving fitted estimators, and exporting them to ONNX. Old formats are in `sktop.migrations`."""

@@ -1,31 +1,164 @@
-"""Writing a fitted model, with its rule, as one ONNX file that needs only onnxruntime."""
+"""Writing a fitted model and its decision rule as an ONNX file that needs only onnxruntime.
+
+torch exports the numeric part. The nodes that torch cannot express, because they handle strings,
+are added around it: the encoding of the raw columns before it, and the lookup of labels after it.
+"""
 
 import json
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
+from onnxscript import ir
 from onnxscript import opset18 as op
 from torch import Tensor, nn
+from torch.onnx import ONNXProgram
 
 from sktop import __version__
 from sktop.data.columns import TableEncoder
 from sktop.goals.base import Rule
-from sktop.goals.prediction_sets import PredictionSetRule
-from sktop.goals.threshold_rule import SegmentRule, ThresholdRule
-from sktop.goals.top_k import TopKRule
+from sktop.goals.rules import PredictionSetRule, SegmentRule, ThresholdRule, TopKRule
 from sktop.modules.decision import DecisionModule, decide
 from sktop.modules.ensemble import Inputs
 from sktop.saving.onnx_columns import PREFIX, ROWS, Graph, add_columns, add_thresholds
-from sktop.saving.segments import add_segments
+from sktop.training.files import replacing
+
+
+def write_onnx(
+    path: str | PathLike[str],
+    module: DecisionModule,
+    rule: Rule,
+    encoder: TableEncoder | None,
+    tensors: Inputs | None,
+    *,
+    text_segments: SegmentRule | None,
+) -> None:
+    """Write the file. Its inputs are like the example `tensors`, or without them the raw columns.
+
+    With `text_segments`, each row's threshold is looked up by the text of its segment.
+    """
+    outputs, graph = _Outputs(module, rule).eval(), Graph()
+    # An example of each argument of `outputs`, and the names of the values that are passed to it.
+    example: dict[str, Inputs] = {}
+    arguments, dates = [], []
+    if tensors is None:
+        assert encoder is not None
+        example["x"] = torch.zeros(2, encoder.n_columns, dtype=torch.float64)
+        arguments.append(add_columns(graph, encoder))
+        dates = [graph.inputs[position].name for position in encoder.dates]
+    else:
+        example["x"] = tensors
+    if text_segments is not None:
+        example["threshold"] = torch.zeros(2, dtype=torch.float64)
+        arguments.append(add_thresholds(graph, text_segments))
+
+    program = _export(outputs, example, any_shape=tensors is not None)
+    with _edited_as_proto(program) as model:
+        if tensors is not None:
+            names = ["X"] if isinstance(tensors, Tensor) else list(tensors)
+            arguments = [
+                graph.input_like(*pair) for pair in zip(names, model.graph.input, strict=True)
+            ]
+        _insert_model(graph, model, arguments, list(outputs(**example)), rule.goal.classes)
+        model.producer_name, model.producer_version = "sktop", __version__
+        onnx.helper.set_model_props(model, _metadata(rule, dates))
+    with replacing(path) as partial:
+        program.save(partial)
+
+
+class _Outputs(nn.Module):
+    """Computes the file's outputs by name, with each label as its position among the classes."""
+
+    def __init__(self, module: DecisionModule, rule: Rule) -> None:
+        super().__init__()
+        self.module, self.rule = module, rule
+
+    def forward(self, x: Inputs, threshold: Tensor | None = None) -> dict[str, Tensor]:
+        scores = self.module.scores(x)
+        threshold = self.module.threshold_of(x) if threshold is None else threshold
+        decision = decide(scores, threshold, self.module.positive)
+        label = (decision > 0).long() if decision.ndim == 1 else decision.argmax(dim=1)
+        further = _FURTHER_OUTPUTS[self.rule.tag](self.rule, scores)
+        return {"label": label, "decision": decision, **further}
+
+
+def _threshold_outputs(rule: ThresholdRule, scores: Tensor) -> dict[str, Tensor]:
+    if rule.probabilities is None:
+        return {}
+    scale, biases = map(scores.new_tensor, rule.probabilities)
+    if scores.shape[1] == 1:  # the one score is the positive class's, and the other class has 0
+        scores = scores * scores.new_tensor([1 - rule.goal.positive, rule.goal.positive])
+    return {"probabilities": (scale * scores + biases).softmax(dim=1)}
+
+
+def _top_k_outputs(rule: TopKRule, scores: Tensor) -> dict[str, Tensor]:
+    return {"probabilities": (scores / scores.new_tensor(rule.temperature)).softmax(dim=1)}
+
+
+def _prediction_set_outputs(rule: PredictionSetRule, scores: Tensor) -> dict[str, Tensor]:
+    outputs = _top_k_outputs(rule, scores)
+    is_best = torch.arange(scores.shape[1]) == scores.argmax(dim=1, keepdim=True)
+    is_likely = outputs["probabilities"] > scores.new_tensor(rule.threshold)
+    return {**outputs, "set": is_best | is_likely}
+
+
+# For each kind of rule, its outputs besides the label and the decision value.
+_FURTHER_OUTPUTS: dict[str, Callable[[Any, Tensor], dict[str, Tensor]]] = {
+    ThresholdRule.tag: _threshold_outputs,
+    SegmentRule.tag: _threshold_outputs,
+    TopKRule.tag: _top_k_outputs,
+    PredictionSetRule.tag: _prediction_set_outputs,
+}
+
+
+def _metadata(rule: Rule, dates: list[str]) -> dict[str, str]:
+    """Return what a server needs to know of the model, with each value as JSON."""
+    target, attributes = rule.goal.target, rule.attributes()
+    values = {
+        "classes": rule.goal.classes.tolist(),
+        "pos_label": attributes.get("pos_label_"),
+        "target": target and asdict(target),
+        "threshold": attributes.get("threshold_"),
+        "thresholds": list(attributes.get("thresholds_", {}).items()),
+        "dates": dates,
+        "sktop_version": __version__,
+    }
+    return {key: json.dumps(value, default=_plain) for key, value in values.items()}
+
+
+def _plain(value: bytes | np.generic) -> Any:
+    return value.decode() if isinstance(value, bytes) else value.item()
+
+
+def _export(module: nn.Module, example: dict[str, Inputs], *, any_shape: bool) -> ONNXProgram:
+    """Export for any number of rows. With `any_shape`, other sizes are free where they can be."""
+
+    def free_dimensions(inputs: Mapping[str, Inputs] | Tensor) -> dict[Any, Any]:
+        if not isinstance(inputs, Tensor):
+            return {name: free_dimensions(part) for name, part in inputs.items()}
+        others = range(1, inputs.ndim) if any_shape else ()
+        return {0: torch.export.Dim.DYNAMIC, **dict.fromkeys(others, torch.export.Dim.AUTO)}
+
+    with _quiet():
+        program = torch.onnx.export(
+            module,
+            kwargs=example,
+            dynamic_shapes=free_dimensions(example),
+            dynamo=True,
+            opset_version=18,
+            custom_translation_table=_IN_FLOAT64,
+            verbose=False,
+        )
+    assert program is not None
+    return program
 
 
 def _one_plus(x: Any) -> Any:
@@ -48,110 +181,9 @@ _IN_FLOAT64: dict[Callable[..., Any], Callable[..., Any]] = {
 }
 
 
-class _Answers(nn.Module):
-    """Gives the file's outputs by name, with each label as its position among the classes."""
-
-    def __init__(self, decider: DecisionModule, rule: Rule) -> None:
-        super().__init__()
-        self.decider, self.rule = decider, rule
-
-    def forward(self, x: Inputs, threshold: Tensor | None = None) -> dict[str, Tensor]:
-        decider, rule = self.decider, self.rule
-        scores = decider.scores(x)
-        threshold = decider.threshold_of(x) if threshold is None else threshold
-        decision = decide(scores, threshold, decider.positive)
-        label = (decision > 0).long() if decision.ndim == 1 else decision.argmax(dim=1)
-        answers = {"label": label, "decision": decision}
-        if isinstance(rule, ThresholdRule) and rule.probabilities is not None:
-            scale, biases = map(scores.new_tensor, rule.probabilities)
-            if scores.shape[1] == 1:
-                scores = scores * scores.new_tensor([1 - decider.positive, decider.positive])
-            answers["probabilities"] = (scale * scores + biases).softmax(dim=1)
-        if isinstance(rule, TopKRule):
-            answers["probabilities"] = (scores / scores.new_tensor(rule.temperature)).softmax(dim=1)
-        if isinstance(rule, PredictionSetRule):
-            is_best = torch.arange(scores.shape[1]) == label[:, None]
-            answers["set"] = is_best | (
-                answers["probabilities"] > scores.new_tensor(rule.threshold)
-            )
-        return answers
-
-
-def write_onnx(
-    path: str | PathLike[str],
-    decider: DecisionModule,
-    rule: Rule,
-    encoder: TableEncoder | None,
-    tensors: Inputs | None,
-) -> None:
-    """Write the file. Its inputs are tensors like those given, or else the raw columns."""
-    answers, graph, fed = _Answers(decider, rule).eval(), Graph(), []
-    example: dict[str, Inputs] = {}
-    if tensors is None:
-        assert encoder is not None
-        example["x"] = torch.zeros(2, encoder.n_columns, dtype=torch.float64)
-        fed.append(add_columns(graph, encoder))
-    else:
-        example["x"] = tensors
-    if isinstance(rule, SegmentRule):
-        if encoder is not None and encoder.categories[rule.column.position] is not None:
-            # The text itself tells apart segments that the network never saw.
-            example["threshold"] = torch.zeros(2, dtype=torch.float64)
-            fed.append(add_thresholds(graph, rule))
-        else:
-            add_segments(decider, rule, encoder)
-
-    model = _export(answers, example, any_shape=tensors is not None)
-    if tensors is not None:
-        names = ["X"] if isinstance(tensors, Tensor) else list(tensors)
-        fed = [graph.input_like(*pair) for pair in zip(names, model.graph.input, strict=True)]
-    for name, inner in zip(fed, model.graph.input, strict=True):
-        graph.op("Identity", name, output=inner.name)
-    graph.nodes += model.graph.node
-    for name, inner in zip(answers(**example), model.graph.output, strict=True):
-        _add_output(graph, name, inner, rule.goal.classes)
-
-    model.graph.CopyFrom(
-        onnx.helper.make_graph(
-            graph.nodes, "sktop", graph.inputs, model.graph.output, model.graph.initializer
-        )
-    )
-    model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 4))
-    model.producer_name, model.producer_version = "sktop", __version__
-    classes = json.dumps(rule.goal.classes.tolist(), default=bytes.decode)
-    onnx.helper.set_model_props(model, {"classes": classes})
-    Path(path).expanduser().write_bytes(model.SerializeToString())
-
-
-def _export(answers: _Answers, example: dict[str, Inputs], *, any_shape: bool) -> onnx.ModelProto:
-    """Export for any number of rows; with `any_shape`, for whatever else the module allows too."""
-
-    def free(inputs: Mapping[str, Inputs] | Tensor) -> dict[Any, Any]:
-        if not isinstance(inputs, Tensor):
-            return {name: free(part) for name, part in inputs.items()}
-        others = range(1, inputs.ndim) if any_shape else ()
-        return {0: torch.export.Dim.DYNAMIC, **dict.fromkeys(others, torch.export.Dim.AUTO)}
-
-    with _quiet():
-        program = torch.onnx.export(
-            answers,
-            kwargs=example,
-            dynamic_shapes=free(example),
-            dynamo=True,
-            opset_version=18,
-            custom_translation_table=_IN_FLOAT64,
-            verbose=False,
-        )
-    assert program is not None
-    model = onnx.compose.add_prefix(program.model_proto, PREFIX)
-    for node in model.graph.node:
-        del node.metadata_props[:]  # they hold tracebacks, with the paths of the user's machine
-    return model
-
-
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Hold back what the exporter says of its own affairs, such as that torchvision is absent."""
+    """Silence the exporter's notes that do not concern the user, as that torchvision is absent."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -165,14 +197,56 @@ def _quiet() -> Iterator[None]:
         logger.setLevel(level)
 
 
+@contextmanager
+def _edited_as_proto(program: ONNXProgram) -> Iterator[onnx.ModelProto]:
+    """Yield a program's model as a protobuf, with its names prefixed, and then take it back.
+
+    A protobuf holds at most 2 GB, so empty arrays stand in for the weights meanwhile.
+    """
+    weights: dict[str, Any] = {}
+    for name, value in program.model.graph.initializers.items():
+        weights[PREFIX + name], value.const_value = value.const_value, ir.tensor(np.empty(0))
+    model = onnx.compose.add_prefix(program.model_proto, PREFIX)
+    yield model
+    program.model = ir.from_proto(model)
+    for name, value in program.model.graph.initializers.items():
+        value.const_value = weights[name]
+        value.dtype, value.shape = weights[name].dtype, weights[name].shape
+
+
+def _insert_model(
+    graph: Graph,
+    model: onnx.ModelProto,
+    arguments: list[str],
+    output_names: list[str],
+    classes: NDArray[Any],
+) -> None:
+    """Append the exported nodes to the graph, fed by `arguments`, and make that the model's."""
+    for name, exported_input in zip(arguments, model.graph.input, strict=True):
+        graph.op("Identity", name, output=exported_input.name)
+    for node in model.graph.node:
+        del node.metadata_props[:]  # they hold tracebacks, with the paths of the user's machine
+    graph.nodes += model.graph.node
+    for name, exported_output in zip(output_names, model.graph.output, strict=True):
+        _add_output(graph, name, exported_output, classes)
+    model.graph.CopyFrom(
+        onnx.helper.make_graph(
+            graph.nodes, "sktop", graph.inputs, model.graph.output, model.graph.initializer
+        )
+    )
+    model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 4))
+
+
 def _add_output(graph: Graph, name: str, value: onnx.ValueInfoProto, classes: NDArray[Any]) -> None:
-    """Give an output its public name, which no column may have too, and look up the labels."""
-    inner, tensor = value.name, value.type.tensor_type
-    value.name = f"{name}_" if any(column.name == name for column in graph.inputs) else name
+    """Give an exported output its public name, and turn the positions of labels into labels."""
+    exported_name, tensor = value.name, value.type.tensor_type
+    value.name = name
+    while any(column.name == value.name for column in graph.inputs):
+        value.name += "_"
     tensor.shape.dim[0].dim_param = ROWS
     if name == "label":
         labels = classes.astype(object) if classes.dtype.kind in "US" else classes
         tensor.elem_type = onnx.helper.np_dtype_to_tensor_dtype(labels.dtype)
-        graph.op("Gather", graph.constant(labels), inner, output=value.name)
+        graph.op("Gather", graph.constant(labels), exported_name, output=value.name)
     else:
-        graph.op("Identity", inner, output=value.name)
+        graph.op("Identity", exported_name, output=value.name)

@@ -65,6 +65,7 @@ def test_a_round_trip_keeps_everything(case, through, tmp_path):
         assert repr(getattr(loaded, name, None)) == repr(getattr(model, name, None))
 
 
+@pytest.mark.slow
 def test_a_new_process_gives_identical_outputs(tmp_path):
     fitted = [(model.fit(X, y), X) for model, X, y in (make() for make in CASES.values())]
     joblib.dump(fitted, tmp_path / "in")

@@ -19,7 +19,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
+import sktop
 from sktop import OperatingPointClassifier, RankRegClassifier, TopKClassifier
+from sktop.modules.decision import DecisionModule
 from tests.support import MLP, ROOT, binary, multiclass, python, quick, table
 
 ALONE = """
@@ -54,11 +56,17 @@ def run(model, feed, folder, X=None):
     return dict(zip(names, session.run(None, feed), strict=True))
 
 
+def metadata_of(folder):
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    return {key: json.loads(x) for key, x in session.get_modelmeta().custom_metadata_map.items()}
+
+
 def assert_same_decisions(outputs, model, X):
     assert_array_equal(outputs["label"], model.predict(X))
     assert_allclose(outputs["decision"], model.decision_function(X), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_raw_columns_give_the_label_without_sktop_or_torch(tmp_path, capfd, recwarn):
     model = quick().fit(*payments(600, 0))
     recwarn.clear()
@@ -75,21 +83,25 @@ def test_raw_columns_give_the_label_without_sktop_or_torch(tmp_path, capfd, recw
     (tmp_path / "columns.json").write_text(json.dumps(columns), encoding="utf-8")
     label, decision = json.loads(python("-c", ALONE, cwd=tmp_path))
     assert set(label) == {"fraud", "ok"}
+    assert metadata_of(tmp_path)["dates"] == ["time"]
     assert_same_decisions({"label": label, "decision": decision}, model, X)
 
 
+@pytest.mark.slow
 def test_top_k_gives_its_probabilities_and_takes_a_frames_own_missing_values(tmp_path):
     X, y = payments(400, 0)
-    X, y = X.drop(columns="time").rename(columns={"new": "label"}), (y == "ok") + 2 * (X.index % 2)
+    X = X.drop(columns="time").rename(columns={"new": "label", "amount": "label_"})
+    y = (y == "ok") + 2 * (X.index % 2)
     model = quick(TopKClassifier, objective="ldam", coverage=0.8).fit(X, y)
     outputs = run(model, X, tmp_path)
-    assert list(outputs) == ["label_", "decision", "probabilities", "set"]
+    assert list(outputs) == ["label__", "decision", "probabilities", "set"]
     assert_array_equal(outputs["set"], model.predict_set(X))
-    assert_array_equal(outputs["label_"], model.predict(X))
+    assert_array_equal(outputs["label__"], model.predict(X))
     assert_allclose(outputs["probabilities"], model.predict_proba(X), atol=1e-6)
-    assert onnx.load(tmp_path / "model.onnx").metadata_props[0].value == "[0, 1, 2, 3]"
+    assert metadata_of(tmp_path)["classes"] == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 def test_a_sparse_matrix_is_one_dense_input(tmp_path):
     X, y = multiclass()
     X = np.where(np.abs(X) > 1, X, 0)
@@ -142,10 +154,20 @@ def test_moved_thresholds_ship_also_for_a_segment_that_is_new(tmp_path):
     X.loc[:99, "channel"], X.loc[100:199, "channel"] = "pigeon", "KIOSK"
     assert (model.predict(X) != inner.predict(X)).any()
     assert_same_decisions(run(model, X, tmp_path), model, X)
+    assert metadata_of(tmp_path) == {
+        "classes": ["fraud", "ok"],
+        "pos_label": "fraud",
+        "target": {"kind": "fpr", "rate": 0.4, "confidence": None},
+        "threshold": model.threshold_,
+        "thresholds": [list(pair) for pair in model.thresholds_.items()],
+        "dates": [],
+        "sktop_version": sktop.__version__,
+    }
     with pytest.raises(ValueError, match=r"\['kiosk'\].*to_onnx"):
         model.to_module()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("segment", ["channel", "new"])
 def test_segments_and_probabilities_ship(segment, tmp_path):
     model = quick(fpr=0.3, segment=segment, probability=True).fit(*table(1500))
@@ -158,6 +180,48 @@ def test_segments_and_probabilities_ship(segment, tmp_path):
     assert_allclose(outputs["probabilities"], model.predict_proba(X), atol=1e-6)
     batch = torch.from_numpy(model.encoder_.transform(X))
     assert_allclose(model.to_module()(batch), model.decision_function(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_segments", [1, 2, 3, 8, 2000])
+def test_each_row_gets_the_threshold_of_its_segment(n_segments):
+    rng = np.random.default_rng(0)
+    thresholds = {2.0 * key: rng.normal() for key in rng.permutation(n_segments).tolist()}
+    module = DecisionModule(nn.Identity(), 1, 9.0, 1)
+    module.set_segments(0, thresholds)
+    values = [np.nan, *range(-1, 2 * n_segments + 1)]
+    batch = torch.tensor(values, dtype=torch.float64)[:, None]
+    with torch.profiler.profile(profile_memory=True) as profile:
+        found = module.threshold_of(batch)
+    assert found.tolist() == [thresholds.get(value, 9.0) for value in values]
+    assert max(event.cpu_memory_usage for event in profile.events()) <= 16 * len(values)
+
+
+def test_a_failed_write_leaves_the_earlier_file(tmp_path):
+    resource, path = pytest.importorskip("resource"), tmp_path / "model.onnx"
+    model = quick(module=MLP(4, 1, width=20_000), max_epochs=1).fit(*binary(100))
+    path.write_bytes(b"the earlier model")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            model.to_onnx(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"the earlier model"]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Column")  # the ids are far from those in fit
+def test_weights_of_over_2_gb_go_into_a_second_file(tmp_path):
+    X = np.random.default_rng(0).integers(10, size=(400, 5))
+    model = quick(module=Words, max_epochs=1).fit(X, X[:, 0] > 6)
+    weights = torch.zeros(2**29 + 10, 1)
+    weights[-10:], X = model.module_.embedding.weight.detach(), X + 2**29
+    model.module_.embedding = nn.Embedding.from_pretrained(weights)
+    try:
+        assert_same_decisions(run(model, {"X": X}, tmp_path, X), model, X)
+    finally:
+        (tmp_path / "model.onnx.data").unlink()
 
 
 def test_the_module_runs_in_float32():
