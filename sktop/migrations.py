@@ -220,6 +220,10 @@ _OLD_PATHS = {
         "CarriedThresholdRow": "sktop.sampling:CarriedThresholdRow",
         "PositiveBuffer": "sktop.sampling:PositiveBuffer",
     },
+    "sktop.sampling.samplers": {
+        "BalancedSampler": "sktop.sampling:BalancedSampler",
+        "ShuffledSampler": "sktop.sampling:ShuffledSampler",
+    },
 }
 
 

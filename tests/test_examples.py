@@ -42,6 +42,12 @@ def test_long_tail():
     assert results["macro"] > max(results["micro"], 0.75)
 
 
+def test_nightly_job(capsys):
+    percent = run("nightly_job")
+    assert 0.75 < percent["tracked"] < 1.15 < 2 < percent["fixed"]
+    assert "No alarm" in capsys.readouterr().out
+
+
 def test_notebook(tmp_path):
     notebook = nbformat.read(ROOT / "examples/fraud.ipynb", as_version=4)
     # Importing shap without ipywidgets warns of its progress bars.

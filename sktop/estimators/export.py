@@ -14,7 +14,6 @@ from sklearn.pipeline import Pipeline
 from sktop.data.columns import TableEncoder
 from sktop.data.frames import Column
 from sktop.data.labels import name_labels
-from sktop.data.numbers import Numbers
 from sktop.estimators.base import Classifier
 from sktop.goals.base import Rule
 from sktop.goals.rules import SegmentRule
@@ -143,7 +142,7 @@ def _encoded_thresholds(
         )
     position, values = rule.column.position, np.array(rule.column.values, dtype=object)
     column = Column(rule.column.name, values, np.arange(len(values)))
-    keys, thresholds = encoder._kinds.get(position, Numbers()).encode(column), rule.by_code()[:-1]
+    keys, thresholds = encoder.kind(position).encode(column), rule.by_code()[:-1]
     is_known = ~np.isnan(keys) if encoder.categories[position] is None else keys >= 0
     by_key = dict(zip(keys[is_known].tolist(), thresholds[is_known].tolist(), strict=True))
     is_lost = thresholds != [by_key.get(key, rule.threshold) for key in keys.tolist()]
