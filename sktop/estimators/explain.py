@@ -15,8 +15,9 @@ from sktop.data.rows import Rows, as_rows
 from sktop.estimators.base import Classifier
 from sktop.learners.table.explain import Explainer
 from sktop.learners.table.model import TableModel
+from sktop.training.devices import isolated
 
-_OWN_MODULE = (
+_CUSTOM_MODULE = (
     "{} is for the built-in network. For a module of your own, use "
     "sklearn.inspection.permutation_importance, or give to_module() to Captum or to SHAP's "
     "GradientExplainer."
@@ -51,10 +52,11 @@ class ExplainMixin(Classifier):
         """
         model, rule = self._fitted()
         if not isinstance(model, TableModel):
-            raise TypeError(_OWN_MODULE.format("explain"))
+            raise TypeError(_CUSTOM_MODULE.format("explain"))
         rows, encoder = model.read(X), model.schema.encoder
         assert encoder is not None
-        values, bases = Explainer(model.module, rule.goal.flagged).explain(rows, model.summary)
+        with isolated():
+            values, bases = Explainer(model.module, rule.goal.flagged).explain(rows, model.summary)
         names = encoder.names or [f"x{j}" for j in range(encoder.n_columns)]
         data = _shown(as_rows(X), rows, encoder)
         return Reasons(values=values, base_values=bases, feature_names=list(names), data=data)
@@ -64,7 +66,7 @@ class ExplainMixin(Classifier):
         """Each column's share of the size of `explain`'s contributions, over training rows."""
         model, rule = self._fitted()
         if not isinstance(model, TableModel):
-            raise AttributeError(_OWN_MODULE.format("feature_importances_"))
+            raise AttributeError(_CUSTOM_MODULE.format("feature_importances_"))
         if model.summary is None:
             raise AttributeError(
                 "This model was saved before sktop had feature_importances_. Fit it again, or "
@@ -78,7 +80,7 @@ class ExplainMixin(Classifier):
 def _shown(raw: Rows, encoded: Rows, encoder: TableEncoder) -> NDArray[Any]:
     """Return a table's numbers as floats, and its categories and dates as text."""
     data = np.array(encoded.data.toarray() if encoded.is_sparse else encoded.data, np.float64)
-    for j in encoder._positions(Categories | Dates):
+    for j in encoder.positions(Categories | Dates):
         column, data = open_table(raw).column(j), data.astype(object, copy=False)
         values = column.values
         texts = np.datetime_as_string(values, "auto") if values.dtype.kind == "M" else values

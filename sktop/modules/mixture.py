@@ -1,7 +1,6 @@
-"""Members that each mix several kinds of network."""
+"""An ensemble of several kinds of network, weighted by their validation errors."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from sktop.modules.ensemble import Ensemble
-from sktop.modules.threads import has_threads, in_parallel
 
 # A kind's share is in proportion to error ** (-1 / temperature). A small one is not worth its time.
 _TEMPERATURE = 0.3
@@ -18,97 +16,67 @@ _LEAST_SHARE = 0.08
 
 
 class Mixture(Ensemble):
-    """Kinds that train side by side, on the same batches, but each by its own loss.
+    """Kinds of network that train side by side on the same batches, each by its own loss.
 
-    Each kind gives scores of shape (members, rows, outputs). So does the mixture, as their tamed
-    mean by `shares`; but in training it gives those of the `running` kinds in turn.
+    This is what the training loop runs. The user's module is a mixture of one kind.
+
+    Parameters
+    ----------
+    kinds : sequence of Module
+        Each maps a loaded batch to scores of shape (members, rows, outputs).
+    shares : sequence of float
+        Their weights in the mean score.
+    asinh_scale : float
+        That of `weighted_mean`.
 
     Attributes
     ----------
     running : list of int
-        The kinds that have not stopped.
-    itemized : bool
-        Whether, outside training, every kind's scores follow the mixture's.
+        The kinds that early stopping has not ended.
     """
 
     shares: Tensor
 
-    def __init__(self, kinds: Sequence[nn.Module], shares: Sequence[float], knee: float) -> None:
+    def __init__(
+        self, kinds: Sequence[nn.Module], shares: Sequence[float] = (1.0,), asinh_scale: float = 0.0
+    ) -> None:
         super().__init__(kinds)
         self.register_buffer("shares", torch.tensor(shares, dtype=torch.float32))
-        self.knee, self.running, self.itemized = knee, list(range(len(kinds))), False
+        self.asinh_scale, self.running = asinh_scale, list(range(len(kinds)))
 
     def forward(self, inputs: Any) -> Tensor:  # type: ignore[override]
+        """Return the mean scores; in training, the running kinds' scores one after the other."""
         if not self.training:
-            scores = torch.stack(in_parallel(lambda kind: kind(inputs), self.members)).float()
-            shares = self.shares.view(-1, 1, 1, 1)
-            mixed = widen((tame(scores, self.knee) * shares).sum(dim=0), self.knee)
-            return torch.cat([mixed, *scores]) if self.itemized else mixed
-        kinds = [self.members[kind] for kind in self.running]
-        if len(kinds) > 1 and has_threads():
-            scores = _SideBySide.apply(kinds, inputs, *(x for own in kinds for x in _trained(own)))
-        else:
-            scores = torch.cat([kind(inputs) for kind in kinds])
-        if scores.requires_grad and len(kinds) > 1:
-            # The loss is a mean over the kinds, but none's gradient may depend on their number.
-            scores.register_hook(lambda gradient: gradient * len(kinds))
-        return scores
+            return self.mean_and_kinds(inputs)[0]
+        scores = [self.members[kind](inputs) for kind in self.running]
+        if len(scores) == 1:
+            return scores[0]
+        joined, n_running = torch.cat(scores), len(scores)
+        if joined.requires_grad:
+            # The loss is a mean over the kinds, but no gradient may depend on how many are running.
+            joined.register_hook(lambda gradient: gradient * n_running)
+        return joined
+
+    def mean_and_kinds(self, inputs: Any) -> Tensor:
+        """Return the mean scores stacked on each kind's. A single kind is given only once."""
+        scores = [kind(inputs).float() for kind in self.members]
+        if len(scores) == 1:
+            return scores[0][None]
+        mean = weighted_mean([x[None] for x in scores], self.shares.tolist(), self.asinh_scale)
+        return torch.stack([mean, *scores])
 
 
-def _trained(module: nn.Module) -> list[nn.Parameter]:
-    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+def weighted_mean(scores: Sequence[Tensor], shares: Sequence[float], asinh_scale: float) -> Tensor:
+    """Average each tensor over its first dimension, and then the tensors by their shares.
 
-
-class _SideBySide(torch.autograd.Function):
-    """The kinds' scores, with each one's forward and backward pass on a thread of its own."""
-
-    @staticmethod
-    def forward(ctx: Any, kinds: list[nn.Module], inputs: Any, *parameters: Tensor) -> Tensor:
-        with torch.enable_grad():
-            ctx.kinds, ctx.scores = kinds, in_parallel(lambda kind: kind(inputs), kinds)
-        return torch.cat(ctx.scores)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        def of_kind(job: tuple[nn.Module, Tensor, Tensor]) -> tuple[Tensor, ...]:
-            kind, scores, slope = job
-            if not scores.requires_grad:
-                return ()
-            return torch.autograd.grad(scores, _trained(kind), slope, materialize_grads=True)
-
-        jobs = zip(ctx.kinds, ctx.scores, gradient.chunk(len(ctx.kinds)), strict=True)
-        return None, None, *(x for own in in_parallel(of_kind, jobs) for x in own)
-
-
-def tame(scores: Tensor, knee: float) -> Tensor:
-    """Put scores on the scale on which they are averaged: logarithmic beyond a knee, if any.
-
-    One overconfident network would otherwise outvote all others, most of all on hard positives.
+    With a scale above zero, the mean is that of ``asinh(scores / scale)``, mapped back. One
+    overconfident network would otherwise outvote all others, most of all on hard positives.
     """
-    return torch.asinh(scores / knee) if knee else scores
-
-
-def widen(mean: Tensor, knee: float) -> Tensor:
-    """Undo `tame`. ONNX has no sinh in float64."""
-    return (mean.exp() - (-mean).exp()) * (knee / 2) if knee else mean
-
-
-@contextmanager
-def itemized(module: nn.Module) -> Iterator[None]:
-    """Have a mixture of several kinds give their scores after its own."""
-    if not isinstance(module, Mixture):
-        yield
-        return
-    module.itemized = len(module.members) > 1
-    try:
-        yield
-    finally:
-        module.itemized = False
-
-
-def kinds_of(module: nn.Module) -> list[nn.Module]:
-    """Return a mixture's kinds. Any other module is its own only kind."""
-    return list(module.members) if isinstance(module, Mixture) else [module]
+    scores = [torch.asinh(x / asinh_scale) for x in scores] if asinh_scale else scores
+    first, *others = (x.mean(dim=0) * share for x, share in zip(scores, shares, strict=True))
+    mean = sum(others, first)
+    # ONNX has no sinh in float64.
+    return (mean.exp() - (-mean).exp()) * (asinh_scale / 2) if asinh_scale else mean
 
 
 def shares_by_error(errors: Sequence[float]) -> list[float]:

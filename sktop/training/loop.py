@@ -16,10 +16,9 @@ from sktop.training.callbacks.averaging import Averaging
 from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.callbacks.logs import LossWatch, Progress
 from sktop.training.callbacks.stopping import Stopping
+from sktop.training.callbacks.user import asks_to_stop, marking_ctrl_c
 from sktop.training.callbacks.validation import Validation
 from sktop.training.criterion import Criterion
-from sktop.training.devices import naming_missing_operators
-from sktop.training.interrupts import asks_to_stop, marking_ctrl_c
 from sktop.training.net import Net
 from sktop.training.steps import Steps
 from sktop.training.task import Loader
@@ -104,7 +103,7 @@ def run(
     """
     data = {"X": net.steps.task.data.X, "y": net.steps.targets}
     try:
-        with marking_ctrl_c(), naming_missing_operators():
+        with marking_ctrl_c():
             net.notify("on_train_begin", **data)
             # Only now, or skorch would work out a schedule's position anew, and wrongly.
             _restore(net, snapshot, history)
@@ -126,6 +125,7 @@ def run(
         )
     net.steps.processes.agree_on_buffers(net.module_)
     net.module_.eval().zero_grad()
+    net.rule = net.rule or net.rule_of_training_rows()
     return snapshot
 
 

@@ -1,45 +1,43 @@
-"""AdamW, with Muon's step for hidden matrices."""
+"""The Muon optimizer (Jordan and others, 2024) for hidden layers, with AdamW for the rest."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sktop.modules.threads import in_parallel
-
 _MOMENTUM = 0.95
-_ITERATIONS = 3
-_A, _B, _C = 3.4445, -4.775, 2.0315
+_NEWTON_SCHULZ_ITERATIONS = 3
+_NEWTON_SCHULZ_COEFFICIENTS = 3.4445, -4.775, 2.0315
+# The momentum turns slowly, so one preconditioner serves for this many steps.
+_REFRESH_EVERY = 4
 
 
-def orthogonalize(matrices: Tensor) -> Tensor:
-    """Move the singular values of matrices (batch, rows, columns) near 1, by Newton-Schulz."""
-    is_tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices.mT if is_tall else matrices
-    x = x / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_(min=1e-20)
-    if x.shape[2] < 2 * x.shape[1]:
-        for _ in range(_ITERATIONS):
-            x = _polynomial(x @ x.mT) @ x
-        return x.mT if is_tall else x
-    # The same iteration on the small square matrices alone, applied to the long side once.
-    gram = x @ x.mT
-    total = factor = _polynomial(gram)
-    for _ in range(_ITERATIONS - 1):
-        gram = factor @ gram @ factor
-        factor = _polynomial(gram)
-        total = factor @ total
-    return x.mT @ total.mT if is_tall else total @ x
+def orthogonalizer(matrices: Tensor) -> Tensor:
+    """Return P such that ``matrices @ P`` has singular values near 1, by Newton-Schulz iteration.
+
+    `matrices` has shape (batch, rows, columns), with at least as many rows as columns. The
+    iteration runs on the small Gram matrices alone.
+    """
+    a, b, c = _NEWTON_SCHULZ_COEFFICIENTS
+    norm = _norm(matrices)
+    unit = matrices / norm
+    gram, factors = unit.mT @ unit, list[Tensor]()
+    for _ in range(_NEWTON_SCHULZ_ITERATIONS):
+        if factors:
+            gram = factors[-1] @ gram @ factors[-1]
+        factors.append(torch.baddbmm(gram, gram, gram, beta=b, alpha=c))
+        factors[-1].diagonal(dim1=1, dim2=2).add_(a)
+    return reduce(torch.bmm, factors) / norm
 
 
-def _polynomial(gram: Tensor) -> Tensor:
-    factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
-    factor.diagonal(dim1=1, dim2=2).add_(_A)
-    return factor
+def _norm(matrices: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_(min=1e-12)
 
 
 class Muon(torch.optim.AdamW):
-    """AdamW, but some batches of matrices step along their momentum made nearly orthogonal.
+    """AdamW, except that some batches of matrices step along their orthogonalised momentum.
 
     Parameters
     ----------
@@ -47,34 +45,30 @@ class Muon(torch.optim.AdamW):
     matrices : mapping
         Those parameters, each with its learning rate and weight decay as multiples of its group's.
     **options
-        AdamW's.
+        The arguments of AdamW.
 
     Attributes
     ----------
-    pace : float
-        A factor on all learning rates, which leaves the groups' own to the user's schedules.
+    lr_factor : float
+        A factor on all learning rates. The groups' rates are left to the user's schedulers.
     """
 
     def __init__(
         self, params: Any, matrices: Mapping[Tensor, tuple[float, float]], **options: Any
     ) -> None:
         super().__init__(params, **options)
-        self.matrices, self.pace = matrices, 1.0
+        self.matrices, self.lr_factor = matrices, 1.0
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
         groups = [(group, group["lr"], group["params"]) for group in self.param_groups]
-        jobs = [
-            (matrix, self.state[matrix], group)  # the order of the states must not be the threads'
-            for group, _, parameters in groups
-            for matrix in parameters
-            if matrix.grad is not None and matrix in self.matrices
-        ]
         try:
             for group, lr, parameters in groups:
-                group["lr"] = lr * self.pace
+                group["lr"] = lr * self.lr_factor
                 group["params"] = [x for x in parameters if x not in self.matrices]
-            in_parallel(lambda job: self._step_matrix(*job), jobs)
+                for matrix in parameters:
+                    if matrix.grad is not None and matrix in self.matrices:
+                        self._step_matrix(matrix, group)
             super().step()
         finally:
             for group, lr, parameters in groups:
@@ -82,12 +76,24 @@ class Muon(torch.optim.AdamW):
         return loss
 
     @torch.no_grad()
-    def _step_matrix(self, matrix: Any, state: dict[str, Tensor], group: dict[str, Any]) -> None:
-        rate, decay = self.matrices[matrix]
-        lr, gradient = rate * group["lr"], matrix.grad
+    def _step_matrix(self, matrix: Any, group: dict[str, Any]) -> None:
+        lr_multiple, decay_multiple = self.matrices[matrix]
+        lr, state = lr_multiple * group["lr"], self.state[matrix]
         if not state:
-            state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
-        momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
-        direction = orthogonalize(gradient.lerp(momentum, _MOMENTUM))
-        matrix.mul_(1 - lr * decay * group["weight_decay"])
-        matrix.add_(direction, alpha=-0.2 * lr * max(matrix.shape[1:]) ** 0.5)
+            state.update(step=torch.zeros(()), n_steps=0, momentum=torch.zeros_like(matrix))
+        momentum = state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
+        update = matrix.grad.lerp(momentum, _MOMENTUM)  # Nesterov's momentum
+        if matrix.shape[1] < matrix.shape[2]:
+            matrix, update = matrix.mT, update.mT
+
+        is_fresh = state["n_steps"] % _REFRESH_EVERY == 0
+        state["n_steps"] += 1
+        if is_fresh:
+            state["preconditioner"] = orthogonalizer(update)
+        direction = update @ state["preconditioner"]
+        norm = _norm(direction)
+        if is_fresh:
+            state["norm"] = norm
+        matrix.mul_(1 - lr * decay_multiple * group["weight_decay"])
+        # An old preconditioner can inflate a new direction, so the step keeps its length.
+        matrix.addcmul_(direction, state["norm"] / norm, value=-0.2 * lr * matrix.shape[1] ** 0.5)

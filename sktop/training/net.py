@@ -18,17 +18,20 @@ from torch import Tensor, nn
 from sktop.data.dataset import Data, take
 from sktop.data.rows import Indices
 from sktop.goals.base import Goal, Rule
+from sktop.modules.mixture import Mixture
 from sktop.training.callbacks import user
 from sktop.training.callbacks.averaging import Averaging
 from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.callbacks.stopping import Stopping
+from sktop.training.callbacks.user import asks_to_stop
 from sktop.training.callbacks.validation import Validation
-from sktop.training.interrupts import asks_to_stop
 from sktop.training.steps import Batch, Steps
 from sktop.training.task import Loader, chunks
 
 # Without validation rows, a callback's ``predict`` finds its threshold on so many training rows.
 _WATCHED_ROWS = 2000
+# skorch reads the loss of every step, which would wait for an accelerator though no one listens.
+_UNREAD = torch.tensor(torch.nan)
 
 
 class Selection(Dataset):
@@ -50,7 +53,7 @@ class Selection(Dataset):
 
     @property
     def y(self) -> np.ndarray:
-        return self.goal.targets(self.data.codes[self.rows])
+        return self.goal.training.targets(self.data.codes[self.rows])
 
 
 @dataclass
@@ -93,7 +96,7 @@ class Net(ClassifierMixin, NeuralNet):
     own: list[BuiltinCallback]
     restart: user.Restart
     read: Callable[[Any], tuple[Loader, int]]
-    scoring: tuple[nn.Module, int, int]  # the members' scorer, their number, and the rows at once
+    scoring: tuple[Mixture, int, int]  # the members' scorer, their number, and the rows at once
     rule: Rule | None = None
 
     def get_default_callbacks(self) -> list[Any]:
@@ -142,18 +145,19 @@ class Net(ClassifierMixin, NeuralNet):
             steps.draws.carry_on(batch.rows, batch.scores)
         if steps.criterion.needs_auc:
             steps.criterion.after_step(batch.scores, batch.labels, batch.rows)
-        n_members = steps.hyper.n_members
-        step = {"loss": losses[0] if n_members == 1 else losses[0] / n_members}
-        return {**step, "y_pred": batch.scores[0, : len(batch[0])]} if self.callbacks else step
+        batch.loss = losses[0] / steps.hyper.n_members
+        if not self.callbacks:
+            return {"loss": _UNREAD}
+        return {"loss": batch.loss, "y_pred": batch.scores[0, : len(batch[0])]}
 
     def _validation_batches(self, dataset: Selection) -> Iterator[Batch]:
         assert self.validation is not None
-        self.averaging.show()
+        self.averaging.swap_in(average=True)
         indices = self.validation.indices[:, : len(dataset)]
         for scores, rows in self.score_rows(self.validation.loader, indices):
-            labels = dataset.goal.targets(dataset.data.codes[rows[0]])
+            labels = dataset.goal.training.targets(dataset.data.codes[rows[0]])
             batch = Batch((torch.from_numpy(rows[0]), torch.from_numpy(labels)))
-            batch.scores = scores
+            batch.scores = scores[0]
             yield batch
 
     def validation_step(self, batch: Batch, **kwargs: Any) -> dict[str, Tensor]:
@@ -186,19 +190,19 @@ class Net(ClassifierMixin, NeuralNet):
 
     @torch.no_grad()
     def score_rows(self, loader: Loader, indices: Indices) -> Iterator[tuple[Tensor, Indices]]:
-        """Yield scores (members, rows, outputs) on the CPU, with their rows' indices."""
+        """Yield `Mixture.mean_and_kinds` of each batch on the CPU, with its row indices."""
         scorer, _, size = self.scoring
         scorer.eval()
         for job, ahead in loader.prefetch(chunks(indices, size)):
-            yield scorer(loader.load(job, ahead)).float().cpu(), job[0]
+            yield scorer.mean_and_kinds(loader.load(job, ahead)).cpu(), job[0]
 
     def forward_iter(self, X: Any, training: bool = False, device: Any = "cpu") -> Iterator[Tensor]:
         loader, n_rows = self.read(X.X if isinstance(X, Selection) else X)
         for scores, _ in self.score_rows(loader, np.tile(np.arange(n_rows), (self.scoring[1], 1))):
-            yield scores[0].to(device)
+            yield scores[0, 0].to(device)
 
     def _scores(self, X: Any) -> np.ndarray:
-        return torch.cat(list(self.forward_iter(X))).double().numpy(force=True)
+        return torch.cat(list(self.forward_iter(X))).numpy(force=True).astype(np.float64)
 
     def decision_function(self, X: Any) -> np.ndarray:
         scores = self._scores(X)
@@ -211,16 +215,19 @@ class Net(ClassifierMixin, NeuralNet):
         return scores.softmax(dim=1).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
-        rule = self.rule or self._rule_of_training_rows()
-        return rule.goal.targets(rule.choose(self._scores(X))).astype(np.int64)
+        rule = self.rule or self.rule_of_training_rows()
+        return rule.goal.training.targets(rule.choose(self._scores(X))).astype(np.int64)
 
-    def _rule_of_training_rows(self) -> Rule:
+    def rule_of_training_rows(self) -> Rule:
+        """Return the operating point on a sample of the training rows."""
         task = self.steps.task
         rows = task.split.training[:: len(task.split.training) // _WATCHED_ROWS + 1]
         rows = np.union1d(rows, task.folds.first_of_each_class())
         scores = torch.cat(list(Net.forward_iter(self, take(task.data.X, rows)))).numpy()
         codes = task.data.codes[rows]
-        return task.goal.rough_rule(task.goal.summarize(scores, codes), codes, np.ones(len(rows)))
+        return task.goal.validation.rough_rule(
+            task.goal.validation.summarize(scores, codes), codes, np.ones(len(rows))
+        )
 
     def rows_of_history(self) -> list[dict[str, Any]]:
         """Return the epochs' rows, as plain values."""

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from sktop.data.rows import Indices
 from sktop.modules.decision import positive_score
-from sktop.sampling import BalancedSampler, ShuffledSampler
-from sktop.sampling.replay import CarriedRows
+from sktop.modules.mixture import Mixture
+from sktop.sampling import BalancedSampler, ReplayBuffer, ShuffledSampler
 from sktop.training.criterion import Criterion
 from sktop.training.devices import to_device
 from sktop.training.distributed import Processes
@@ -47,7 +47,7 @@ class Draws:
                 size = min(objective.carry.size, len(pool))
                 starts.append(stream(seed, Use.CARRIED, member).choice(pool, size, replace=False))
         # Memories start full, and equally so: then every member has as many rows in a step.
-        self.memories: list[CarriedRows] = []
+        self.memories: list[ReplayBuffer] = []
         if objective.carry is not None:
             size = min(map(len, starts))
             self.memories = [objective.carry.memory(rows[:size]) for rows in starts]
@@ -98,6 +98,7 @@ class Batch(tuple[Any, ...]):
     n_carried: int
     inputs: Any
     scores: Tensor
+    loss: Tensor
     number: int
     is_check: bool
 
@@ -112,7 +113,7 @@ class Steps:
     task: Task
     hyper: Hyperparameters
     objectives: list[Objective]
-    scorer: nn.Module
+    scorer: Any
     loader: Loader
     processes: Processes
     device: torch.device
@@ -121,7 +122,9 @@ class Steps:
     draws: Draws = field(init=False)
 
     def __post_init__(self) -> None:
-        self.targets = self.task.goal.targets(self.task.data.codes)
+        if not isinstance(self.scorer, Mixture):
+            self.scorer = Mixture([self.scorer]).to(self.device)
+        self.targets = self.task.goal.training.targets(self.task.data.codes)
         self._parallel, self._trained = self.scorer, list[bool]()
 
     def begin_stage(self, stage: int, criterion: Criterion) -> None:
@@ -133,7 +136,7 @@ class Steps:
         """Yield an epoch's batches, until validation finds that the stage has stalled."""
         epoch, seed, rank = len(net.history), self.task.seed, self.processes.rank
         self.criterion.reseed(derive(seed, Use.LOSS, epoch), self.device)
-        if self.hyper.draws_globally or not self.criterion.takes_members:
+        if self.hyper.draws_globally:
             seed_globally(derive(seed, Use.MODULE, epoch, rank))
         sampled = self.draws.of_epoch(epoch)
         share = self.processes.share(sampled.shape[2])

@@ -26,7 +26,7 @@ class Task:
 
     @cached_property
     def class_counts(self) -> Floats:
-        return self.goal.class_counts(self.data, self.split.training)
+        return self.goal.training.class_counts(self.data, self.split.training)
 
     @property
     def validation(self) -> Data:

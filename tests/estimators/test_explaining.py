@@ -63,7 +63,7 @@ def test_contributions_add_up_to_the_score(model, X, y):
 def test_a_network_without_hidden_layers_gets_its_own_terms_back(container):
     X, y = binary()
     X[:, 1:3] *= X[:, 1:3] > 0
-    # One network alone, since the tamed mean of several is not additive.
+    # One network alone, since the asinh mean of several is not additive.
     model = quick(n_members=1, module_params={"hidden_sizes": (), "kinds": ("both",)})
     values = model.fit(container(X), y).explain(container(X)).values
     for j in range(X.shape[1]):
@@ -71,6 +71,18 @@ def test_a_network_without_hidden_layers_gets_its_own_terms_back(container):
         changed[:, j] = X[0, j]
         effect = model.score_samples(container(X)) - model.score_samples(container(changed))
         assert_allclose(values[:, j] - values[0, j], effect, atol=1e-9)
+
+
+def test_a_linear_network_gets_its_contributions_worked_by_hand():
+    X, y = binary()
+    model = quick(n_members=1, module_params={"hidden_sizes": (), "kinds": ("smooth",)}).fit(X, y)
+    weights = np.array([2.0, -1.0, 0.0, 0.5])
+    model.module_.networks[0].weights[0].data[0, :, 0] = torch.from_numpy(weights)
+    layer = model.module_.encoding
+    z = (X - layer.smooth_centres.numpy()) / layer.smooth_scales.numpy()
+    expected = weights * z / np.sqrt(1 + (z / 3) ** 2)
+    values = model.explain(X).values
+    assert_allclose(values - values[0], expected - expected[0], atol=1e-9)
 
 
 def test_the_terms_of_an_additive_truth_are_found():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier
 
 from sktop.data.columns import TableEncoder
 from sktop.data.dataset import read_data
@@ -14,10 +15,15 @@ from sktop.data.rows import as_rows
 from sktop.data.splits import Folds, Split
 from sktop.goals.top_k import TopK
 from sktop.learners.table.bins import Values
-from sktop.learners.table.feed import TableLoader
-from sktop.learners.table.learn_features import learn_features, with_rates
-from sktop.learners.table.lookups import find
-from sktop.learners.table.rates import exact_value_matters
+from sktop.learners.table.learn_features import (
+    TrainingTable,
+    build_layer,
+    learn_cycles,
+    learn_features,
+)
+from sktop.learners.table.loader import TableLoader
+from sktop.learners.table.screening import screen
+from sktop.learners.table.target_encoding import exact_value_matters, find
 from sktop.training.task import Task
 
 
@@ -29,19 +35,21 @@ def learn(X, y=None, groups=None, fraction=0.0, n_members=1, folds=None):
     folds = folds or Folds(data.active, data.codes, fraction, rng, every_class=True, groups=groups)
     split = Split(data.active, data.active[:0], data)
     task = Task(data, split, TopK(data.classes, 0, 1, False), folds, 0)
-    encoder = TableEncoder._learn(as_rows(X), data.active, numbers_only=False)
-    given = encoder._encode(as_rows(X)), encoder, task, n_members
-    arrays = learn_features(*given, n_bins=16, supervised_bins=True, rates=True)
-    layer, rates = with_rates(arrays, *given)
-    feed = TableLoader(given[0], layer, torch.device("cpu"), rates)
-    return layer, feed.load((np.tile(data.active, (n_members, 1)), 0), None).dense, folds
+    encoder = TableEncoder.learn(as_rows(X), data.active, groups=groups)
+    rows = encoder.encode(as_rows(X))
+    cycles = learn_cycles(rows, encoder.dates, data.active)
+    table = TrainingTable(rows, encoder, task, n_members, cycles)
+    arrays = learn_features(table, n_bins=16, supervised_bins=True, target_encoding=True)
+    layer, tables = build_layer(arrays, table)
+    loader = TableLoader(rows, layer, torch.device("cpu"), tables)
+    return layer, loader.load((np.tile(data.active, (n_members, 1)), 0), None).dense, folds
 
 
-def test_ramps_flags_and_smooth_values_worked_by_hand():
+def test_bins_one_hot_and_smooth_values_worked_by_hand():
     X = pd.DataFrame({"x": [0.0, 10, 30, np.nan], "c": list("aabb"), "constant": 7})
-    layer = learn(X)[0]
+    layer = learn(pd.concat([X] * 3))[0]
     features = layer(torch.tensor([[20.0, 0, 8], [np.nan, -1, 7]])).dense[0]
-    # Ramps over 0-10 and 10-30, "is missing", "is a" and "is b", each minus its mean; then z.
+    # Bins over 0-10 and 10-30, "is missing", "is a" and "is b", each minus its mean; then z.
     z = (20 - 10) / 30
     expected = [
         [1 - 2 / 3, 0.5 - 1 / 3, -0.25, 0.5, -0.5, z / (1 + (z / 3) ** 2) ** 0.5],
@@ -56,11 +64,33 @@ def test_ramps_flags_and_smooth_values_worked_by_hand():
     assert len(set(layer.groups())) == 5
 
 
-def test_a_step_lies_where_the_class_changes():
-    values = np.arange(1000.0)
-    codes = ((values >= 137) & (values < 811)).astype(int)
-    cuts = Values.of(values).best_cuts(codes, np.ones((1, 1000), dtype=bool), 7)
-    assert sorted(cuts[0]) == [137, 811]
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_supervised_bins_are_those_of_a_decision_tree(n_classes):
+    rng = np.random.default_rng(0)
+    values = rng.integers(40, size=3000).astype(float)
+    codes = (np.sin(values / 4) + rng.normal(size=3000) > 0) * rng.integers(1, n_classes, size=3000)
+    members = rng.random((3, 3000)) < 0.7
+    splits = Values.of(values).best_splits(codes, members, 5)
+    for found, rows in zip(splits.T, members, strict=True):
+        tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=6, min_samples_leaf=20)
+        nodes = tree.fit(values[rows, None], codes[rows]).tree_
+        assert sorted(found) == sorted(np.ceil(nodes.threshold[nodes.feature >= 0]))
+
+
+def test_screening_finds_a_shift_a_spread_and_gaps_from_training_rows_alone():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 2000)), np.arange(300) % 2
+    X[:, 10] += y
+    X[:, 20] *= 1 + 3 * y
+    X[(y == 1) & (rng.random(300) < 0.5), 30] = np.nan
+    members = np.arange(300) // 100 != np.arange(2)[:, None]
+    found = screen(as_rows(X), np.arange(1, 2000), np.arange(300), y, members)
+    assert found.significant[:, [0, 10, 20, 30]].all()  # column 0 was not tested
+    assert found.significant.sum(axis=1).max() < 15
+    assert found.kept.sum(axis=1).tolist() == [301, 301]
+    other = screen(as_rows(X), np.arange(1, 2000), np.arange(300), y ^ ~members[0], members)
+    assert np.array_equal(other.kept[0], found.kept[0])
+    assert not np.array_equal(other.kept[1], found.kept[1])
 
 
 def test_values_that_differ_by_rounding_are_one():
@@ -72,7 +102,7 @@ def test_values_that_differ_by_rounding_are_one():
 
 
 def test_wide_tables_get_fewer_bins():
-    layer = learn(np.random.default_rng(0).normal(size=(200, 300)))[0]
+    layer = learn(np.random.default_rng(0).normal(size=(300, 300)))[0]
     assert (len(layer.ramp_columns), len(layer.step_columns)) == (300, 300)
 
 
@@ -109,7 +139,7 @@ def test_keys_are_found_as_in_a_dict(sizes):
         assert found[:, j].tolist() == [places.get(key, len(known)) for key in range(-1, 13)]
 
 
-def test_rates_worked_by_hand():
+def test_target_encoding_worked_by_hand():
     shop = np.repeat(np.arange(20), 10)
     y = np.tile(np.arange(10) < 2, 20) | (shop == 0)
     layer = learn(pd.DataFrame({"shop": pd.Categorical(shop)}), y)[0]
@@ -137,7 +167,7 @@ def test_no_feature_of_a_member_depends_on_the_labels_of_its_fold():
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_a_training_row_never_reads_a_rate_of_its_own_label_or_group(grouped):
+def test_a_training_row_never_reads_an_encoding_of_its_own_label_or_group(grouped):
     X, y = shops()
     X, groups = X[["0", "1"]], np.arange(len(y)) // (10 if grouped else 1)
     features, changed = learn(X, y, groups if grouped else None)[1][0], y.copy()
@@ -145,6 +175,15 @@ def test_a_training_row_never_reads_a_rate_of_its_own_label_or_group(grouped):
     other = learn(X, changed, groups if grouped else None)[1][0]
     assert torch.equal(other[groups == 0], features[groups == 0])
     assert not torch.equal(other, features)
+
+
+@pytest.mark.parametrize("rows_a_person", [1, 4])
+def test_no_pair_of_fewer_than_three_people_is_stored(rows_a_person):
+    X, y = shops()
+    people = X[["0", "1"]].value_counts()
+    groups = np.arange(len(y)).repeat(rows_a_person)
+    layer = learn(X[["0", "1"]].iloc[groups], y[groups], groups)[0]
+    assert layer.rate_bounds.diff().tolist() == [40, 40, (people >= 3).sum()]
 
 
 def test_an_exact_value_counts_only_beyond_a_trend_or_a_step():

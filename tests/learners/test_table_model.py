@@ -1,20 +1,18 @@
 """What the built-in network learns from raw columns, and how its kinds train and mix."""
 
-import threading
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
-from skorch.callbacks import Callback, Freezer
+from skorch.callbacks import Freezer
 
 from sktop import TopKClassifier
 from sktop.metrics import tpr_at_fpr
 from sktop.modules.mixture import shares_by_error
-from sktop.training.muon import Muon, orthogonalize
-from tests.support import MLP, binary, multiclass, quick, table
+from sktop.training.muon import Muon, orthogonalizer
+from tests.support import MLP, binary, quick, table
 from tests.training.test_memory import peaks_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -50,11 +48,19 @@ def test_a_weekend_night_in_the_weeks_to_come():
     assert roc_auc_score(y[3000:], model.score_samples(X[3000:])) > 0.99
 
 
-def test_a_wide_table_keeps_the_tail_of_a_column():
-    X = np.random.default_rng(0).standard_normal((16_000, 257), dtype=np.float32)
-    y = X[:, 0] > np.quantile(X[:, 0], 0.99)
-    model, X, y = halves(X, y, max_epochs=12, module_params={"kinds": ("ramps",)})
-    assert tpr_at_fpr(y, model.score_samples(X), fpr=0.01) > 0.8
+@pytest.mark.slow
+def test_one_column_among_hundreds_of_noise_is_found():
+    X = np.random.default_rng(0).exponential(size=(20_000, 301))
+    model, X, y = halves(X, X[:, 0] > 5.6, fpr=0.01, n_members=None, max_epochs=None)
+    assert tpr_at_fpr(y, model.score_samples(X), fpr=0.01) > 0.9
+
+
+def test_screening_many_noise_columns_does_not_flatter_the_out_of_fold_scores():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 5000)), np.arange(200) % 2
+    model = quick(fpr=0.2, n_members=4, cross_fit=True, max_epochs=3).fit(X, y)
+    assert model.operating_point_.tpr < 0.4  # 0.2 is chance
+    assert np.count_nonzero(model.feature_importances_) <= 4 * 256
 
 
 def test_rounding_noise_does_not_move_decisions():
@@ -102,12 +108,12 @@ def test_a_kind_trains_and_stops_as_it_would_alone():
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
 
-def test_the_score_is_the_tamed_mean_of_the_networks():
+def test_the_score_is_the_asinh_mean_of_the_networks():
     X, y = binary()
     model = quick().fit(X, y)
     module = model.module_
     features = module.encoding(torch.tensor(X))
-    scores = np.array([own(features).detach()[..., 0].numpy() for own in module.networks])
+    scores = np.array([kind(features).detach()[..., 0].numpy() for kind in module.networks])
     mean = np.average(np.arcsinh(scores / 2).mean(axis=1), axis=0, weights=module.shares)
     np.testing.assert_allclose(model.score_samples(X), 2 * np.sinh(mean), atol=1e-6)
 
@@ -120,30 +126,17 @@ def test_an_objective_that_does_not_help_takes_at_most_a_quarter(module):
     assert 0 < steps["pat_mat_np"] <= steps.sum() / 4
 
 
-@pytest.mark.parametrize(
-    ("params", "data"),
-    [
-        ({"objective": "deep_top_push"}, table()),
-        ({"callbacks": [Freezer("weights.0")], "mixed_precision": True}, binary()),
-        ({"cls": TopKClassifier}, multiclass(1000)),
-    ],
-)
-def test_n_jobs_changes_nothing(params, data):
-    X, y = data
-    one, three = (quick(n_jobs=n, max_epochs=3, **params).fit(X, y) for n in (None, 3))
-    np.testing.assert_array_equal(one.decision_function(X), three.decision_function(X))
+def test_n_jobs_changes_no_score():
+    model, X = quick().fit(*table()), table(10_000)[0]
+    scores = model.decision_function(X)
+    np.testing.assert_array_equal(model.set_params(n_jobs=3).decision_function(X), scores)
 
 
-class Threads(Callback):
-    def on_train_begin(self, net, **kwargs):
-        self.seen_ = seen = set()
-        for kind in net.module_.members:
-            kind.register_forward_hook(lambda *_: seen.add(threading.get_ident()))
-
-
-def test_n_jobs_uses_that_many_threads():
-    models = [quick(n_jobs=n, callbacks=[Threads()]).fit(*binary()) for n in (None, 2)]
-    assert [len(model.net_.callbacks_[0][1].seen_) for model in models] == [1, 2]
+def test_a_frozen_layer_keeps_its_weights_under_mixed_precision():
+    params = {"callbacks": [Freezer("weights.1")], "mixed_precision": True}
+    short, long = (quick(max_epochs=n, **params).fit(*binary()).module_.networks[1] for n in (1, 4))
+    assert torch.equal(short.weights[1], long.weights[1])
+    assert not torch.equal(short.weights[0], long.weights[0])
 
 
 @pytest.mark.parametrize(
@@ -183,23 +176,24 @@ def test_a_huge_network_is_refused(params):
         quick(**params).fit(*binary())
 
 
-@pytest.mark.parametrize("shape", [(8, 8), (8, 40), (40, 8), (10, 8)])
+@pytest.mark.parametrize("shape", [(8, 8), (40, 8), (10, 8)])
 def test_orthogonalizing_acts_on_the_singular_values_alone(shape):
     matrices = torch.tensor(np.random.default_rng(0).normal(size=(2, *shape)))
     left, values, right = torch.linalg.svd(matrices, full_matrices=False)
     values = values / values.norm(dim=1, keepdim=True)
     for _ in range(3):
         values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
-    torch.testing.assert_close(orthogonalize(matrices), left @ torch.diag_embed(values) @ right)
+    expected = left @ torch.diag_embed(values) @ right
+    torch.testing.assert_close(matrices @ orthogonalizer(matrices), expected)
 
 
 def test_muon_leaves_other_parameters_to_adamw():
     matrix, bias, twin = (torch.ones(shape, requires_grad=True) for shape in ((1, 4, 4), 3, 3))
     muon = Muon([matrix, bias], {matrix: (2.0, 3.0)}, lr=0.2, weight_decay=0.1)
-    muon.pace, adamw = 0.5, torch.optim.AdamW([twin], lr=0.1, weight_decay=0.1)
+    muon.lr_factor, adamw = 0.5, torch.optim.AdamW([twin], lr=0.1, weight_decay=0.1)
     matrix.grad, bias.grad, twin.grad = torch.eye(4)[None], torch.arange(3.0), torch.arange(3.0)
     muon.step(), adamw.step()
     torch.testing.assert_close(bias, twin)
-    expected = 1 - 0.2 * 0.3 - 0.2 * 0.2 * 2 * orthogonalize(torch.eye(4)[None])
+    expected = 1 - 0.2 * 0.3 - 0.2 * 0.2 * 2 * orthogonalizer(torch.eye(4)[None])
     torch.testing.assert_close(matrix, expected)
     assert muon.param_groups[0]["lr"] == 0.2

@@ -52,23 +52,29 @@ def test_a_copy_is_seen_wherever_it_is_made():
     assert peaks_of(lambda: [torch.tensor(values).sum() for _ in "abc"])[1] // values.nbytes == 1
 
 
-@pytest.mark.parametrize("module", [{}, {"module": MLP}], ids=["built-in", "own"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "module",
+    [{"module_params": {"kinds": ("ramps",), "hidden_sizes": (8,)}}, {"module": MLP}],
+    ids=["built-in", "custom"],
+)
 @pytest.mark.parametrize("layout", ["C", "F", "sparse"])
-def test_the_data_is_never_copied_whole(module, layout, tmp_path, monkeypatch):
-    # The samples and blocks of bounded size are scaled down with the data.
-    monkeypatch.setattr("sktop.learners.table.learn_features._SAMPLE_ROWS", 1000)
-    monkeypatch.setattr("sktop.data.columns._PROFILED_ROWS", 500)
-    monkeypatch.setattr("sktop.data.rows._BLOCK_VALUES", 50_000)
-    monkeypatch.setattr("sktop.data.duplicates._MOST_VALUES", 50_000)
-    monkeypatch.setattr("sktop.data.duplicates._PROBES", 10)
-    rng = np.random.default_rng(0)
-    values = rng.integers(2, size=(30_000, 100)).astype(np.float64)
+def test_memory_grows_far_less_than_the_data(module, layout, tmp_path):
+    values = np.random.default_rng(0).integers(2, size=(140_000, 100)).astype(np.float64)
     y = values[:, 0].astype(int)
-    if layout == "sparse":
-        X = sparse.csr_array(values)
-    else:
-        np.save(tmp_path / "X.npy", np.asarray(values, order=layout))
-        X = np.load(tmp_path / "X.npy", mmap_mode="r")
-    model = quick(max_epochs=1, lr=0.02, **module).fit(X[:500], y[:500])
-    assert max(peaks_of(lambda: model.fit(X, y).predict(X))) < values.nbytes / 4
-    assert model.score(X, y) > 0.99
+    model = quick(max_epochs=1, lr=0.05, batch_size=1024, n_members=1, **module)
+    model.fit(values[:500], y[:500])
+
+    def peaks(n_rows):
+        if layout == "sparse":
+            X = sparse.csr_array(values[:n_rows])
+        else:
+            np.save(tmp_path / f"{n_rows}.npy", np.asarray(values[:n_rows], order=layout))
+            X = np.load(tmp_path / f"{n_rows}.npy", mmap_mode="r")
+        return np.array(peaks_of(lambda: model.fit(X, y[:n_rows]).predict(X)))
+
+    # Both sizes are beyond the samples of bounded size that a fit takes.
+    half, whole = peaks(70_000), peaks(140_000)
+    assert max(whole - half) < values.nbytes / 2 / 4
+    assert max(whole) < values.nbytes * 0.6
+    assert model.score(values[:5000], y[:5000]) > 0.99

@@ -1,16 +1,17 @@
-"""Where to put the bin edges, and the steps, of one numeric column."""
+"""Where to put the edges of a numeric column's quantile bins, and of its supervised bins."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.tree import DecisionTreeClassifier
+from scipy.special import xlogy
 
 from sktop.data.dataset import Floats
 
-_CANDIDATE_CUTS = 512
-_FEWEST_ROWS_IN_A_BIN = 30
+# The quantiles at which a column may be split. They are dense in the tails, where rare classes lie.
+_CANDIDATE_QUANTILES = np.sin(np.linspace(0, np.pi / 2, 256)) ** 2
+_FEWEST_ROWS_IN_A_BIN = 20
 # Two values differ by rounding alone if their gap is this small a share of their size and range.
 _FLOAT32_NOISE = 1e-6
 _FLOAT64_NOISE = 1e-11
@@ -33,10 +34,12 @@ class Values:
         is_new = np.append(True, np.diff(distinct) > np.maximum(noise, size * _FLOAT64_NOISE))
         return cls(distinct[is_new], (np.cumsum(is_new) - 1)[position])
 
-    def quantiles(self, shares: list[float] | Floats) -> Floats:
+    def _positions_at(self, shares: list[float] | Floats) -> NDArray[np.intp]:
         below = np.cumsum(np.bincount(self.position))
-        ranks = np.round(np.multiply(shares, below[-1] - 1))
-        return self.distinct[np.searchsorted(below, ranks, side="right")]
+        return np.searchsorted(below, np.round(np.multiply(shares, below[-1] - 1)), side="right")
+
+    def quantiles(self, shares: list[float] | Floats) -> Floats:
+        return self.distinct[self._positions_at(shares)]
 
     def edges(self, n_bins: int) -> Floats:
         """Return the increasing edges of bins that hold about equal numbers of rows."""
@@ -52,34 +55,43 @@ class Values:
         )
 
     def centre_and_scale(self) -> tuple[float, float]:
-        """Return the median and the interquartile range, or else the usual distance from it."""
+        """Return the median, and the interquartile range or else the usual distance from it."""
         low, median, high = self.quantiles([0.25, 0.5, 0.75])
         if high > low:
             return median, high - low
         distances = np.abs(self.distinct - median)[self.position]
         return median, float(np.median(distances[distances > 0]))
 
-    def best_cuts(
-        self, codes: NDArray[np.integer], members: NDArray[np.bool_], n_cuts: int
-    ) -> list[NDArray[np.intp]]:
-        """Return for each member's rows the positions that start a new bin, by least entropy."""
-        starts = np.unique(np.sort(self.position)[:: max(1, len(codes) // _CANDIDATE_CUTS)])
-        n_classes = int(codes.max()) + 1
-        cell = (np.searchsorted(starts, self.position, side="right") - 1) * n_classes + codes
-        found = []
-        for used in members:
-            # The tree sees one weighted row for each class in each cell between two candidates.
-            counts = np.bincount(cell[used])
-            if counts.sum() < 2 * _FEWEST_ROWS_IN_A_BIN:
-                found.append(starts[:0])
-                continue
-            cells, labels = np.divmod(np.flatnonzero(counts), n_classes)
-            tree = DecisionTreeClassifier(
-                criterion="entropy",
-                max_leaf_nodes=n_cuts + 1,
-                min_weight_fraction_leaf=(_FEWEST_ROWS_IN_A_BIN - 0.5) / counts.sum(),
-                random_state=0,
-            ).fit(cells[:, None], labels, counts[counts > 0])
-            cuts = tree.tree_.threshold[tree.tree_.feature >= 0]
-            found.append(starts[np.floor(cuts).astype(np.intp) + 1])
-        return found
+    def best_splits(
+        self, codes: NDArray[np.integer], members: NDArray[np.bool_], n_splits: int
+    ) -> NDArray[np.intp]:
+        """Return the positions (splits, members) that start a new bin, or 0 where there is none.
+
+        They are the splits of a decision tree on this one column, grown best first by entropy on
+        each member's training rows. All members' trees grow at once, from histograms.
+        """
+        starts = np.unique(self._positions_at(_CANDIDATE_QUANTILES))
+        n_cells, n_classes = len(starts), int(codes.max()) + 1
+        cell = np.searchsorted(starts, np.arange(len(self.distinct)), side="right")[self.position]
+        slots, size = codes.astype(np.intp) * (n_cells + 1) + cell, n_classes * (n_cells + 1)
+        counts = np.array([np.bincount(slots[rows], minlength=size) for rows in members])
+        # For each class and member, the rows below each candidate edge.
+        below = counts.reshape(-1, n_classes, n_cells + 1).cumsum(axis=2).swapaxes(0, 1)
+        n_log_n = xlogy(*[np.arange(len(codes) + 1.0)] * 2)
+
+        def entropy(counts: NDArray[np.intp]) -> Floats:
+            return n_log_n[counts.sum(axis=0)] - n_log_n[counts].sum(axis=0)
+
+        # The rows between each candidate and the two ends of its bin.
+        left, right = below, below[:, :, -1:] - below
+        edges, every_member = np.arange(n_cells + 1), np.arange(len(members))
+        splits = np.zeros((n_splits, len(members)), dtype=np.intp)
+        for split in splits:
+            gains = entropy(left + right) - entropy(left) - entropy(right)
+            gains[np.minimum(left.sum(axis=0), right.sum(axis=0)) < _FEWEST_ROWS_IN_A_BIN] = 0
+            best = np.where(gains.max(axis=1) > 1e-9, gains.argmax(axis=1), 0)
+            split[:] = starts[best]
+            offset = below - below[:, every_member, best, None]
+            left = np.where(edges >= best[:, None], np.minimum(left, offset), left)
+            right = np.where(edges < best[:, None], np.minimum(right, -offset), right)
+        return splits[splits.any(axis=1)]

@@ -1,8 +1,8 @@
-"""The built-in network's defaults: one rule for all data, which looks at its size and kind."""
+"""The built-in network's defaults. They depend on the size and the type of the data alone."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,16 +14,16 @@ from sktop.learners.table.network import ACTIVATIONS
 from sktop.training.callbacks.user import has_schedule
 from sktop.training.task import Hyperparameters, Task
 
-# The built-in network is validated this often, unless validation would then dominate the time.
-_CHECK_STEPS = 25
+# With fewer training rows than this, a table is small.
+_SMALL_ROWS = 1500
 # Members are dropped to keep within so many weights in the first layer.
-_MEMBER_WEIGHTS = 4_000_000
-_MOST_MEMBERS = 4
+_FIRST_LAYER_WEIGHTS = 4_000_000
 _VALIDATION_BATCH = 512
 _HORIZON_EPOCHS = 6
 _STRONGEST_L1 = 0.3
 _L1_ROWS = 150
 _L1_COLUMNS = 75
+
 # The settings with which "auto" trains the built-in network, where these differ from a deep one's.
 TUNED_OBJECTIVES: dict[str, dict[str, Any]] = {
     "pat_mat_np": {"theta": 0.3, "cross_entropy": 0.0},
@@ -31,36 +31,26 @@ TUNED_OBJECTIVES: dict[str, dict[str, Any]] = {
 }
 
 
-class Effort(NamedTuple):
-    """The largest batch, the fewest steps of the learning rate's fall, and all members' rows."""
-
-    batch_size: int
-    horizon: int
-    member_rows: int
-
-
-_USUAL = Effort(256, 1000, 1_000_000)
-_ON_EMBEDDINGS = Effort(512, 400, 50_000)
-
-
 @dataclass(frozen=True)
 class Kind:
-    """One kind of network. Its fields from `hidden_sizes` to `l1` are keys of ``module_params``.
+    """One kind of MLP. Its fields from `hidden_sizes` to `l1` are keys of ``module_params``.
 
     Attributes
     ----------
     bins, smooth : bool
-        Whether it reads the numbers' steps and ramps, and their smooth values.
+        Whether it reads the numbers' bins, and their smooth values.
     muon : float
-        Muon's rate for its hidden matrices, as a multiple of ``lr``; 0 leaves them to AdamW.
+        Muon's learning rate for the hidden layers, as a multiple of ``lr``. With 0, AdamW has them.
     dropout, column_dropout : float
         The shares of hidden units and of whole columns that are hidden from a training row.
     gates : bool
-        Whether each column has a learned scale, by which noise columns fade out together.
+        Whether each column has a learned scale, by which all features of a noise column fade out.
     l1 : float
         After each step, the dense first-layer weights move this share of ``lr`` towards zero.
     decay : float
-        The weight decay of Muon's matrices, as a multiple of ``weight_decay``.
+        The weight decay under Muon, as a multiple of ``weight_decay``.
+    screened : bool
+        Whether it reads only the numbers that are significant by themselves.
     """
 
     bins: bool
@@ -71,136 +61,185 @@ class Kind:
     dropout: float
     column_dropout: float
     gates: bool = True
-    l1: float = 1.0
+    l1: float = 0.0
     decay: float = 1.0
+    screened: bool = False
+
+    def checked(self) -> Self:
+        """Return it with the user's settings checked."""
+        sizes = self.hidden_sizes
+        if not isinstance(sizes, list | tuple):
+            raise ValueError(
+                f"hidden_sizes must be a tuple of widths, such as (64, 64); got {sizes!r}."
+            )
+        return replace(
+            self,
+            hidden_sizes=[check_integer("each of hidden_sizes", size) for size in sizes],
+            activation=check_choice("activation", self.activation, ACTIVATIONS),
+            dropout=check_number("dropout", self.dropout, at_least=0, below=1),
+            column_dropout=check_number("column_dropout", self.column_dropout, at_least=0, below=1),
+            gates=check_flag("gates", self.gates),
+            l1=check_number("l1", self.l1, at_least=0),
+        )
 
 
-_ONE_OUTPUT = {
-    "ramps": Kind(True, False, 0.0, (64, 32), "relu", 0.1, 0.1),
-    "smooth": Kind(False, True, 4.0, (96, 64), "silu", 0.05, 0.0),
-    "both": Kind(True, True, 3.0, (64, 64), "silu", 0.05, 0.0),
-}
-_MANY_OUTPUTS = {
-    "ramps": Kind(True, False, 0.0, (256,), "relu", 0.3, 0.1),
-    "smooth": Kind(False, True, 1.0, (128, 128), "silu", 0.1, 0.0),
-    "both": Kind(True, True, 1.0, (128, 128), "silu", 0.1, 0.05),
-}
-_EMBEDDINGS = Kind(False, True, 0.5, (256,), "silu", 0.3, 0.1, gates=False, decay=7.5)
+@dataclass(frozen=True)
+class Preset:
+    """The defaults for one type of data. From `kinds` to `averaging` they are ``module_params``.
+
+    Attributes
+    ----------
+    networks : dict
+        Each kind of network by its name. Those that are named in `kinds` train.
+    rates : bool
+        Whether there is a target encoding.
+    check_every, patience : int
+        The steps between validations, and the validations without progress that end a stage.
+    horizon : float
+        The fewest steps over which the learning rate is annealed.
+    """
+
+    networks: dict[str, Kind]
+    optimizer: dict[str, Any]
+    kinds: Any = ("ramps", "smooth", "both")
+    n_bins: int = 16
+    supervised_bins: bool = True
+    rates: bool = True
+    averaging: float = 0.98
+    n_members: int = 2
+    largest_batch: int = 256
+    check_every: int = 25
+    patience: int = 4
+    horizon: float = 1000
+
+
+_BINARY = Preset(
+    networks={
+        "ramps": Kind(True, False, 0.0, (64, 32), "relu", 0.1, 0.1, screened=True),
+        "smooth": Kind(False, True, 4.0, (64, 64), "silu", 0.05, 0.0),
+        "both": Kind(True, True, 3.0, (64, 64), "silu", 0.05, 0.0),
+    },
+    optimizer={"lr": 0.02, "weight_decay": 0.05},
+)
+_BINARY_CROSS_FIT = replace(_BINARY, kinds=("ramps", "both"))
+_SMALL_BINARY = replace(
+    _BINARY,
+    networks={
+        "ramps": Kind(True, False, 0.0, (32, 16), "relu", 0.1, 0.1, screened=True),
+        "smooth": Kind(False, True, 2.0, (32, 32), "silu", 0.05, 0.0),
+        "both": Kind(True, True, 1.5, (32, 32), "silu", 0.05, 0.0),
+    },
+    optimizer={"lr": 0.04, "weight_decay": 0.05},
+    kinds=("ramps", "smooth"),
+    n_members=4,
+    check_every=12,
+    horizon=400,
+)
+_MULTICLASS = Preset(
+    networks={
+        "ramps": Kind(True, False, 0.0, (256,), "relu", 0.3, 0.1),
+        "smooth": Kind(False, True, 1.0, (128, 128), "silu", 0.1, 0.0),
+        "both": Kind(True, True, 1.0, (128, 128), "silu", 0.1, 0.05),
+    },
+    optimizer={"lr": 0.02, "weight_decay": 0.2},
+    n_bins=6,
+    supervised_bins=False,
+    averaging=0.95,
+)
+_EMBEDDINGS = replace(
+    _MULTICLASS,
+    networks={
+        **_MULTICLASS.networks,
+        "smooth": Kind(False, True, 0.5, (256,), "silu", 0.3, 0.1, gates=False, decay=7.5),
+    },
+    kinds=("ramps", "smooth"),
+    largest_batch=512,
+    patience=5,
+    horizon=400,
+)
+_BAG_OF_WORDS = Preset(
+    networks={**_BINARY.networks, "ramps": Kind(True, False, 0.0, (128,), "tanh", 0.8, 0.1)},
+    # Adam's usual eps would move a word seen once as fast as one seen in every batch.
+    optimizer={"lr": 0.06, "weight_decay": 0.05, "eps": 3e-4},
+    kinds=("ramps",),
+    averaging=0.95,
+    n_members=4,
+    patience=5,
+    horizon=math.inf,
+)
+_PRESET_KEYS = ("kinds", "n_bins", "supervised_bins", "rates", "averaging")
 _KIND_KEYS = ("hidden_sizes", "activation", "dropout", "column_dropout", "gates", "l1")
 
 
-def choose_defaults(
-    settings: Settings, task: Task, rows: Rows
-) -> tuple[Hyperparameters, dict[str, Any]]:
-    """Return the numbers of the fit, and the network's settings."""
+def choose_preset(settings: Settings, task: Task, rows: Rows) -> Preset:
+    """Return the preset for this data, with ``module_params`` in place of its defaults."""
+    given = settings.module_params
+    check_keys("module_params", given, [*_PRESET_KEYS, *_KIND_KEYS], "the built-in network")
+    preset = replace(_preset(task, rows), **{k: given[k] for k in _PRESET_KEYS if k in given})
+    if not (isinstance(preset.kinds, list | tuple) and preset.kinds):
+        raise ValueError(
+            f"kinds must be a tuple of one or more of {tuple(preset.networks)}; got "
+            f"{preset.kinds!r}."
+        )
+    # The L1 step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
+    changes = {"l1": _l1(task, rows) if settings.optimizer is None else 0.0}
+    changes |= {key: given[key] for key in _KIND_KEYS if key in given}
+    return replace(
+        preset,
+        networks={name: replace(x, **changes).checked() for name, x in preset.networks.items()},
+        kinds=[check_choice("each of kinds", name, preset.networks) for name in preset.kinds],
+        n_bins=check_integer("n_bins", preset.n_bins),
+        supervised_bins=check_flag("supervised_bins", preset.supervised_bins),
+        rates=check_flag("rates", preset.rates),
+        averaging=check_number("averaging", preset.averaging, at_least=0, below=1),
+    )
+
+
+def _preset(task: Task, rows: Rows) -> Preset:
+    if rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape):
+        return _BAG_OF_WORDS
+    if task.goal.n_outputs > 1:
+        return _EMBEDDINGS if not rows.is_sparse and rows.shape[1] > MANY_NUMBERS else _MULTICLASS
+    if len(task.split.training) < _SMALL_ROWS:
+        return _SMALL_BINARY
+    return _BINARY_CROSS_FIT if task.split.cross_fit else _BINARY
+
+
+def _l1(task: Task, rows: Rows) -> float:
+    """Pruning pays with many columns to choose from, and few rows outside the largest class."""
+    counts = task.data.counts(task.split.training)
+    return min(_STRONGEST_L1, _L1_ROWS / (counts.sum() - counts.max()), rows.shape[1] / _L1_COLUMNS)
+
+
+def default_hyperparameters(
+    preset: Preset, settings: Settings, task: Task, rows: Rows
+) -> Hyperparameters:
+    """Return the batch size and the schedule that suit a preset on so many rows."""
     n_training, n_valid = len(task.folds.split(0)[0]), len(task.validation_rows(0))
-    effort = _ON_EMBEDDINGS if _is_embeddings(task, rows) else _USUAL
-    usual = int(np.clip(2 ** round(math.log2(n_training / 8)), 64, effort.batch_size))
+    usual = int(np.clip(2 ** round(math.log2(n_training / 5)), 64, preset.largest_batch))
     batch_size = min(settings.batch_size or usual, n_training)
     steps = math.ceil(n_training / batch_size)
     stops = bool(settings.early_stopping) and task.validates
-    network, adam = _network(settings, task, rows)
-    n_checks = max(1, round(steps / max(_CHECK_STEPS, 2 * n_valid / batch_size)))
+    # On large data validation is less frequent, or it would take most of the time.
+    n_checks = max(1, round(steps / max(preset.check_every, 2 * n_valid / batch_size)))
     check_every = math.ceil(steps / n_checks)
-    # With one output, validation rests on the few positives, and needs longer to show a trend.
-    n_waits = 8 if task.goal.n_outputs == 1 else 5
-    horizon = max(effort.horizon, _HORIZON_EPOCHS * steps)
-    is_users = settings.optimizer is not None or has_schedule(settings.callbacks)
+    user_sets_lr = settings.optimizer is not None or has_schedule(settings.callbacks)
     return Hyperparameters(
-        n_members=_n_members(task, rows, network, effort),
+        n_members=_n_members(preset, task, rows),
         batch_size=batch_size,
         steps=steps,
         max_epochs=max(math.ceil(10_000 / steps), 40) if stops else max(math.ceil(500 / steps), 3),
         check_every=check_every,
-        patience=n_waits * max(check_every, min(_CHECK_STEPS, 8 * steps)),
-        optimizer=adam,
+        patience=preset.patience * max(check_every, min(preset.check_every, 8 * steps)),
+        optimizer={**preset.optimizer, "betas": (0.9, 0.99)},
         validation_batch=_VALIDATION_BATCH,
-        averaging=network["averaging"],
-        horizon=math.inf if is_users or _is_wide(rows) else horizon,
-    ), network
-
-
-def _network(settings: Settings, task: Task, rows: Rows) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the built-in network's settings, and those of AdamW that suit it."""
-    # Pruning pays with many columns to choose from, and few rows outside the largest class.
-    counts = task.data.counts(task.split.training)
-    n_rare, n_columns = counts.sum() - counts.max(), rows.shape[1]
-    l1 = min(_STRONGEST_L1, _L1_ROWS / n_rare, n_columns / _L1_COLUMNS)
-    # This step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
-    l1 = l1 if settings.optimizer is None else 0.0
-    kinds = _ONE_OUTPUT if task.goal.n_outputs == 1 else _MANY_OUTPUTS
-    kinds = {name: replace(kind, l1=kind.l1 * l1) for name, kind in kinds.items()}
-    network: dict[str, Any] = {
-        "kinds": tuple(kinds),
-        "n_bins": 16,
-        "supervised_bins": True,
-        "rates": True,
-        "averaging": 0.98,
-    }
-    adam: dict[str, Any] = {"lr": 0.01, "weight_decay": 0.05, "betas": (0.9, 0.99)}
-    if _is_wide(rows):
-        words = Kind(True, False, 0.0, (128,), "tanh", 0.8, 0.1, l1=l1)
-        kinds = {**kinds, "ramps": words}
-        network.update(kinds=("ramps",), averaging=0.95)
-        # Adam's usual eps would move a word seen once as fast as one seen in every batch.
-        adam.update(lr=0.06, weight_decay=0.05, eps=3e-4)
-    elif task.goal.n_outputs > 1:
-        network.update(averaging=0.95, n_bins=6, supervised_bins=False)
-        adam.update(lr=0.02, weight_decay=0.2)
-        if _is_embeddings(task, rows):
-            kinds = {**kinds, "smooth": replace(_EMBEDDINGS, l1=l1)}
-            network.update(kinds=("ramps", "smooth"))
-    given = settings.module_params
-    check_keys("module_params", given, [*network, *_KIND_KEYS], "the built-in network")
-    network.update({key: given[key] for key in network if key in given})
-    _check_network(network, kinds)
-    own = {key: given[key] for key in _KIND_KEYS if key in given}
-    network["kinds"] = {name: _checked(replace(kinds[name], **own)) for name in network["kinds"]}
-    return network, adam
-
-
-def _is_wide(rows: Rows) -> bool:
-    """Whether the data is like bags of words: sparse, with very many rarely filled columns."""
-    return rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape)
-
-
-def _is_embeddings(task: Task, rows: Rows) -> bool:
-    """Whether the data is like embeddings: dense, with many columns and many classes."""
-    return not rows.is_sparse and rows.shape[1] > MANY_NUMBERS and task.goal.n_outputs > 1
-
-
-def _n_members(task: Task, rows: Rows, network: dict[str, Any], effort: Effort) -> int:
-    n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else rows.shape[1]
-    widths = [(kind.hidden_sizes or [task.goal.n_outputs])[0] for kind in network["kinds"].values()]
-    by_rows = max(effort.member_rows // len(task.split.training), 2)
-    return int(np.clip(min(by_rows, _MEMBER_WEIGHTS // (n_inputs * sum(widths))), 1, _MOST_MEMBERS))
-
-
-def _check_network(network: dict[str, Any], kinds: dict[str, Kind]) -> None:
-    if not (isinstance(network["kinds"], list | tuple) and network["kinds"]):
-        raise ValueError(
-            f"kinds must be a tuple of one or more of {tuple(kinds)}; got {network['kinds']!r}."
-        )
-    for name in network["kinds"]:
-        check_choice("each of kinds", name, kinds)
-    network["n_bins"] = check_integer("n_bins", network["n_bins"])
-    network["averaging"] = check_number("averaging", network["averaging"], at_least=0, below=1)
-    for name in ("supervised_bins", "rates"):
-        network[name] = check_flag(name, network[name])
-
-
-def _checked(kind: Kind) -> Kind:
-    sizes = kind.hidden_sizes
-    if not isinstance(sizes, list | tuple):
-        raise ValueError(
-            f"hidden_sizes must be a tuple of widths, such as (64, 64); got {sizes!r}."
-        )
-    return replace(
-        kind,
-        hidden_sizes=[check_integer("each of hidden_sizes", size) for size in sizes],
-        activation=check_choice("activation", kind.activation, ACTIVATIONS),
-        dropout=check_number("dropout", kind.dropout, at_least=0, below=1),
-        column_dropout=check_number("column_dropout", kind.column_dropout, at_least=0, below=1),
-        gates=check_flag("gates", kind.gates),
-        l1=check_number("l1", kind.l1, at_least=0),
+        averaging=preset.averaging,
+        horizon=math.inf if user_sets_lr else max(preset.horizon, _HORIZON_EPOCHS * steps),
     )
+
+
+def _n_members(preset: Preset, task: Task, rows: Rows) -> int:
+    n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else 1
+    sizes = (preset.networks[name].hidden_sizes or [task.goal.n_outputs] for name in preset.kinds)
+    affordable = _FIRST_LAYER_WEIGHTS // (n_inputs * sum(widths[0] for widths in sizes))
+    return int(np.clip(affordable, 1, preset.n_members))

@@ -1,6 +1,7 @@
 """Dividing a row's score among its raw columns, by integrated gradients over the features.
 
-The path leads straight from features of zero, which lie amid the training rows, to the row's own.
+The straight path starts at features of zero, which lie amid the training rows (Sundararajan, Taly
+and Yan, 2017).
 """
 
 from collections.abc import Iterator
@@ -28,12 +29,12 @@ _SUMMARY_CELLS = 50_000
 
 
 class Summary(NamedTuple):
-    """The parts of some training rows, for each column that has a feature.
+    """The contributions to some training rows, for each column that has a feature.
 
     Attributes
     ----------
     means : ndarray
-        The mean part, from which explanations are measured.
+        The mean contribution, from which explanations are measured.
     sizes : ndarray
         The mean distance from it.
     """
@@ -56,12 +57,12 @@ class Explainer:
         return np.union1d(layer.sources(), layer.wide_columns.numpy())
 
     def explain(self, rows: Rows, summary: Summary | None) -> tuple[Floats, Floats]:
-        """Return the parts (rows, columns) of each row's score, and the score without them."""
+        """Return the contributions (rows, columns), and each row's score without them."""
         means = np.zeros(len(self.columns)) if summary is None else summary.means
         values, bases = np.zeros(rows.shape), np.empty(len(rows))
-        for own, parts, base in self._batches(rows, np.arange(len(rows)), _STEPS):
-            values[own[:, None], self.columns] = parts.toarray() - means
-            bases[own] = base + means.sum()
+        for batch, parts, base in self._batches(rows, np.arange(len(rows)), _STEPS):
+            values[batch[:, None], self.columns] = parts.toarray() - means
+            bases[batch] = base + means.sum()
         return values, bases
 
     def summarize(self, rows: Rows, training: Indices, codes: Indices) -> Summary:
@@ -75,10 +76,12 @@ class Explainer:
             chosen = np.concatenate([typical, rare[sample_of(len(rare), size // 2)]])
         # One step will do for a mean over rows.
         parts = sparse.vstack([parts for _, parts, _ in self._batches(rows, chosen, 1)], "csr")
-        # Each best class has a score of its own, so those share no mean.
+        # Each best class has a different score, so those share no mean.
         means = np.ravel(parts[: len(typical)].mean(axis=0)) * (self.flagged is not None)
-        own = means[parts.indices]
-        beyond = np.bincount(parts.indices, np.abs(parts.data - own) - np.abs(own), len(means))
+        centres = means[parts.indices]
+        beyond = np.bincount(
+            parts.indices, np.abs(parts.data - centres) - np.abs(centres), len(means)
+        )
         return Summary(means, np.maximum(np.abs(means) + beyond / len(chosen), 0))
 
     def _batches(
@@ -92,19 +95,18 @@ class Explainer:
         owners = sparse.csr_array(halves, shape=(layer.n_dense, len(self.columns)))
         wide_owners = np.searchsorted(self.columns, layer.wide_columns.numpy())
         for start in range(0, len(indices), _ROWS_AT_ONCE):
-            own = indices[start : start + _ROWS_AT_ONCE]
-            with torch.inference_mode(False), torch.enable_grad():
-                features = layer.encode(rows.take(own))
-                dense, wide, base, score = self._integrate(features, n_steps)
+            batch = indices[start : start + _ROWS_AT_ONCE]
+            features = layer.encode(rows.take(batch))
+            dense, wide, base, score = self._integrate(features, n_steps)
             parts = sparse.csr_array(dense) @ owners
             if isinstance(bag := features.wide, Bag):
                 cells = wide, wide_owners[bag.columns.numpy()], bag.starts.numpy()
                 parts = parts + sparse.csr_array(cells, shape=parts.shape)
-            # What the few steps miss is shared out by size, so a column without a say keeps its 0.
+            # What the few steps miss is shared out by size, so an unused column keeps its 0.
             sizes = abs(parts).sum(axis=1)
             missed = (score - base - parts.sum(axis=1)) / np.where(sizes > 0, sizes, 1)
             parts.data += np.abs(parts.data) * missed.repeat(np.diff(parts.indptr))
-            yield own, parts, score - parts.sum(axis=1)
+            yield batch, parts, score - parts.sum(axis=1)
 
     def _integrate(self, features: Features, n_steps: int) -> list[Floats]:
         """Return the dense and the wide features' parts, and the scores at the path's two ends."""
@@ -124,14 +126,15 @@ class Explainer:
 
         slopes = [torch.zeros_like(dense), torch.zeros_like(wide)]
         nodes, weights = np.polynomial.legendre.leggauss(n_steps)
-        for node, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+        for node, weight in zip(((nodes + 1) / 2).tolist(), (weights / 2).tolist(), strict=True):
             point = [(part * node).requires_grad_() for part in (dense, wide)]
             scaled = bag._replace(values=point[1]) if isinstance(bag, Bag) else None
             total = explained(self.module.score(Features(point[0], scaled))).sum()
             found = torch.autograd.grad(total, point, allow_unused=True, materialize_grads=True)
-            for slope, own in zip(slopes, found, strict=True):
-                slope.add_(own, alpha=weight)
+            for slope, gradient in zip(slopes, found, strict=True):
+                slope.add_(gradient, alpha=weight)
         parts = slopes[0].mul_(dense).sum(dim=0), slopes[1] * wide
         return [
-            x.numpy(force=True) for x in (*parts, explained(at_zero.expand_as(scores)), explained(scores))
+            x.numpy(force=True)
+            for x in (*parts, explained(at_zero.expand_as(scores)), explained(scores))
         ]

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor, nn
 
-from sktop.learners.table.lookups import find, keys_of
+from sktop.learners.table.target_encoding import find, keys_of
+from sktop.migrations import upgrade
 
 # A smooth value bends towards this many interquartile ranges.
 _SMOOTH_LIMIT = 3.0
@@ -56,17 +57,18 @@ def with_cycles(x: Tensor, columns: Tensor, units: Tensor, lengths: Tensor) -> T
 class FeatureLayer(nn.Module):
     """The fixed input layer of the built-in network. It computes in float64.
 
-    The cycles of dates count as further columns, in front of the table's own. The dense features
-    are about centred, those of a missing number are 0, and they come in this order:
+    The cycles of dates count as further columns, in front of the table's. The dense features are
+    about centred, those of a missing number are 0, and they come in this order:
 
-    - a *step* rises from 0 to 1 where a number's classes change;
-    - a *ramp* does so across one bin of a number;
-    - a *flag* says whether a column equals a category's code, or is missing (code NaN);
-    - *rates* are looked up by a value or a pair of values: its log count and its classes' log odds;
-    - a *smooth* value is ``z / sqrt(1 + (z / 3)²)``, for ``z = (x - median) / IQR``.
+    - *supervised bins*: 0 below a split that a decision tree chose, and 1 above it;
+    - the *piecewise-linear encoding* (Gorishniy and others, 2022): a rise from 0 to 1 across each
+      quantile bin;
+    - *one-hot* categories, and missing indicators, whose code is NaN;
+    - the *target encoding* of a value or a pair of values: a log count, and the classes' log odds;
+    - a number's *smooth* value ``z / sqrt(1 + (z / 3)²)``, for ``z = (x - median) / IQR``.
 
-    Steps and rates are learnt from labels, so each member has its own. A *wide* feature is a column
-    of sparse input, ``gain * asinh(x / scale)``, which keeps zeros at zero.
+    Supervised bins and the target encoding are learnt from labels, so they differ between members.
+    A column of sparse input becomes ``gain * asinh(x / scale)``, which keeps zeros at zero.
 
     Parameters
     ----------
@@ -123,10 +125,7 @@ class FeatureLayer(nn.Module):
         self._place[self._narrow] = -2 - np.arange(len(self._narrow))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "n_dense" in state:
-            super().__setstate__(state)
-        else:  # format 1
-            FeatureLayer.__init__(self, {name: x.numpy() for name, x in state["_buffers"].items()})
+        super().__setstate__(upgrade(state, "feature_layer"))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Return what builds this layer again."""
@@ -143,11 +142,10 @@ class FeatureLayer(nn.Module):
     def sources(self) -> NDArray[np.int64]:
         """Return each dense feature's two columns of the table: one twice, unless of a pair."""
         inputs, dates = self._inputs(), self.cycle_columns.numpy()
-        own = np.arange(inputs.max(initial=0) + 1)
-        return np.concatenate([dates, own])[inputs]
+        return np.concatenate([dates, np.arange(inputs.max(initial=0) + 1)])[inputs]
 
     def groups(self) -> NDArray[np.intp]:
-        """Number the dense features' groups: a number's bins, a lookup's rates, or one feature."""
+        """Number the dense features' groups: a number's bins, one target encoding, or one feature."""
         names, rates = -1 - np.arange(self.n_dense), self.n_dense - len(self.smooth_columns)
         names[: self.n_binned] = self._inputs()[: self.n_binned, 0]
         firsts = names[rates - self.n_rates : rates][:: max(self.rate_tables.shape[2], 1)]
@@ -156,7 +154,7 @@ class FeatureLayer(nn.Module):
 
     @property
     def n_binned(self) -> int:
-        """The leading steps and ramps. A column of two values has a ramp, but counts as a flag."""
+        """The number of leading features that are bins, not counting 0/1 columns."""
         columns, counts = np.unique(self.ramp_columns.numpy(), return_counts=True)
         is_binned = (counts > 1) | np.isin(columns, self.smooth_columns.numpy())
         return len(self.step_columns) + int(counts[is_binned].sum())
@@ -179,7 +177,7 @@ class FeatureLayer(nn.Module):
         batch: Any,
         n_parts: int = 1,
         tables: tuple[Tensor, Tensor] | None = None,
-        rounded: bool = False,
+        float32: bool = False,
     ) -> Features:
         """Encode an array, or a CSR matrix, which stays sparse.
 
@@ -188,7 +186,7 @@ class FeatureLayer(nn.Module):
         shape = (n_parts, batch.shape[0] // n_parts)
         if not (sparse.issparse(batch) or self.n_wide):
             x = torch.from_numpy(np.asarray(batch, dtype=np.float64))
-            return Features(self.dense(x.reshape(*shape, x.shape[1]), tables, rounded), None)
+            return Features(self.dense(x.reshape(*shape, x.shape[1]), tables, float32), None)
         batch = batch if sparse.issparse(batch) else sparse.csr_array(batch)
         batch.sum_duplicates()
         place = self._place.take(batch.indices, mode="clip")
@@ -196,7 +194,7 @@ class FeatureLayer(nn.Module):
         rows = np.searchsorted(batch.indptr, cells, side="right") - 1
         narrow[rows, -2 - place[cells]] = batch.data[cells]
         x = torch.from_numpy(narrow).view(*shape, len(self._narrow))
-        dense = self.dense(x, tables, rounded, is_narrow=len(self._narrow) < batch.shape[1])
+        dense = self.dense(x, tables, float32, is_narrow=len(self._narrow) < batch.shape[1])
         if not self.n_wide:
             return Features(dense, None)
         kept = np.flatnonzero(place >= 0)
@@ -211,13 +209,13 @@ class FeatureLayer(nn.Module):
         self,
         x: Tensor,
         tables: tuple[Tensor, Tensor] | None = None,
-        rounded: bool = False,
+        float32: bool = False,
         is_narrow: bool = False,
     ) -> Tensor:
         """Return the dense features of rows (members or 1, rows, columns).
 
-        `tables` has other tables of rates, and which of them each member reads for each row.
-        With `rounded`, the finished features are float32.
+        `tables` has other tables of the target encoding, and which one to read for each row.
+        With `float32`, the finished features are float32.
         """
         dtype = self.centres.dtype
         x = x.to(torch.promote_types(x.dtype, dtype))
@@ -245,7 +243,7 @@ class FeatureLayer(nn.Module):
             z = read(self.smooth_columns).sub_(self.smooth_centres).div_(self.smooth_scales)
             z = z.clamp_(-1e6, 1e6).nan_to_num_(0.0)
             parts.append(z / (1 + (z / _SMOOTH_LIMIT).square()).sqrt())
-        parts = [part.float() for part in parts] if rounded else parts
+        parts = [part.float() for part in parts] if float32 else parts
         size = max(self.n_tables, x.shape[0])
         return torch.cat([part.expand(size, -1, -1) for part in parts], dim=-1)
 

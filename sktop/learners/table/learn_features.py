@@ -1,187 +1,257 @@
 """Choosing the built-in network's features from the training rows."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from sktop.data.columns import TableEncoder
 from sktop.data.dataset import Floats
 from sktop.data.rows import Indices, Rows
 from sktop.learners.table.bins import Values
-from sktop.learners.table.features import FeatureLayer
-from sktop.learners.table.rates import CrossFitted, choose_lookups, count_rates, exact_value_matters
-from sktop.learners.table.sample import Sample, Table
+from sktop.learners.table.features import FeatureLayer, with_cycles
+from sktop.learners.table.screening import Screening, screen
+from sktop.learners.table.target_encoding import (
+    CrossFittedTables,
+    choose_lookups,
+    exact_value_matters,
+    fit_target_encoding,
+)
+from sktop.training.randomness import Use, stream
 from sktop.training.task import Task
 
+# Bins are placed on a sample of the rows, and classes are counted on a larger one.
 _SAMPLE_ROWS = 50_000
 _COUNTED_ROWS = 500_000
+_MOST_SAMPLE_VALUES = 10_000_000
+_VALUES_AT_ONCE = 1 << 17
 # Wide tables get fewer bins a column, so that all together stay near this number. Past so many
-# numbers, as in embeddings, each has one bin and one step, and keeps some of its own scale.
-_RAMP_BUDGET = 512
+# numbers, as in embeddings, each has one bin and one split, and keeps some of its scale.
+_BIN_BUDGET = 256
 MANY_NUMBERS = 128
-# A column with more values than this is large; a category keeps flags for its commonest.
+# A column with more values than this may be target-encoded; its commonest are still one-hot.
 _FEW_VALUES = 16
-_MOST_FLAGS = 32
+_MOST_ONE_HOT = 32
+_MOST_ONE_HOT_ALONE = 255
 # The hour, the weekday and the day of the year: seconds in a unit, and units in the cycle.
 _CYCLES = ((3600, 24), (86_400, 7), (86_400, 365.2425))
 # Columns of sparse input that are filled this often are encoded like those of a dense table.
 _DENSE_SHARE = 0.9
 _MOST_DENSE_COLUMNS = 256
-# A sparse column keeps the matrix's common scale, unless its own is further off than this.
+# A column keeps the scale that it shares with the others, unless it is off by more than this.
 _SCALE_SLACK = 4.0
 
 
-def learn_features(
-    rows: Rows,
-    encoder: TableEncoder,
-    task: Task,
-    n_members: int,
-    *,
-    n_bins: int,
-    supervised_bins: bool,
-    rates: bool,
-) -> dict[str, Any]:
-    """Return the arrays of the features that suit the training rows, short of the rates' tables.
+@dataclass(frozen=True)
+class TrainingTable:
+    """The encoded rows of a fit. Columns are numbered with the dates' cycles in front."""
 
-    Constant columns get no feature.
+    rows: Rows
+    encoder: TableEncoder
+    task: Task
+    n_members: int
+    cycles: dict[str, NDArray[Any]]
+
+    @property
+    def n_cycles(self) -> int:
+        return len(self.cycles["cycle_columns"])
+
+    def is_category(self, columns: Indices) -> NDArray[np.bool_]:
+        of_table = [names is not None for names in self.encoder.categories]
+        return np.array([False] * self.n_cycles + of_table)[columns]
+
+    @cached_property
+    def dense_and_sparse(self) -> tuple[Indices, dict[str, NDArray[Any]]]:
+        """The columns to treat as dense, and the arrays that describe the sparse ones."""
+        if self.rows.is_sparse:
+            return _sparse_columns(self.rows, self.task.split.training)
+        return np.arange(self.n_cycles + self.rows.shape[1]), {}
+
+    @cached_property
+    def screening(self) -> Screening:
+        """Which of the table's columns each member may read."""
+        dense = self.dense_and_sparse[0]
+        numbers = dense[~self.is_category(dense)] - self.n_cycles
+        numbers = np.setdiff1d(numbers[numbers >= 0], self.encoder.dates)
+        sample = self.sample(_SAMPLE_ROWS, n_columns=1)
+        return screen(self.rows, numbers, sample, self.task.data.codes[sample], self.masks(sample))
+
+    def sample(self, most_rows: int, n_columns: int) -> Indices:
+        """Return random training rows, sorted."""
+        training, affordable = self.task.split.training, _MOST_SAMPLE_VALUES // max(n_columns, 1)
+        size = min(len(training), most_rows, max(1000, affordable))
+        return np.sort(stream(self.task.seed, Use.ENCODING).choice(training, size, replace=False))
+
+    def masks(self, sample: Indices) -> NDArray[np.bool_]:
+        """Return which rows each member trains on, and so may learn from the labels of."""
+        folds = self.task.folds
+        return np.array([np.isin(sample, folds.split(m)[0]) for m in range(self.n_members)])
+
+    def values(self, sample: Indices, columns: Indices) -> Floats:
+        """Return a dense array of shape (columns, rows)."""
+        values, done = np.empty((len(columns), len(sample))), 0
+        for block in self.blocks(sample, columns):
+            values[:, done : done + len(block)] = block.T
+            done += len(block)
+        return values
+
+    def blocks(self, indices: Indices, columns: Indices) -> Iterator[Floats]:
+        """Yield some columns of some rows, in dense blocks of bounded size."""
+        rows, cycles = self.rows, [torch.tensor(array) for array in self.cycles.values()]
+        size = max(_VALUES_AT_ONCE // max(len(columns) if rows.is_sparse else rows.shape[1], 1), 16)
+        for start in range(0, len(indices) if len(columns) else 0, size):
+            block = rows.take(indices[start : start + size])
+            if rows.is_sparse:
+                yield block[:, columns].toarray().astype(np.float64)
+            else:
+                x = torch.from_numpy(block.astype(np.float64, copy=False))
+                yield with_cycles(x, *cycles).numpy()[:, columns]
+
+
+def learn_cycles(rows: Rows, dates: list[int], training: Indices) -> dict[str, NDArray[Any]]:
+    """Return the arrays of the dates' cycles. One that the rows span only once is a mere trend."""
+    cycles = []
+    for column in dates:
+        seconds = rows.data[training, column]
+        span = np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
+        cycles += [(column, unit, length) for unit, length in _CYCLES if span > unit * length]
+    columns, units, lengths = np.reshape(cycles, (-1, 3)).T
+    return _named("cycle", "columns units lengths", [columns.astype(np.int64), units, lengths])
+
+
+def learn_features(
+    table: TrainingTable, *, n_bins: int, supervised_bins: bool, target_encoding: bool
+) -> dict[str, Any]:
+    """Return the arrays of a `FeatureLayer`, except the target encoding's tables.
+
+    Constant columns, and those that no member's screening keeps, get no feature.
     """
-    table, training = Table(rows, _cycles(rows, encoder.dates, task)), task.split.training
-    n_cycles = len(table.cycles["cycle_columns"])
-    columns, wide = (
-        _sparse_columns(rows, training)
-        if rows.is_sparse
-        else (np.arange(n_cycles + rows.shape[1]), {})
-    )
-    sample = Sample.draw(table, columns, task, n_members, _SAMPLE_ROWS)
-    lows, highs, gaps = _extremes(table, training, columns)
-    is_category = [_is_category(encoder, column - n_cycles) for column in columns.tolist()]
-    many_valued: Any = ((sample.values > lows) & (sample.values < highs)).any(axis=0)
-    n_numbers = int(np.count_nonzero(many_valued & np.logical_not(is_category)))
-    may_cut = supervised_bins and n_bins >= 4
-    n_bins = 1 if n_numbers > MANY_NUMBERS else min(_RAMP_BUDGET // max(n_numbers, 1), n_bins)
-    n_cuts = max(n_bins // 2 - 1, 1) if may_cut else 0
+    columns, sparse_arrays = table.dense_and_sparse
+    columns = columns[np.r_[[True] * table.n_cycles, table.screening.kept.any(axis=0)][columns] > 0]
+    sample = table.sample(_SAMPLE_ROWS, len(columns))
+    sampled, masks = table.values(sample, columns), table.masks(sample)
+    codes, is_category = table.task.data.codes[sample], table.is_category(columns)
+    lows, highs, has_gaps = _extremes(table, columns)
+    is_many_valued = ((lows < sampled.T) & (highs > sampled.T)).any(axis=0)
+    n_numbers = int(np.count_nonzero(is_many_valued & ~is_category))
+    may_split = supervised_bins and n_bins >= 4
+    n_bins = 1 if n_numbers > MANY_NUMBERS else min(_BIN_BUDGET // max(n_numbers, 1), n_bins)
+    n_splits = max(n_bins // 2 - 1, 1) if may_split else 0
 
     found: dict[str, list[Any]] = defaultdict(list)
     for j, column in enumerate(columns.tolist()):
-        is_present = ~np.isnan(sample.values[:, j])
-        present = sample.values[is_present, j]
-        if gaps[j] and highs[j] >= lows[j]:
-            found["flags"].append((column, np.nan, 1 - is_present.mean()))
+        is_present = ~np.isnan(sampled[j])
+        present = sampled[j, is_present]
+        if has_gaps[j] and highs[j] >= lows[j]:
+            found["one-hot"].append((column, np.nan, 1 - is_present.mean()))
         if is_category[j]:
-            codes, counts = np.unique(present, return_counts=True)
-            found["categories"].append((len(codes), column))
-            for i in np.sort(np.argsort(-counts, kind="stable")[: _MOST_FLAGS if rates else 255]):
-                if counts[i] < len(is_present):
-                    found["flags"].append((column, codes[i], counts[i] / len(is_present)))
+            most = _MOST_ONE_HOT if target_encoding else _MOST_ONE_HOT_ALONE
+            found["one-hot"] += _one_hot(column, present, len(sample), most)
+            found["categories"].append((len(np.unique(present)), column))
             continue
         if not highs[j] > lows[j]:
             continue
-        values = ends = Values.of(np.array([lows[j], highs[j]]))
-        if many_valued[j]:
-            values = Values.of(present)
+        ends = np.array([lows[j], highs[j]])
+        values = Values.of(present if is_many_valued[j] else ends)
         if len(values.distinct) <= 2:
-            edges = (values if len(values.distinct) == 2 else ends).distinct
-            found["switches"] += _ramps(column, edges, present)
+            edges = (values if len(values.distinct) == 2 else Values.of(ends)).distinct
+            found["two-valued"] += _bins(column, edges, present)
             continue
-        is_cut = n_cuts > 0 and len(values.distinct) > n_bins + 1
-        found["ramps"] += _ramps(column, values.edges(max(n_bins // (1 + is_cut), 1)), present)
+
+        is_split = n_splits > 0 and len(values.distinct) > n_bins + 1
+        found["bins"] += _bins(column, values.edges(max(n_bins // (1 + is_split), 1)), present)
         found["smooth"].append((column, *values.centre_and_scale()))
-        labels, members = task.data.codes[sample.rows[is_present]], sample.members[:, is_present]
-        if is_cut:
-            found["steps"] += _steps(column, values, values.best_cuts(labels, members, n_cuts))
+        labels, members = codes[is_present], masks[:, is_present]
+        if is_split:
+            found["splits"] += _splits(
+                column, values, values.best_splits(labels, members, n_splits)
+            )
         repeats = _FEW_VALUES < len(values.distinct) <= len(present) / 3
         # The dates to come are new ones, so nothing is to be had from their exact values.
-        if rates and repeats and column - n_cycles not in encoder.dates:
-            tests = (exact_value_matters(values.position[own], labels[own]) for own in members)
+        if target_encoding and repeats and column - table.n_cycles not in table.encoder.dates:
+            tests = (exact_value_matters(values.position[mask], labels[mask]) for mask in members)
             found["exact"] += [column] if any(tests) else []
 
     smooth = np.reshape(found["smooth"], (-1, 3)).T
     if n_numbers > MANY_NUMBERS and smooth.size:
         smooth[2] *= (2 * np.sqrt(np.median(smooth[2]) / smooth[2])).clip(1, _SCALE_SLACK)
     by_size = sorted(found["categories"], key=lambda pair: -pair[0])
-    large = [column for size, column in by_size if rates and size > _FEW_VALUES]
-    ramps, flags = found["ramps"] + found["switches"], found["flags"]
-    steps = np.reshape([step[1] for step in found["steps"]], (-1, 3, n_members, 1))
+    large = [column for size, column in by_size if target_encoding and size > _FEW_VALUES]
+    bins, one_hot = found["bins"] + found["two-valued"], found["one-hot"]
+    splits = np.reshape([arrays for _, arrays in found["splits"]], (-1, 3, table.n_members, 1))
     return {
         **table.cycles,
-        "step_columns": [step[0] for step in found["steps"]],
-        **_named("step", "lows widths centres", steps.transpose(1, 2, 3, 0) if len(steps) else ()),
-        **_named("ramp", "columns lows widths", np.transpose(ramps)),
-        **_named("flag", "columns codes", np.transpose(flags)),
-        "centres": [feature[-1] for feature in ramps + flags],
-        "rate_columns": choose_lookups(large, found["exact"], task),
+        "step_columns": [column for column, _ in found["splits"]],
+        **_named(
+            "step", "lows widths centres", splits.transpose(1, 2, 3, 0) if splits.size else ()
+        ),
+        **_named("ramp", "columns lows widths", np.transpose(bins)),
+        **_named("flag", "columns codes", np.transpose(one_hot)),
+        "centres": [feature[-1] for feature in bins + one_hot],
+        "rate_columns": choose_lookups(large, found["exact"], len(table.task.goal.classes)),
         **_named("smooth", "columns centres scales", smooth),
-        **wide,
+        **sparse_arrays,
     }
 
 
-def with_rates(
-    arrays: dict[str, Any], rows: Rows, encoder: TableEncoder, task: Task, n_members: int
-) -> tuple[FeatureLayer, CrossFitted | None]:
-    """Return the layer with its rates counted on this fit's rows, and those that training reads."""
+def build_layer(
+    arrays: dict[str, Any], table: TrainingTable
+) -> tuple[FeatureLayer, CrossFittedTables | None]:
+    """Return the layer, target-encoded on this fit's rows, and the tables that training reads."""
     lookups = arrays["rate_columns"]
     if not len(lookups):
         return FeatureLayer(arrays), None
-    table = Table(rows, {name: x for name, x in arrays.items() if name.startswith("cycle")})
-    sample = Sample.draw(table, np.unique(lookups), task, n_members, _COUNTED_ROWS)
-    own = lookups[:, 0] - len(arrays["cycle_columns"])
-    is_number = np.array([not _is_category(encoder, column) for column in own])
-    counted, cross_fitted = count_rates(lookups, is_number, sample, task)
+    columns = np.unique(lookups)
+    sample = table.sample(_COUNTED_ROWS, len(columns))
+    values = dict(zip(columns, table.values(sample, columns), strict=True))
+    counted, cross_fitted = fit_target_encoding(
+        lookups, ~table.is_category(lookups[:, 0]), values, sample, table.task, table.n_members
+    )
     return FeatureLayer({**arrays, **counted}), cross_fitted
 
 
-def _is_category(encoder: TableEncoder, column: int) -> bool:
-    return column >= 0 and encoder.categories[column] is not None
+def _named(prefix: str, names: str, arrays: Any) -> dict[str, Any]:
+    return {f"{prefix}_{name}": x for name, x in zip(names.split(), arrays, strict=False)}
 
 
-def _named(kind: str, names: str, arrays: Any) -> dict[str, Any]:
-    return {f"{kind}_{name}": x for name, x in zip(names.split(), arrays, strict=False)}
+def _one_hot(column: int, present: Floats, n_rows: int, most: int) -> list[tuple[float, ...]]:
+    """Return the column, the code and the share of each of the commonest categories."""
+    codes, counts = np.unique(present, return_counts=True)
+    commonest = np.sort(np.argsort(-counts, kind="stable")[:most])
+    return [(column, codes[i], counts[i] / n_rows) for i in commonest if counts[i] < n_rows]
 
 
-def _ramps(column: int, edges: Floats, present: Floats) -> list[tuple[float, ...]]:
-    """Return the column, the start, the width and the mean of each bin's ramp."""
+def _bins(column: int, edges: Floats, present: Floats) -> list[tuple[float, ...]]:
+    """Return the column, the lower edge, the width and the mean feature of each bin."""
     return [
         (column, low, width, np.clip(present - low, 0, width).sum() / max(len(present), 1) / width)
         for low, width in zip(edges, np.diff(edges), strict=False)
     ]
 
 
-def _steps(column: int, values: Values, cuts: list[NDArray[np.intp]]) -> list[tuple[int, Floats]]:
-    """Return each step's column, with its start, width and mean (3, members)."""
-    above = 1 - np.cumsum(np.bincount(values.position)) / len(values.position)
-    steps = np.zeros((max(map(len, cuts)), 3, len(cuts)))
-    steps[:, :2] = [[np.inf], [1.0]]  # one that never rises, for a member with fewer cuts
-    for member, own in enumerate(cuts):
-        lows = values.distinct[own - 1]
-        steps[: len(own), :, member] = np.c_[lows, values.distinct[own] - lows, above[own - 1]]
-    return [(column, step) for step in steps]
+def _splits(column: int, values: Values, positions: NDArray[np.intp]) -> list[tuple[int, Floats]]:
+    """Return each split's column, with its lower edge, width and mean feature (3, members)."""
+    share_above = 1 - np.cumsum(np.bincount(values.position)) / len(values.position)
+    lows = values.distinct[positions - 1]
+    arrays = np.stack([lows, values.distinct[positions] - lows, share_above[positions - 1]], axis=1)
+    # A member with fewer splits than the others gets one that no value passes.
+    arrays = np.where(positions[:, None] > 0, arrays, [[np.inf], [1.0], [0.0]])
+    return [(column, split) for split in arrays]
 
 
-def _extremes(table: Table, training: Indices, columns: Indices) -> tuple[Floats, Floats, Any]:
+def _extremes(table: TrainingTable, columns: Indices) -> tuple[Floats, Floats, Any]:
     """Return each column's ends, and whether it has gaps. A sample would miss rare values."""
     lows, highs = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
-    gaps = np.zeros(len(columns), dtype=bool)
-    for block in table.blocks(training, columns):
+    has_gaps = np.zeros(len(columns), dtype=bool)
+    for block in table.blocks(table.task.split.training, columns):
         lows, highs = np.fmin(lows, np.fmin.reduce(block)), np.fmax(highs, np.fmax.reduce(block))
-        gaps |= np.isnan(block).any(axis=0)
-    return lows, highs, gaps
-
-
-def _cycles(rows: Rows, dates: list[int], task: Task) -> dict[str, NDArray[Any]]:
-    """Return the arrays of the dates' cycles. One that the rows span only once is a mere trend."""
-    cycles = []
-    for column in dates:
-        seconds = rows.data[task.split.training, column]
-        span = np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
-        cycles += [(column, unit, length) for unit, length in _CYCLES if span > unit * length]
-    columns, units, lengths = np.reshape(cycles, (-1, 3)).T
-    return {
-        "cycle_columns": columns.astype(np.int64),
-        "cycle_units": units,
-        "cycle_lengths": lengths,
-    }
+        has_gaps |= np.isnan(block).any(axis=0)
+    return lows, highs, has_gaps
 
 
 def _sparse_columns(rows: Rows, training: Indices) -> tuple[Indices, dict[str, NDArray[Any]]]:
@@ -197,12 +267,13 @@ def _sparse_columns(rows: Rows, training: Indices) -> tuple[Indices, dict[str, N
         log_sums += np.bincount(block.indices[filled], np.log(sizes[filled]), minlength=n_columns)
     dense = np.flatnonzero(counts >= _DENSE_SHARE * len(training))
     dense = np.sort(dense[np.argsort(-counts[dense], kind="stable")[:_MOST_DENSE_COLUMNS]])
-    wide = np.setdiff1d(np.flatnonzero(counts), dense)
-    own = np.exp(log_sums[wide] / counts[wide])
-    common = np.exp(log_sums[wide].sum() / max(counts[wide].sum(), 1))
-    filled_in_a_row = max(counts[wide].sum() / len(training), 1.0)
+    others = np.setdiff1d(np.flatnonzero(counts), dense)
+    # Geometric means of the filled cells, of each column and of all.
+    scales = np.exp(log_sums[others] / counts[others])
+    common = np.exp(log_sums[others].sum() / max(counts[others].sum(), 1))
+    filled_in_a_row = max(counts[others].sum() / len(training), 1.0)
     return dense, {
-        "wide_columns": wide,
-        "wide_scales": np.clip(common, own / _SCALE_SLACK, own * _SCALE_SLACK),
+        "wide_columns": others,
+        "wide_scales": np.clip(common, scales / _SCALE_SLACK, scales * _SCALE_SLACK),
         "wide_gain": np.array([filled_in_a_row**-0.5]),
     }

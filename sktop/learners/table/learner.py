@@ -1,8 +1,6 @@
-"""Learning the built-in network."""
+"""Fitting the built-in network: its features first, and then each kind of MLP over them."""
 
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -12,58 +10,40 @@ from torch import nn
 
 from sktop.data.columns import TableEncoder
 from sktop.data.dataset import Data
-from sktop.data.numbers import check_table_shape
+from sktop.data.numbers import check_table
 from sktop.data.rows import Indices, Rows, as_rows
 from sktop.data.splits import Split
 from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
-from sktop.learners.table.defaults import TUNED_OBJECTIVES, Kind, choose_defaults
+from sktop.learners.table.defaults import TUNED_OBJECTIVES, choose_preset, default_hyperparameters
 from sktop.learners.table.explain import Explainer
-from sktop.learners.table.feed import TableLoader
-from sktop.learners.table.learn_features import learn_features, with_rates
+from sktop.learners.table.learn_features import (
+    TrainingTable,
+    build_layer,
+    learn_cycles,
+    learn_features,
+)
+from sktop.learners.table.loader import TableLoader
 from sktop.learners.table.model import TableModel
 from sktop.learners.table.network import MeanScore, TableNetwork
-from sktop.learners.table.trainable import TrainableNetwork, initialize
+from sktop.learners.table.trainable import Regularisers, TrainableNetwork, initialize
 from sktop.learners.torch_learner import TorchLearner, TrainingSetup
 from sktop.learners.torch_model import Schema
 from sktop.modules.mixture import Mixture
-from sktop.modules.threads import threads
-from sktop.training.callbacks.base import BuiltinCallback
+from sktop.training.devices import one_thread
 from sktop.training.muon import Muon
 from sktop.training.objectives import Objective
-from sktop.training.randomness import Use, one_thread, stream
+from sktop.training.randomness import Use, stream
 from sktop.training.task import Hyperparameters, Task
 
 # Training takes about 30 bytes for each weight.
-MOST_WEIGHTS = 500_000_000
-# The learning rate falls along a cosine to this share of itself.
-_SLOWEST_PACE = 0.1
+_MOST_WEIGHTS = 500_000_000
 # A number's many bins would drown its one smooth value, so their gate starts nearly shut.
 _BINS_BESIDE_SMOOTH = 0.1
 # Log odds beyond this count ever less in a mean. Those of several classes have no fixed zero.
-_KNEE = 2.0
-
-
-class Regularisers(BuiltinCallback):
-    """Seeds the networks' dropout for each epoch, paces Muon, and takes the L1 step."""
-
-    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
-        position = len(net.history), net.steps.processes.rank
-        for kind, network in enumerate(net.module_.members):
-            network.rng = stream(net.steps.task.seed, Use.MODULE, *position, kind)
-        self._set_pace(net, net.stopping.step)
-
-    def on_batch_end(self, net: Any, training: bool, **kwargs: Any) -> None:
-        if training:
-            for kind in net.module_.running:
-                net.module_.members[kind].shrink(self.pace * net.optimizer_.param_groups[-1]["lr"])
-            self._set_pace(net, net.stopping.step + 1)
-
-    def _set_pace(self, net: Any, step: int) -> None:
-        done = min(step / net.steps.hyper.horizon, 1.0)
-        self.pace = 1 - (1 - _SLOWEST_PACE) * math.sin(done * math.pi / 2) ** 2
-        if isinstance(net.optimizer_, Muon):
-            net.optimizer_.pace = self.pace
+_ASINH_SCALE = 2.0
+# A column counts as used if it contributes this share of what the average column does.
+_USED_SHARE = 0.1
 
 
 class TableLearner(TorchLearner):
@@ -71,53 +51,48 @@ class TableLearner(TorchLearner):
 
     model_type = TableModel
     is_cheap = True
+    cross_fit_folds = 4
     tuned_objectives = TUNED_OBJECTIVES
     earlier: TableModel | None
 
     @staticmethod
     def read(X: Any) -> Rows:
         rows = as_rows(X)
-        check_table_shape(rows.shape)
+        check_table(rows)
         return rows
 
-    @contextmanager
-    def context(self) -> Iterator[None]:
-        with (
-            one_thread(),
-            threads(self.settings.n_jobs if self.settings.device.type == "cpu" else 1),
-        ):
-            yield
+    def context(self) -> AbstractContextManager[Any]:
+        return one_thread()
 
     def fit(self, data: Data, split: Split, goal: Goal) -> TableModel:
-        model = super().fit(data, split, goal)
+        model, rows = super().fit(data, split, goal), self.task.data.encoded
         assert isinstance(model, TableModel)
-        explainer, rows = Explainer(model.module, goal.flagged), self.rows[id(data.X)]
-        return replace(model, summary=explainer.summarize(rows, split.training, data.codes))
+        assert rows is not None
+        explainer = Explainer(model.module, goal.flagged)
+        summary = explainer.summarize(rows, split.training, data.codes)
+        is_used = summary.sizes * len(summary.sizes) > _USED_SHARE * summary.sizes.sum()
+        if self.earlier is None and model.schema.encoder is not None:
+            model.schema.encoder.watch_only(explainer.columns[is_used])
+        return replace(model, summary=summary)
 
     def learn_schema(self, rows: Rows, training: Indices) -> Schema:
         return Schema.of(rows, TableEncoder._learn(rows, training, numbers_only=False))
 
     def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
-        hyper, self.options = choose_defaults(self.settings, task, rows)
-        return hyper
+        self.preset = choose_preset(self.settings, task, rows)
+        return default_hyperparameters(self.preset, self.settings, task, rows)
 
     def build(
         self, task: Task, rows: Rows, hyper: Hyperparameters, objective: Objective
     ) -> TrainingSetup:
-        kinds: dict[str, Kind] = self.options["kinds"]
-        encoder, n_members, cosine = self.schema.encoder, hyper.n_members, objective.cosine
-        assert encoder is not None
-        if cosine and not all(kind.hidden_sizes for kind in kinds.values()):
+        preset, n_members, cosine = self.preset, hyper.n_members, objective.cosine
+        if cosine and not all(preset.networks[name].hidden_sizes for name in preset.kinds):
             raise ValueError(
                 "An objective on cosines needs a hidden layer. Add one to hidden_sizes."
             )
-        if self.earlier is None:
-            self._check_size(task, n_members, n_inputs=1)  # at once, before features are learnt
-            own = {key: self.options[key] for key in ("n_bins", "supervised_bins", "rates")}
-            arrays = learn_features(rows, encoder, task, n_members, **own)
-        else:
-            arrays = self.earlier.module.encoding.arrays()
-        self.features, rates = with_rates(arrays, rows, encoder, task, n_members)
+        self._check_size(task, n_members, n_inputs=1)  # at once, before features are learnt
+        table, arrays = self._features(task, rows, n_members)
+        self.features, tables = build_layer(arrays, table)
         if self.earlier is None:
             networks = self._new_networks(task, n_members, cosine)
             shares = [1 / len(networks)] * len(networks)
@@ -125,35 +100,57 @@ class TableLearner(TorchLearner):
             networks, shares = self.earlier.module.networks, self.earlier.module.shares
             if networks[0].cosine != cosine:
                 raise cannot_continue("whether the objective works on cosines")
-        trained, matrices = [], {}
+
+        trainable, matrices = [], {}
         for plain in networks:
-            kind = kinds.get(plain.kind) or next(iter(kinds.values()))
-            trained.append(TrainableNetwork(plain, self.features.groups(), kind))
+            kind = preset.networks[plain.kind]
+            allowed = table.screening.significant if kind.screened else table.screening.kept
+            allowed = allowed[:, self.features.sources()[:, 0]]
+            trainable.append(TrainableNetwork(plain, kind, self.features.groups(), allowed))
             if self.earlier is None and kind.bins and kind.smooth:
-                trained[-1].start_gates(self.features.n_binned, _BINS_BESIDE_SMOOTH)
-            hidden = [x for x in list(trained[-1].weights)[:-1] if kind.muon and x.numel()]
+                trainable[-1].set_gates(self.features.n_binned, _BINS_BESIDE_SMOOTH)
+            hidden = [x for x in list(trainable[-1].weights)[:-1] if kind.muon and x.numel()]
             matrices.update(dict.fromkeys(hidden, (kind.muon, kind.decay)))
-        module = Mixture(trained, shares, _KNEE if task.goal.n_outputs == 1 else 0.0)
+        module = Mixture(trainable, shares, _ASINH_SCALE if task.goal.n_outputs == 1 else 0.0)
         loader_of = partial(TableLoader, encoding=self.features, device=self.settings.device)
-        optimizer = partial(Muon, matrices=matrices)
-        loader = loader_of(rows, rates=rates)
+        loader, optimizer = loader_of(rows, tables=tables), partial(Muon, matrices=matrices)
         return TrainingSetup(module, module, loader, loader_of, [Regularisers()], optimizer)
 
-    def _check_size(self, task: Task, n_members: int, n_inputs: int) -> None:
-        kinds, n_outputs = self.options["kinds"].values(), task.goal.n_outputs
-        layers = (
-            pair for kind in kinds for pair in pairwise([n_inputs, *kind.hidden_sizes, n_outputs])
+    def _features(
+        self, task: Task, rows: Rows, n_members: int
+    ) -> tuple[TrainingTable, dict[str, Any]]:
+        """Return the training table and its features' arrays, which a warm start keeps."""
+        encoder, preset = self.schema.encoder, self.preset
+        assert encoder is not None
+        if self.earlier is not None:
+            arrays = self.earlier.module.encoding.arrays()
+            cycles = {name: x for name, x in arrays.items() if name.startswith("cycle")}
+            return TrainingTable(rows, encoder, task, n_members, cycles), arrays
+        cycles = learn_cycles(rows, encoder.dates, task.split.training)
+        table = TrainingTable(rows, encoder, task, n_members, cycles)
+        return table, learn_features(
+            table,
+            n_bins=preset.n_bins,
+            supervised_bins=preset.supervised_bins,
+            target_encoding=preset.rates,
         )
-        if (size := n_members * sum(a * b for a, b in layers)) > MOST_WEIGHTS:
+
+    def _check_size(self, task: Task, n_members: int, n_inputs: int) -> None:
+        size = 0
+        for name in self.preset.kinds:
+            widths = [n_inputs, *self.preset.networks[name].hidden_sizes, task.goal.n_outputs]
+            size += n_members * sum(a * b for a, b in pairwise(widths))
+        if size > _MOST_WEIGHTS:
             raise ValueError(
                 f"The built-in network would have {size:,} weights or more, and its limit is "
-                f"{MOST_WEIGHTS:,}. Lower n_members or module__hidden_sizes, or drop columns."
+                f"{_MOST_WEIGHTS:,}. Lower n_members or module__hidden_sizes, or drop columns."
             )
 
     def _new_networks(self, task: Task, n_members: int, cosine: bool) -> list[TableNetwork]:
         features, networks = self.features, list[TableNetwork]()
         self._check_size(task, n_members, features.n_dense + features.n_wide)
-        for name, kind in self.options["kinds"].items():
+        for name in dict.fromkeys(self.preset.kinds):
+            kind = self.preset.networks[name]
             start, stop = features.span(bins=kind.bins, smooth=kind.smooth)
             shape = stop - start, features.n_wide, kind.hidden_sizes, task.goal.n_outputs, n_members
             network = TableNetwork(*shape, kind.activation, cosine, name, start)
@@ -166,4 +163,4 @@ class TableLearner(TorchLearner):
         assert isinstance(module, Mixture)
         trained: Any = module.members
         networks = [network.plain() for network in trained]
-        return MeanScore(self.features, networks, module.shares.tolist(), module.knee)
+        return MeanScore(self.features, networks, module.shares.tolist(), module.asinh_scale)

@@ -7,20 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from joblib import Parallel, delayed
 from torch import Tensor
 
 from sktop.data.rows import Indices, Rows
-from sktop.learners.base import Finish
 from sktop.learners.table.explain import Summary
 from sktop.learners.table.features import FeatureLayer
 from sktop.learners.table.network import MeanScore, TableNetwork
 from sktop.learners.torch_model import SAVED_FIELDS, Schema, TorchModel
-from sktop.modules.threads import in_parallel, threads
-from sktop.training.randomness import one_thread
+from sktop.training.devices import one_thread
 
 _ROWS_AT_ONCE = 512
-_BATCHES_AT_ONCE = 32
+_BATCHES_A_JOB = 8
 # To classify so many rows, float32 serves for those this far from a threshold: a hundred times its
 # error, and more.
 _MANY_ROWS = 1000
@@ -32,7 +30,7 @@ class TableModel(TorchModel):
     """Scores on the CPU, in float64."""
 
     module: MeanScore
-    summary: Summary | None = None  # format 1 has none
+    summary: Summary | None = None
     n_jobs: int | None = None
     cuts: tuple[float, ...] = ()
 
@@ -58,19 +56,21 @@ class TableModel(TorchModel):
             batch = rows.take(indices[start : start + _ROWS_AT_ONCE])
             if quick is None:
                 return module.score(encode(batch))
-            scores = quick.score(encode(batch, rounded=True)).double()
+            scores = quick.score(encode(batch, float32=True)).double()
             is_clear = ((scores - scores.new_tensor(self.cuts)).abs() > _MARGIN).all(dim=1)
             if not is_clear.all():
                 scores[~is_clear] = module.score(encode(batch[~is_clear.numpy()]))
             return scores
 
-        starts = range(0, len(indices), _ROWS_AT_ONCE)
-        for first in range(0, len(starts), _BATCHES_AT_ONCE):
-            yield from in_parallel(score, starts[first : first + _BATCHES_AT_ONCE])
+        def score_job(first: int) -> Tensor:
+            with one_thread(), torch.no_grad():
+                return torch.cat([score(start) for start in starts[first : first + _BATCHES_A_JOB]])
 
-    def scores(self, X: Any, finish: Finish) -> NDArray[Any]:
-        with one_thread(), threads(self.n_jobs):
-            return super().scores(X, finish)
+        starts = range(0, len(indices), _ROWS_AT_ONCE)
+        jobs = range(0, len(starts), _BATCHES_A_JOB)
+        n_jobs = (self.n_jobs or 1) if len(jobs) > 1 else 1
+        pool = Parallel(n_jobs, backend="threading", return_as="generator")
+        yield from pool(delayed(score_job)(first) for first in jobs)
 
     def edited(self, attributes: Mapping[str, Any]) -> Self:
         return replace(super().edited(attributes), n_jobs=attributes["n_jobs"])
@@ -82,7 +82,7 @@ class TableModel(TorchModel):
     @classmethod
     def from_state(cls, owner: str, state: dict[str, Any]) -> Self:
         schema, module = Schema.from_state(state, allow_nan=True), _load_network(state["network"])
-        summary = Summary(**state["summary"]) if state.get("summary") else None
+        summary = Summary(**state["summary"]) if state["summary"] else None
         return cls(owner, schema, module, summary=summary, **{x: state[x] for x in SAVED_FIELDS})
 
 
@@ -107,10 +107,9 @@ def _dump_network(model: MeanScore) -> dict[str, Any]:
 
 
 def _load_network(state: dict[str, Any]) -> MeanScore:
-    # Format 1 has one kind, whose keys lie beside the encoding.
-    kinds = state.get("kinds") or [{**state, "kind": "ramps", "share": 1.0, "start": 0}]
+    kinds = state["kinds"]
     networks = [_load_kind(kind) for kind in kinds]
-    shares, knee = [kind["share"] for kind in kinds], state.get("knee", 0.0)
+    shares, knee = [kind["share"] for kind in kinds], state["knee"]
     return MeanScore(FeatureLayer(state["encoding"]), networks, shares, knee)
 
 

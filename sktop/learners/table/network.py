@@ -9,8 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sktop.learners.table.features import Bag, FeatureLayer, Features
+from sktop.migrations import upgrade
 from sktop.modules.cosine import unit_length
-from sktop.modules.mixture import tame, widen
+from sktop.modules.mixture import weighted_mean
 
 ACTIVATIONS: dict[str, Any] = {"relu": torch.relu, "tanh": torch.tanh, "silu": F.silu}
 
@@ -32,8 +33,6 @@ class TableNetwork(nn.Module):
     start : int
         The first of the dense features that it reads.
     """
-
-    kind, start = "ramps", 0  # format 1 had no other
 
     def __init__(
         self,
@@ -70,23 +69,27 @@ class TableNetwork(nn.Module):
         self.biases = nn.ParameterList(zeros(1, b) for b in sizes[1:])
         self.wide_weight = zeros(n_wide, sizes[1])
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgrade(state, "table_network"))
+
     def forward(self, features: Features) -> Tensor:
-        """Return scores (members, rows, outputs), of each member's own rows or of shared ones."""
+        """Return scores (members, rows, outputs), of one batch or of one for each member."""
         weights, biases = list(self.weights.parameters()), list(self.biases.parameters())
-        hidden = self._first_layer(features, weights[0], biases[0])
+        dense = features.dense[..., self.start : self.start + weights[0].shape[1]]
+        hidden = self._first_layer(dense, features.wide, weights[0], biases[0])
         for layer in range(1, len(weights)):
             hidden = self._between_layers(ACTIVATIONS[self.activation](hidden))
             if self.cosine and layer == len(weights) - 1:
                 return unit_length(hidden) @ unit_length(weights[layer].mT).mT
+            if weights[layer].shape[2] == 1:  # twice as fast as a product with a single column
+                return (hidden * weights[layer].mT).sum(dim=2, keepdim=True) + biases[layer]
             hidden = torch.baddbmm(biases[layer], hidden, weights[layer])
         return hidden
 
     def _between_layers(self, hidden: Tensor) -> Tensor:
         return hidden
 
-    def _first_layer(self, features: Features, weight: Tensor, bias: Tensor) -> Tensor:
-        dense, wide = features
-        dense = dense[..., self.start : self.start + weight.shape[1]]
+    def _first_layer(self, dense: Tensor, wide: Any, weight: Tensor, bias: Tensor) -> Tensor:
         hidden = torch.baddbmm(bias, dense.expand(self.n_members, -1, -1), weight)
         if wide is None:
             return hidden
@@ -94,7 +97,7 @@ class TableNetwork(nn.Module):
             return hidden + wide @ self.wide_weight
         if len(wide.starts) - 1 == dense.shape[1]:
             return hidden + torch.stack([_sum_rows(table, wide) for table in self.wide_weight])
-        # Each member has rows of its own, and the bag's columns point into its part of the table.
+        # Each member has different rows, and the bag's columns point into its part of the table.
         return hidden + _sum_rows(self.wide_weight.flatten(0, 1), wide).view(hidden.shape)
 
 
@@ -112,7 +115,7 @@ def _sum_rows(table: Tensor, bag: Bag) -> Tensor:
 class MeanScore(nn.Module):
     """The fitted built-in network: from a numeric batch to the members' mean score, in float64.
 
-    Each kind of network counts by its share, and the mean is taken on the scale of `tame`.
+    Each kind of network counts by its share, in the mean of `weighted_mean`.
     """
 
     casts_its_input = True  # but only after it has read dates and exact values
@@ -131,9 +134,8 @@ class MeanScore(nn.Module):
         self.eval()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "shares" not in state:  # format 1
-            MeanScore.__init__(self, self.encoding, [self.get_submodule("network")], [1.0])  # type: ignore[list-item]
+        super().__setstate__(upgrade(state, "mean_score"))
+        self.networks = nn.ModuleList(self.networks)  # a migration gives a plain list
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (rows, columns) to (rows, outputs)."""
@@ -141,8 +143,6 @@ class MeanScore(nn.Module):
 
     def score(self, features: Features) -> Tensor:
         """Map encoded rows to (rows, outputs)."""
-        kinds = zip(self.networks, self.shares, strict=True)
-        parts = [
-            tame(own(features), self.knee).mean(dim=0) * share for own, share in kinds if share
-        ]
-        return widen(sum(parts[1:], parts[0]), self.knee)
+        used = [kind for kind, share in enumerate(self.shares) if share]
+        scores = [self.networks[kind](features) for kind in used]
+        return weighted_mean(scores, [self.shares[kind] for kind in used], self.knee)

@@ -1,78 +1,93 @@
-"""What only the training of the built-in network needs: dropout, gates and the L1 step."""
+"""The built-in network in training: its initial weights, dropout, gates and L1 penalty."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sktop.learners.table.defaults import Kind
-from sktop.learners.table.features import Features
 from sktop.learners.table.network import TableNetwork
+from sktop.training.callbacks.base import BuiltinCallback
+from sktop.training.muon import Muon
+from sktop.training.randomness import Use, stream
 
 # A gate moves this many times as far as a weight in one step of Adam.
 _GATE_SPEED = 3.0
-
-
-def _dropout_mask(shape: Sequence[int], rate: float, rng: np.random.Generator) -> Tensor:
-    """Random bytes cost a tenth of torch's own draws."""
-    size, level = math.prod(shape), min(round(256 * rate), 255)
-    noise = rng.bit_generator.random_raw(size // 8 + 1).view(np.uint8)[:size]
-    return torch.from_numpy((noise >= level).reshape(shape) * np.float32(256 / (256 - level)))
+# The learning rate falls along a cosine to this share of itself.
+_LAST_LR_FACTOR = 0.1
 
 
 class TrainableNetwork(TableNetwork):
-    """A :class:`TableNetwork` in training.
-
-    It draws from a generator of its own, so that other threads do not disturb it.
+    """A :class:`TableNetwork` with its regularisers.
 
     Parameters
     ----------
     plain : TableNetwork
         The architecture, and the weights to start from.
-    groups : ndarray of int
-        The group of each of the layer's dense features, which is mostly its column.
     kind : Kind
-        Its regularisers.
+        The regularisers' settings.
+    groups : ndarray of int, of shape (features,)
+        The features of a group share a gate, and drop out together.
+    allowed : ndarray of bool, of shape (members, features)
+        The dense features that each member may read.
+
+    Attributes
+    ----------
+    rng : numpy.random.Generator
+        Dropout draws from this, so that other threads do not disturb it.
     """
 
     groups: Tensor
+    allowed: Tensor
 
-    def __init__(self, plain: TableNetwork, groups: np.ndarray, kind: Kind) -> None:
-        super().__init__(**{"kind": plain.kind, "start": plain.start, **plain.architecture})
+    def __init__(
+        self, plain: TableNetwork, kind: Kind, groups: NDArray[np.intp], allowed: NDArray[np.bool_]
+    ) -> None:
+        super().__init__(**plain.architecture)
         self.load_state_dict(plain.state_dict())
         self.dropout, self.column_dropout, self.l1 = kind.dropout, kind.column_dropout, kind.l1
-        own = groups[self.start : self.start + self.architecture["n_dense"]]
-        names, own = np.unique(own, return_inverse=True)
-        self.register_buffer("groups", torch.from_numpy(own), persistent=False)
+        read = slice(self.start, self.start + self.architecture["n_dense"])
+        names, groups = np.unique(groups[read], return_inverse=True)
+        self.register_buffer("groups", torch.from_numpy(groups), persistent=False)
+        self.register_buffer("allowed", torch.tensor(allowed[:, read, None]), persistent=False)
         shape = (self.n_members, len(names), 1)
         self.gates = nn.Parameter(torch.zeros(shape, dtype=torch.float32), requires_grad=kind.gates)
         self.rng = np.random.default_rng(0)
+        self._mask_pools: dict[tuple[float, int], Tensor] = {}
 
     @torch.no_grad()
-    def start_gates(self, n_features: int, scale: float) -> None:
+    def set_gates(self, n_features: int, scale: float) -> None:
         """Set the gates of the leading features."""
         self.gates[:, self.groups[:n_features]] = (scale - 1) / _GATE_SPEED
+
+    def _dropout_mask(self, shape: Sequence[int], rate: float) -> Tensor:
+        """Return a random stretch of one long mask, which is far cheaper than drawing one."""
+        size = math.prod(shape)
+        if (rate, size) not in self._mask_pools:
+            is_kept = np.random.default_rng(0).random(2 * size + 2**14, np.float32) >= rate
+            self._mask_pools[rate, size] = torch.from_numpy(is_kept).to(self.gates) / (1 - rate)
+        pool = self._mask_pools[rate, size]
+        start = int(self.rng.random() * (len(pool) - size))
+        return pool[start : start + size].view(*shape)
 
     def _between_layers(self, hidden: Tensor) -> Tensor:
         if not (self.training and self.dropout):
             return hidden
-        return hidden * _dropout_mask(hidden.shape, self.dropout, self.rng).to(hidden)
+        return hidden * self._dropout_mask(hidden.shape, self.dropout)
 
-    def _first_layer(self, features: Features, weight: Tensor, bias: Tensor) -> Tensor:
-        dense, wide = features
+    def _first_layer(self, dense: Tensor, wide: Any, weight: Tensor, bias: Tensor) -> Tensor:
         if self.training and self.column_dropout and len(self.groups):
-            # The members share a mask, since each has rows of its own.
-            shape = (dense.shape[1], self.gates.shape[1])
-            mask = _dropout_mask(shape, self.column_dropout, self.rng).to(dense)
-            mask = mask.gather(1, self.groups.expand(len(mask), -1))
-            stop = self.start + len(self.groups)
-            dense = dense[..., :stop] * nn.functional.pad(mask, (self.start, 0))
-        return super()._first_layer(Features(dense, wide), self._gated(weight), bias)
+            # The members share a mask, since each has different rows.
+            mask = self._dropout_mask((dense.shape[1], self.gates.shape[1]), self.column_dropout)
+            dense = dense * mask.gather(1, self.groups.expand(len(mask), -1))
+        return super()._first_layer(dense, wide, self._gated(weight), bias)
 
     def _gated(self, weight: Tensor) -> Tensor:
-        return weight * (1 + _GATE_SPEED * self.gates).index_select(1, self.groups)
+        return weight * ((1 + _GATE_SPEED * self.gates).index_select(1, self.groups) * self.allowed)
 
     @torch.no_grad()
     def shrink(self, lr: float) -> None:
@@ -93,7 +108,7 @@ class TrainableNetwork(TableNetwork):
 
 @torch.no_grad()
 def initialize(network: TableNetwork, rngs: Sequence[np.random.Generator]) -> None:
-    """Draw each member's weights from its own generator, uniform within 1/sqrt(inputs)."""
+    """Draw each member's weights from its generator, uniformly within 1/sqrt(inputs)."""
     n_inputs = [weight.shape[1] for weight in network.weights]
     n_inputs[0] += network.wide_weight.shape[1]
     tensors = [*network.weights, *network.biases, network.wide_weight]
@@ -101,3 +116,26 @@ def initialize(network: TableNetwork, rngs: Sequence[np.random.Generator]) -> No
         for tensor, size in zip(tensors, [*n_inputs, *n_inputs, n_inputs[0]], strict=True):
             uniform = 2 * rng.random(tensor.shape[1:], dtype=np.float32) - 1
             tensor[member] = torch.from_numpy(uniform) / math.sqrt(max(size, 1))
+
+
+class Regularisers(BuiltinCallback):
+    """Seeds dropout for each epoch, anneals the learning rate, and takes the L1 step."""
+
+    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
+        position = len(net.history), net.steps.processes.rank
+        for kind, network in enumerate(net.module_.members):
+            network.rng = stream(net.steps.task.seed, Use.MODULE, *position, kind)
+        self._anneal(net, net.stopping.step)
+
+    def on_batch_end(self, net: Any, training: bool, **kwargs: Any) -> None:
+        if training:
+            lr = self.lr_factor * net.optimizer_.param_groups[-1]["lr"]
+            for kind in net.module_.running:
+                net.module_.members[kind].shrink(lr)
+            self._anneal(net, net.stopping.step + 1)
+
+    def _anneal(self, net: Any, step: int) -> None:
+        done = min(step / net.steps.hyper.horizon, 1.0)
+        self.lr_factor = 1 - (1 - _LAST_LR_FACTOR) * math.sin(done * math.pi / 2) ** 2
+        if isinstance(net.optimizer_, Muon):
+            net.optimizer_.lr_factor = self.lr_factor

@@ -4,11 +4,13 @@ import math
 import warnings
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from sktop.training.callbacks.base import BuiltinCallback
 
 _THRESHOLD_EVERY = 16
+_MOST_UNREAD = 100
 # A loss that has grown to this multiple of its first value has diverged, though it is finite.
 _RUNAWAY = 1e6
 
@@ -22,29 +24,40 @@ def divergence(what: str) -> ValueError:
 
 
 class LossWatch(BuiltinCallback):
-    """Raises if the loss diverges, and records its mean, and its threshold if it has one."""
+    """Records the epoch's mean loss and the loss's threshold, and raises if the loss diverges.
+
+    Reading a loss makes the host wait for an accelerator, so that is put off until the next check.
+    """
 
     def __init__(self) -> None:
         self.limits: dict[int, float] = {}
 
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
         self._total, self._thresholds = 0.0, list[float]()
+        self._unread_losses, self._unread_batches = list[Tensor](), list[tuple[Tensor, Tensor]]()
 
-    def on_batch_end(self, net: Any, batch: Any, training: bool, loss: Tensor, **_: Any) -> None:
+    def on_batch_end(self, net: Any, batch: Any, training: bool, **kwargs: Any) -> None:
         if not training:
             return
-        self._total += loss.item()
-        self._mean = mean = self._total / batch.number
-        if not abs(mean) <= self.limits.setdefault(
-            net.stopping.stage, _RUNAWAY * max(1, abs(mean))
-        ):
-            raise divergence(f"the loss is {mean:.3g} in epoch {len(net.history)}")
+        self._unread_losses.append(batch.loss)
         if batch.number % _THRESHOLD_EVERY == 1 and net.steps.criterion.has_threshold:
-            self._thresholds.append(net.steps.criterion.threshold(batch.scores, batch.labels))
+            self._unread_batches.append((batch.scores, batch.labels))
+        if batch.is_check or len(self._unread_losses) == _MOST_UNREAD:
+            self._read(net, batch.number)
+
+    def _read(self, net: Any, n_steps: int) -> None:
+        losses = torch.stack(self._unread_losses).tolist()
+        self._total += sum(losses)
+        self._mean = self._total / n_steps
+        limit = self.limits.setdefault(net.stopping.stage, _RUNAWAY * max(1, abs(losses[0])))
+        if not abs(self._mean) <= limit:
+            raise divergence(f"the loss is {self._mean:.3g} in epoch {len(net.history)}")
+        self._thresholds += [net.steps.criterion.threshold(*x) for x in self._unread_batches]
+        self._unread_losses, self._unread_batches = [], []
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         *earlier, row = net.history
-        stage = (own["train_loss"] for own in earlier if own["objective"] == row["objective"])
+        stage = (x["train_loss"] for x in earlier if x["objective"] == row["objective"])
         row.update(train_loss=self._mean, train_loss_best=self._mean < min(stage, default=math.inf))
         # Loggers want the same entries in every epoch, so a warm-up without one records NaN.
         if any(criterion.has_threshold for criterion in net.criterion_):

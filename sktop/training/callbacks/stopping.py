@@ -2,16 +2,16 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from skorch.callbacks import EarlyStopping
 
-from sktop.modules.mixture import Mixture, kinds_of, shares_by_error
+from sktop.modules.mixture import shares_by_error
 from sktop.training.callbacks.base import BuiltinCallback
-from sktop.training.callbacks.user import epoch_loaded, restores_weights
+from sktop.training.callbacks.user import restores_weights
 
 # The error must fall by this share of itself, plus this much, to count as progress.
 _RELATIVE_PROGRESS = 2e-3
@@ -23,7 +23,7 @@ _SHORTEST_TRIAL = 25
 
 @dataclass
 class Record:
-    """How one kind of network has fared. The fields are plain values, and go into checkpoints."""
+    """The early-stopping state of one kind of network, as plain values for checkpoints."""
 
     patience: float = math.inf
     is_running: bool = True
@@ -37,11 +37,12 @@ class Record:
 
 @dataclass(eq=False, repr=False)
 class Stopping(BuiltinCallback):
-    """Keeps the best weights, and ends a stage that has stopped bettering them.
+    """Keeps the best weights, and ends a stage once validation has stopped improving.
 
-    Each kind of a mixture does so by itself, and the stage ends with the last. A warm-up also ends
-    after half of the epochs, or when skorch's ``EarlyStopping`` says so. One that ran out of epochs
-    gets those that the second stage leaves.
+    A stage is the training by one objective; "auto" has a cross-entropy warm-up and a second stage.
+    Each kind of network stops by itself, and the stage ends with the last. The warm-up also ends
+    after half of the epochs, or when skorch's ``EarlyStopping`` says so. If it ran out of epochs,
+    it resumes for those that the second stage leaves.
     """
 
     stops_early: bool
@@ -67,36 +68,35 @@ class Stopping(BuiltinCallback):
         return self.stage > 0 and self.warm_up_was_cut
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        self.records = [Record() for _ in kinds_of(net.module_)]
+        self.records = [Record() for _ in net.steps.scorer.members]
 
     def observe(self, net: Any, errors: Sequence[float]) -> bool:
         """Note each kind's validation error, and return whether any has its best weights now.
 
         Of equal errors the later wins: a ranking can be perfect long before the scores are.
         """
-        is_best, horizon = False, net.steps.hyper.horizon
+        is_best, mixture = False, net.steps.scorer
         # Past the horizon the learning rate is low, and the error too steady to wait long for.
-        patience = self.patience // 4 if self.step >= horizon else self.patience
-        for kind, record, error in zip(kinds_of(net.module_), self.records, errors, strict=True):
+        patience = self.patience // 4 if self.step >= net.steps.hyper.horizon else self.patience
+        for kind, (record, error) in enumerate(zip(self.records, errors, strict=True)):
             if not record.is_running:
                 continue
             if error < record.progress_error * (1 - _RELATIVE_PROGRESS) - _ABSOLUTE_PROGRESS:
                 record.progress_error, record.progress_step = error, self.step
             if error <= record.best_error:
                 record.best_error, record.best_stage, is_best = error, self.stage, True
-                record.best_weights = copy.deepcopy(kind.state_dict())
+                record.best_weights = copy.deepcopy(mixture.members[kind].state_dict())
             record.is_running = self.step - record.progress_step < min(patience, record.patience)
             if not (record.is_running or self.is_idle):
-                self._restore_best(net, [record])
-        if isinstance(net.module_, Mixture):
-            shares = shares_by_error([record.best_error for record in self.records])
-            net.module_.shares.copy_(torch.tensor(shares))
-        self._tell_mixture(net)
+                self._restore_best(net, [kind])
+        shares = shares_by_error([record.best_error for record in self.records])
+        mixture.shares.copy_(torch.tensor(shares))
+        self._set_running_kinds(net)
         return is_best
 
-    def _tell_mixture(self, net: Any) -> None:
-        if isinstance(net.module_, Mixture) and not self.is_idle:
-            net.module_.running = [i for i, own in enumerate(self.records) if own.is_running]
+    def _set_running_kinds(self, net: Any) -> None:
+        if not self.is_idle:
+            net.steps.scorer.running = [i for i, x in enumerate(self.records) if x.is_running]
 
     def go_on(self, best_stage: int | None = None) -> None:
         """Give a warm start its full patience. `best_stage` is that of the weights it starts at."""
@@ -111,22 +111,19 @@ class Stopping(BuiltinCallback):
             self._begin_stage(net, 1)
         elif self.stage_is_over and self.would_go_back:
             self._begin_stage(net, 0)
-        self._tell_mixture(net)
+        self._set_running_kinds(net)
         net.history.record("objective", net.steps.objectives[self.stage].name)
 
     def _begin_stage(self, net: Any, stage: int) -> None:
-        """Change the objective, and start from the best weights of the kinds that count."""
+        """Change the objective, and start from the best weights of the kinds that have a share."""
         self.stage = stage
-        self._restore_best(net, self.records)
-        for record, share in zip(self.records, self._shares(net), strict=True):
+        self._restore_best(net, range(len(self.records)))
+        for record, share in zip(self.records, net.steps.scorer.shares.tolist(), strict=True):
             record.progress_step, record.is_running = self.step, share > 0
             # The stage ends at a check, so the last one before the limit must end it.
             limit = record.n_steps * _TRIAL_SHARE - net.steps.hyper.check_every + 1
             record.patience = max(limit, _SHORTEST_TRIAL) if stage else math.inf
         net.begin_stage()
-
-    def _shares(self, net: Any) -> list[float]:
-        return net.module_.shares.tolist() if isinstance(net.module_, Mixture) else [1.0]
 
     def on_batch_end(self, net: Any, training: bool, **kwargs: Any) -> None:
         self.step += training
@@ -135,31 +132,30 @@ class Stopping(BuiltinCallback):
 
     def after_epoch(self, net: Any) -> None:
         asks = [isinstance(callback, EarlyStopping) for callback in net.asking_to_stop]
-        for_stage_only = [ask for own in net.steps.processes.all_gather(asks) for ask in own]
+        for_stage_only = [
+            ask for of_rank in net.steps.processes.all_gather(asks) for ask in of_rank
+        ]
         self.stage_is_over = self.is_idle or bool(for_stage_only)
         is_last = not (self.is_warm_up or self.would_go_back)
         self.finished = not all(for_stage_only) or (self.stage_is_over and is_last)
 
     def on_train_end(self, net: Any, **kwargs: Any) -> None:
         if not any(restores_weights(callback) for _, callback in net.callbacks_):
-            self._restore_best(net, self.records)
+            self._restore_best(net, range(len(self.records)))
 
-    def _restore_best(self, net: Any, records: list[Record]) -> None:
-        spares = kinds_of(net.averaging.spare.module)
-        for i, (kind, record) in enumerate(zip(kinds_of(net.module_), self.records, strict=True)):
-            if record.best_weights and any(record is chosen for chosen in records):
-                kind.load_state_dict(record.best_weights)
-                if net.averaging.decay:
-                    spares[i].load_state_dict(record.best_weights)
+    def _restore_best(self, net: Any, kinds: Iterable[int]) -> None:
+        for kind in kinds:
+            if weights := self.records[kind].best_weights:
+                net.steps.scorer.members[kind].load_state_dict(weights)
+                net.averaging.restart(net.steps.scorer.members[kind])
 
     def kept_stage(self, net: Any) -> int:
-        """Return the stage that gave the final weights: of a mixture, its largest share's."""
+        """Return the stage that gave the final weights of the kind with the largest share."""
         loading = [callback for _, callback in net.callbacks_ if restores_weights(callback)]
         if not loading:
-            shares = self._shares(net)
-            record = self.records[shares.index(max(shares))]
+            record = self.records[int(net.steps.scorer.shares.argmax())]
             return record.best_stage if record.best_weights else self.stage
-        name = net.history[epoch_loaded(loading[-1], net.history) - 1]["objective"]
+        name = net.history[loading[-1].best_epoch_ - 1]["objective"]
         return 0 if name == net.steps.objectives[0].name else -1
 
     def is_cut_short(self, net: Any) -> bool:
@@ -171,8 +167,8 @@ class Stopping(BuiltinCallback):
         return improved and not self.finished and idle <= lately
 
     def state_dict(self) -> dict[str, Any]:
-        own = {key: value for key, value in vars(self).items() if key != "patience"}
-        return {**own, "records": [vars(record) for record in self.records]}
+        state = {key: value for key, value in vars(self).items() if key != "patience"}
+        return {**state, "records": [vars(record) for record in self.records]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict({**state, "records": [Record(**x) for x in state["records"]]})

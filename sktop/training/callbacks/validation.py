@@ -11,7 +11,6 @@ from sklearn.metrics import roc_auc_score
 
 from sktop.data.dataset import Data, Floats, Scored
 from sktop.data.rows import Indices
-from sktop.modules.mixture import itemized, kinds_of
 from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.callbacks.logs import divergence
 from sktop.training.task import Hyperparameters, Loader, Task
@@ -35,23 +34,27 @@ class Validation(BuiltinCallback):
             padded[:] = np.resize(fold if len(fold) else max(folds, key=len), len(padded))
         given = task.split.validation
         counts = task.class_counts if given is None else given.counts(given.active).astype(float)
-        self.class_weights = self.goal.class_weights(counts)
+        self.class_weights = self.goal.validation.class_weights(counts)
         self.summaries: NDArray[Any] = np.empty(0)
 
     def on_batch_end(self, net: Any, batch: Any, training: bool, **kwargs: Any) -> None:
         if not (training and batch.is_check):
             return
-        net.averaging.show()
+        net.averaging.swap_in(average=True)
         (error, by_kind), row = self.measure(net), net.history[-1]
         if error <= row.get("valid_loss", math.inf):
             row.update(valid_loss=error, valid_score=1 - error)
-            rules = [self.goal.rough_rule(*member) for member in self._members(self.summaries)]
+            rules = [
+                self.goal.validation.rough_rule(*member) for member in self._members(self.summaries)
+            ]
             net.rule = rules[0]
-            if net.rule.cut() is not None:
-                row["threshold"] = float(np.array([rule.cut() for rule in rules]).mean())
+            if net.rule.decision_threshold is not None:
+                row["threshold"] = float(
+                    np.array([rule.decision_threshold for rule in rules]).mean()
+                )
         if net.stopping.stops_early:
             row["best"] = net.stopping.observe(net, by_kind) or row.get("best", False)
-        net.averaging.show(False)
+        net.averaging.swap_in(average=False)
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         *earlier, last = (row.get("valid_loss", math.inf) for row in net.history)
@@ -65,24 +68,22 @@ class Validation(BuiltinCallback):
 
     def measure(self, net: Any) -> tuple[float, list[float]]:
         """Return the members' mean error, and each kind's. The ranks share the rows, and agree."""
-        processes, module = net.steps.processes, net.module_
-        processes.agree_on_buffers(module)
+        processes, n_kinds = net.steps.processes, len(net.steps.scorer.members)
+        processes.agree_on_buffers(net.module_)
         share = self.indices[:, processes.share(self.indices.shape[1])]
-        n_kinds = len(kinds_of(module))
-        n_scores = 1 if n_kinds == 1 else 1 + n_kinds
-        width = self.goal.summarize(np.zeros((1, self.goal.n_outputs)), np.zeros(1, int)).shape[1]
+        width = self.goal.validation.summarize(
+            np.zeros((1, self.goal.n_outputs)), np.zeros(1, int)
+        ).shape[1]
         # Filled in place. Small arrays kept from each batch would pin the freed large ones'
         # memory, which can add hundreds of bytes a row.
-        own, done, finite = np.empty((n_scores, *share.shape, width), dtype=np.float32), 0, True
-        with itemized(module):
-            for scores, rows in net.score_rows(self.loader, share):
-                finite &= bool(scores.isfinite().all())
-                found, codes = scores.numpy().reshape(n_scores, *rows.shape, -1), self.data.codes
-                own[:, :, done : done + rows.shape[1]] = self.goal.summarize(
-                    found, codes[rows][None]
-                )
-                done += rows.shape[1]
-        parts, are_finite = zip(*processes.all_gather((own, finite)), strict=True)
+        local = np.empty((n_kinds + (n_kinds > 1), *share.shape, width), dtype=np.float32)
+        done, finite = 0, True
+        for scores, rows in net.score_rows(self.loader, share):
+            finite &= bool(scores.isfinite().all())
+            summary = self.goal.validation.summarize(scores.numpy(), self.data.codes[rows][None])
+            local[:, :, done : done + rows.shape[1]] = summary
+            done += rows.shape[1]
+        parts, are_finite = zip(*processes.all_gather((local, finite)), strict=True)
         if not all(are_finite):
             raise divergence("the validation scores are not finite")
         summaries = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
@@ -91,7 +92,10 @@ class Validation(BuiltinCallback):
         return errors[0], errors[-n_kinds:]
 
     def _error(self, summaries: NDArray[Any]) -> float:
-        errors = [(self.goal.error(*own), own[2].sum()) for own in self._members(summaries)]
+        errors = [
+            (self.goal.validation.error(*member), member[2].sum())
+            for member in self._members(summaries)
+        ]
         return float(np.average([error for error, _ in errors], weights=[w for _, w in errors]))
 
     def _members(
@@ -115,8 +119,8 @@ class Validation(BuiltinCallback):
         rows, real = self.indices[:, positions], positions < np.array(self.sizes)[:, None]
         scores, done = np.empty((*rows.shape, n_outputs)), 0
         for found, _ in net.score_rows(self.loader, rows):
-            scores[:, done : done + found.shape[1]] = found.numpy()
-            done += found.shape[1]
+            scores[:, done : done + found.shape[2]] = found[0].numpy()
+            done += found.shape[2]
         return replace(
             self.data.scored(rows[real], scores[real]), weights=self._weights(rows[real])
         )

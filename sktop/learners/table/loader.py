@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sktop.data.rows import Indices, Rows
 from sktop.learners.table.features import Bag, FeatureLayer, Features
-from sktop.learners.table.rates import CrossFitted
+from sktop.learners.table.target_encoding import CrossFittedTables
 from sktop.training.devices import to_device
 from sktop.training.task import Job, with_carried
 
@@ -21,7 +21,7 @@ _ENCODED_VALUES_AT_ONCE = 1 << 17
 class TableLoader:
     """Gives the built-in network the features of each member's rows.
 
-    `rates` are those of the fit's own rows. Any other rows read the layer's.
+    `tables` has the cross-fitted target encoding of the fit's rows. Other rows read the layer's.
     """
 
     def __init__(
@@ -29,18 +29,18 @@ class TableLoader:
         rows: Rows,
         encoding: FeatureLayer,
         device: torch.device,
-        rates: CrossFitted | None = None,
+        tables: CrossFittedTables | None = None,
     ) -> None:
-        self.rows, self.encoding, self.device, self.rates = rows, encoding, device, rates
+        self.rows, self.encoding, self.device, self.tables = rows, encoding, device, tables
         self._cache: Tensor | None = None
         small = encoding.n_tables * len(rows) * encoding.n_dense * 4 <= _CACHE_BYTES
         if small and not (rows.is_sparse or rows.is_mapped or encoding.n_wide):
             self._cache = self._dense(np.arange(len(rows))[None])
 
     def _encode(self, indices: Indices) -> Features:
-        tables = None if self.rates is None else self.rates.of(indices)
+        tables = None if self.tables is None else self.tables.of(indices)
         batch = self.rows.take(indices.ravel())
-        return self.encoding.encode(batch, len(indices), tables, rounded=True)
+        return self.encoding.encode(batch, len(indices), tables, float32=True)
 
     def _dense(self, indices: Indices) -> Tensor:
         # In pieces, which keeps the float64 temporaries in the processor's cache.
