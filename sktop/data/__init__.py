@@ -1,4 +1,4 @@
-"""Labels, columns, splits and row sources, free of torch. Only `TableEncoder` is public."""
+"""Reading and splitting rows, columns and labels, without torch. Only `TableEncoder` is public."""
 
 from sktop.data.columns import TableEncoder
 

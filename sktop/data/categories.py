@@ -26,6 +26,7 @@ _MANY_GROUPS = 50
 # text. Only its placeholders and stock phrases are kept.
 _FEW_VALUES = 50
 _MIN_COUNT_AMONG_IDS = 10
+_FLOATS = (float, np.floating)
 _NAMEABLE = (str, bytes, *NUMBERS)
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+")
 _MISSING = ("", "nan", "None", "<NA>")  # as str() writes a missing value
@@ -48,7 +49,7 @@ def is_storable(codes: Indices, n_values: int, groups: Indices | None) -> NDArra
 
 def spell(value: Any) -> str:
     """Return a category's name. 3 and 3.0 are one: a missing value turns one into the other."""
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _FLOATS):
         return str(int(value) if float(value).is_integer() else float(value))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
@@ -82,7 +83,8 @@ def _caseless_key(text: str) -> str:
 
 
 def _loose_key(text: str) -> str:
-    text = fold(_spell_interval(_spell_number(_caseless_key(text))))
+    is_word = text.isascii() and text[:1].isalpha()  # most are, and need less work
+    text = fold(text if is_word else _spell_interval(_spell_number(_caseless_key(text))))
     return {"true": "1", "false": "0"}.get(text, text)
 
 
@@ -129,7 +131,7 @@ class Categories:
         names = {_tidy_key(name): name for _, name in reversed(spelt[:MAX_CATEGORIES])}
         self = cls(sorted(names.values()))
         is_common = count_individuals(column.codes, n_values, groups) >= least
-        others = set(map(spell, column.values[is_common])).difference(self.names)
+        others = set(map(spell, column.values[is_common])).difference(names.values())
         self.aliases = sorted(name for name in others if self._match(name, column) >= 0)
         return self
 
@@ -156,7 +158,7 @@ class Categories:
                 f"holds numbers such as {unseen} that match none. Give it the dtype that it had."
             )
         if self._holds_long_ids and any(
-            isinstance(x, float | np.floating) and abs(x) >= 2**53 for x in column.values
+            isinstance(x, _FLOATS) and abs(x) >= 2**53 for x in column.values
         ):
             raise ValueError(
                 f"Column {column.name!r} held long whole numbers as categories in fit, but now "
@@ -182,8 +184,10 @@ class Categories:
         if is_blank(name):
             return math.nan
         # Only float32 may stand for a whole number near it: neighbouring ids are different ids.
-        rounded = [_float32_key] if column.values.dtype == np.float32 else []
-        for key in (_tidy_key, _caseless_key, _loose_key, *rounded):
+        loosest = _float32_key if column.values.dtype == np.float32 else _loose_key
+        if loosest(name) not in self._index(loosest):
+            return UNSEEN
+        for key in (_tidy_key, _caseless_key, _loose_key, loosest):
             if (code := self._index(key).get(key(name))) is not None:
                 return code
         return UNSEEN

@@ -67,6 +67,16 @@ def _learn_numbers(column: Column) -> Numbers:
     )
 
 
+def _unchanging_columns(matrix: NDArray[Any]) -> list[int]:
+    """Return the columns that equal their first row throughout. A few rows rule most others out."""
+    columns, start = np.arange(matrix.shape[1]), 1
+    while len(columns) and start < len(matrix):
+        first, block = matrix[0, columns], matrix[start : 2 * start, columns]
+        columns = columns[((block == first) | (np.isnan(block) & np.isnan(first))).all(axis=0)]
+        start *= 2
+    return columns.tolist()
+
+
 class TableEncoder:
     """The fitted map from a raw table to the numeric batch that the network reads.
 
@@ -140,14 +150,12 @@ class TableEncoder:
             if kind != Numbers():
                 self._kinds[j] = kind
         matrix = self._to_matrix(rows, read_column)
-        low, high = np.fmin.reduce(matrix), np.fmax.reduce(matrix)
         if not numbers_only:
-            self._constant = [
-                j for j in np.flatnonzero(low == high).tolist() if not np.isnan(matrix[:, j]).any()
-            ]
-            # read_csv gives a column of text that happens to be empty as numbers.
-            for j in np.flatnonzero(np.isnan(low) & rows.is_frame).tolist():
-                self._kinds.setdefault(j, Empty())
+            for j in _unchanging_columns(matrix):
+                if not np.isnan(matrix[0, j]):
+                    self._constant.append(j)
+                elif rows.is_frame:  # read_csv gives text that happens to be empty as numbers
+                    self._kinds.setdefault(j, Empty())
         self._profile = Profile.learn(Rows(matrix), self.positions(Categories), self.dates)
         return self
 

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from functools import cache
 from typing import Any, NamedTuple, Self
@@ -20,6 +20,7 @@ OFFSETS = "offsets"
 
 _EPOCH = datetime(1970, 1, 1)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_ISO_WITHOUT_ZONE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?")
 _DAY_AND_TIME = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?(?P<day>.*?)"
     r"(?:(?:^|[T, ]+)(?P<hour>[01]?\d|2[0-3])(?P<rest>:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)"
@@ -123,6 +124,9 @@ def _read_times(column: Column, order: str | None) -> _Times:
             return _Times(seconds, np.empty(0), None, None)
         offsets = _offsets_at(seconds, column.zone)
         return _Times(seconds + offsets, offsets, column.zone, None)
+    if column.types == {str} and all(map(_ISO_WITHOUT_ZONE.fullmatch, column.values)):
+        with suppress(ValueError):  # numpy is ten times faster, but does not name a bad cell
+            return _read_times(replace(column, values=column.values.astype("datetime64[us]")), None)
     order, moments = _to_datetimes(list(map(clean_cell, column.values.tolist())), order)
     if not any(x.tzinfo for x in moments if x):
         clock = [(x - _EPOCH).total_seconds() if x else np.nan for x in moments]
@@ -137,7 +141,7 @@ def _read_times(column: Column, order: str | None) -> _Times:
 
 def _to_datetimes(cells: list[Any], order: str | None) -> tuple[str | None, list[Any]]:
     """Return the order that fits the text, and each cell as a datetime or None."""
-    moments = list(map(_without_order, cells))
+    moments = list(map(_read_cell, cells))
     matches = {i: x for i, x in enumerate(moments) if isinstance(x, re.Match)}
     texts = {match["day"]: match.string for match in matches.values()}
     if "" in texts and len({*texts, *(x for x in moments if isinstance(x, datetime))}) > 1:
@@ -148,8 +152,8 @@ def _to_datetimes(cells: list[Any], order: str | None) -> tuple[str | None, list
     return order, moments
 
 
-def _without_order(cell: Any) -> Any:
-    """Return a cell as a datetime, or if its day needs an order, as a match of its parts."""
+def _read_cell(cell: Any) -> Any:
+    """Return a cell as a datetime, or text that is not ISO as a match of its day and its time."""
     if isinstance(cell, str):
         if _ISO.fullmatch(cell):
             with suppress(ValueError):
@@ -168,10 +172,14 @@ def _without_order(cell: Any) -> Any:
 
 def _is_date(cell: Any) -> bool:
     try:
-        found = _without_order(cell)
+        found = _read_cell(cell)
     except ValueError:
         return False
-    return not isinstance(found, re.Match) or any(_parse_day(found["day"], x) for x in _ORDERS)
+    if not isinstance(found, re.Match):
+        return True
+    if found["offset"] and not found["day"]:  # a range, such as 09:00-17:00
+        return False
+    return bool(_DAY.fullmatch(found["day"])) and any(_parse_day(found["day"], x) for x in _ORDERS)
 
 
 def _parse_day(text: str, order: str) -> date | None:

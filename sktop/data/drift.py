@@ -3,7 +3,7 @@
 Neither is a test of whether two samples differ, which any two months would fail.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 _MIN_BATCH = 50
 _SAMPLE_SIZE = 500
 _MAX_WARNINGS = 10
-# Sorted tables have runs of one value, so a share is learnt as the highest in so many rows on end.
+# Sorted tables have runs of one value, so fit stores its highest share in so many adjacent rows.
 _WINDOW = 100
 _BLOCK_VALUES = 1 << 16
 # A value has taken over a column once the odds of meeting it have grown so many times.
@@ -64,10 +64,7 @@ class Profile(NamedTuple):
         low[is_category], high[is_category | is_date] = 0, np.inf
 
         peaks, totals = np.zeros((2, len(_VALUES), rows.shape[1]))
-        step = _WINDOW * max(_BLOCK_VALUES // (_WINDOW * rows.shape[1]), 1)
-        for start in range(0, len(rows), step):
-            found = _find_values(rows.data[start : start + step], low, high).view(np.uint8)
-            counts = np.add.reduceat(found, range(0, found.shape[1], _WINDOW), 1, np.uint8)
+        for counts in _count_in_windows(rows.data, low, high):
             peaks, totals = np.maximum(peaks, counts.max(axis=1)), totals + counts.sum(axis=1)
         floors = np.maximum(list(_VALUES.values()), 3 / len(rows))
         shares = np.maximum(peaks / _WINDOW, floors[:, None])
@@ -87,10 +84,10 @@ class Profile(NamedTuple):
         """Warn once for each column of encoded rows that a single value has taken over."""
         if len(rows) < _MIN_BATCH or rows.is_sparse:
             return
-        sample = rows.take(sample_of(len(rows), _SAMPLE_SIZE))[:, self.columns]
-        counts = _find_values(sample, self.low, self.high).sum(axis=1)
-        sure = counts - 3  # a few rows are put down to chance
-        has_grown = sure * (1 - self.shares) > _ODDS_RATIO * self.shares * (len(sample) - sure)
+        sample = rows.take(sample_of(len(rows), _SAMPLE_SIZE)).take(self.columns, axis=1)
+        counts = _find_values(sample, self.low, self.high).sum(axis=1, dtype=np.int16)
+        shares = (counts - 3) / len(sample)  # a few rows are put down to chance
+        has_grown = shares * (1 - self.shares) > _ODDS_RATIO * self.shares * (1 - shares)
         broken = np.flatnonzero(has_grown.any(axis=0))
         for rank, i in enumerate(broken[:_MAX_WARNINGS], 1):
             j, value = int(self.columns[i]), has_grown[:, i].argmax()
@@ -118,6 +115,16 @@ def _find_values(block: NDArray[Any], low: Floats, high: Floats) -> NDArray[np.b
     found[0], found[1], found[2] = np.isnan(block), (block < low) | (block > high), block == 0
     found[3, 1:] = (block[1:] == block[:-1]) & ~found[2, 1:]
     return found
+
+
+def _count_in_windows(matrix: NDArray[Any], low: Floats, high: Floats) -> Iterator[NDArray[Any]]:
+    """Yield the counts of `_VALUES`, with shape (4, windows, columns). The last window overlaps."""
+    size = _WINDOW * max(_BLOCK_VALUES // (_WINDOW * len(low)), 1)
+    whole = matrix[: len(matrix) - len(matrix) % _WINDOW]
+    blocks = [whole[start : start + size] for start in range(0, len(whole), size)]
+    for block in blocks if len(whole) == len(matrix) else [*blocks, matrix[-_WINDOW:]]:
+        found = _find_values(block, low, high).view(np.uint8)
+        yield found.reshape(len(_VALUES), -1, _WINDOW, len(low)).sum(axis=2, dtype=np.uint8)
 
 
 def check_same_scale(rows: Rows, validation: Rows, columns: Indices) -> None:

@@ -1,7 +1,7 @@
 """Reading the columns of pandas, Polars and Arrow frames, and of arrays of mixed values.
 
-Each library is asked in its own words. A common layer costs some 100 µs a column, which is most of
-the time that a prediction of few rows takes.
+Each library is called directly. A common layer such as narwhals costs some 100 µs a column, which
+would be most of the time that a prediction of few rows takes.
 """
 
 import re
@@ -54,6 +54,8 @@ class Column:
         """Whether each value is more than blank text."""
         if self.values.dtype != object:
             return np.ones(len(self.values), dtype=bool)
+        if self.types == {str}:
+            return np.fromiter(map(bool, map(str.strip, self.values)), bool, len(self.values))
         return np.array([not is_blank(value) for value in self.values], dtype=bool)
 
     def counts(self, rows: Indices) -> NDArray[np.intp]:
@@ -74,13 +76,14 @@ def zone_name(zone: Any) -> str | None:
 
 def is_blank(value: Any) -> bool:
     """Return whether a value is text without a visible character."""
-    return isinstance(value, str | bytes) and not value.strip()
+    return isinstance(value, (str, bytes)) and not value.strip()
 
 
 def fold(text: str) -> str:
     """Return text without case, spaces, accents and a final stop, in plain quotes and dashes."""
-    plain = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN_MARKS)
-    return _IGNORED.sub("", plain).removesuffix(".")
+    if not text.isascii():
+        text = unicodedata.normalize("NFKD", text).translate(_PLAIN_MARKS)
+    return _IGNORED.sub("", text.casefold()).removesuffix(".")
 
 
 def _objects(values: list[Any]) -> NDArray[Any]:
@@ -88,6 +91,7 @@ def _objects(values: list[Any]) -> NDArray[Any]:
 
 
 def _from_array(name: Any, values: NDArray[Any], **flags: Any) -> Column:
+    """Factorize a one-dimensional array. `flags` are further fields of the column."""
     if values.dtype.kind == "M":
         present = ~np.isnat(values)
         return Column(name, values[present], np.where(present, present.cumsum() - 1, -1), **flags)
@@ -283,7 +287,8 @@ def column_names(rows: Rows) -> list[str] | None:
     return None if names == list(range(len(names))) else list(map(str, names))
 
 
-def _are_alike(given: list[str], names: list[str]) -> bool:
+def _names_match(given: list[str], names: list[str]) -> bool:
+    """Return whether names are equal but for case, spaces and accents, with no swap hidden."""
     if given == names:
         return True
     folded = list(map(fold, names))
@@ -295,7 +300,7 @@ def check_columns(rows: Rows, names: list[str] | None, n_columns: int, owner: st
     given = column_names(rows)
     if names is None and given is not None and all(map(str.isdigit, given)):
         names = [str(j) for j in range(n_columns)]  # numbered columns may have been reordered
-    if names is not None and given is not None and not _are_alike(given, names):
+    if names is not None and given is not None and not _names_match(given, names):
         parts = {
             "Feature names unseen at fit time": sorted(set(given) - set(names)),
             "Feature names seen at fit time, yet now missing": sorted(set(names) - set(given)),

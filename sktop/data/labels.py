@@ -23,7 +23,7 @@ _FEW_CLASSES = 10
 
 
 def to_numpy(values: Any) -> NDArray[Any]:
-    """Return an array-like, or a torch tensor on any device, as an array, copying only at need."""
+    """Convert an array-like, or a torch tensor on any device, without a needless copy."""
     if hasattr(values, "detach") and hasattr(values, "cpu"):
         values = values.detach().cpu()
         if str(values.dtype) == "torch.bfloat16":  # numpy has no such type
@@ -57,19 +57,10 @@ def name_labels(labels: ArrayLike, limit: int = 6) -> str:
 
 
 def check_labels(y: Any, *, name: str = "y") -> NDArray[Any]:
-    """Return class labels as a one-dimensional array.
+    """Return strings, booleans or whole numbers, in any common container, as a 1d array.
 
-    Parameters
-    ----------
-    y : array-like of shape (n_rows,) or (n_rows, 1)
-        Strings, booleans or whole numbers, in any common container.
-    name : str, default="y"
-        What messages call the labels.
-
-    Returns
-    -------
-    ndarray of shape (n_rows,)
-        It may share memory with `y`. Its dtype is object only if it holds strings.
+    The result may share memory with `y`, and its dtype is object only if it holds strings.
+    Messages call the labels `name`.
     """
     if y is None:
         raise ValueError(f"{name} should be a 1d array of class labels, but it is None.")
@@ -179,21 +170,10 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
 
 
 def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.signedinteger]]:
-    """Return the sorted classes and each row's index among them.
+    """Return the sorted classes, and each row's index among them in the smallest signed dtype.
 
-    Labels that look alike stay distinct, with a warning; if only two classes would be left, they
-    are refused.
-
-    Parameters
-    ----------
-    y : array-like of shape (n_rows,)
-        Anything that `check_labels` takes.
-
-    Returns
-    -------
-    classes : ndarray of shape (n_classes,)
-    codes : ndarray of shape (n_rows,)
-        In the smallest signed integer dtype that fits; ``classes[codes]`` equals `y`.
+    Labels that look alike stay distinct, with a warning. If they would leave only two classes, they
+    are misspelt binary labels, and refused.
     """
     labels = check_labels(y)
     classes = find_classes(labels)
@@ -250,19 +230,7 @@ def warn_if_regression(n_classes: int, n_rows: int) -> None:
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
-    """Return row weights as a new float64 array, or None for None.
-
-    Parameters
-    ----------
-    sample_weight : array-like of shape (n_rows,) or None
-        Finite, not negative, and not all zero.
-    n_rows : int
-        The number of rows that are weighted.
-
-    Returns
-    -------
-    ndarray of shape (n_rows,) or None
-    """
+    """Return weights as a new float64 array. They must be finite, not negative, and not all 0."""
     if sample_weight is None:
         return None
     try:
@@ -286,22 +254,11 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None
 
 
 def positive_index(classes: ArrayLike, pos_label: Any, counts: ArrayLike | None = None) -> int:
-    """Return the index of the positive class.
+    """Return the index of the positive class among the distinct labels.
 
-    Parameters
-    ----------
-    classes : array-like of shape (n_classes,)
-        The distinct labels.
-    pos_label : label or None
-        With None, the positive class is 1 or True if the labels are {0, 1}, {-1, 1} or booleans.
-        With `counts`, "minority" is the rarest class, unless a class has that name.
-    counts : array-like of shape (n_classes,), optional
-        Rows of each class. With them, other pairs of labels default to the rarer class (on a
-        tie, the second); without them, other labels need `pos_label`.
-
-    Returns
-    -------
-    int
+    Without `pos_label`, it is 1 or True if the labels are {0, 1}, {-1, 1} or booleans. Given the
+    classes' `counts`, any other pair defaults to its rarer class (on a tie, the second), and
+    "minority" means the rarest class, unless a class has that name.
     """
     labels = np.asarray(classes, dtype=object if holds_text(classes) else None).tolist()
     index = _find_positive(labels, pos_label, counts)
@@ -312,8 +269,8 @@ def positive_index(classes: ArrayLike, pos_label: Any, counts: ArrayLike | None 
 
 
 def _find_positive(labels: list[Any], pos_label: Any, counts: ArrayLike | None) -> int:
-    is_minority = isinstance(pos_label, str) and pos_label == "minority" not in labels
-    if is_minority and counts is not None:
+    is_minority = isinstance(pos_label, str) and pos_label == "minority"
+    if is_minority and "minority" not in labels and counts is not None:
         return len(labels) - 1 - int(np.argmin(np.asarray(counts)[::-1]))
     if pos_label is not None:
         if np.ndim(pos_label) != 0 or pos_label not in labels:
@@ -339,19 +296,9 @@ def _find_positive(labels: list[Any], pos_label: Any, counts: ArrayLike | None) 
 
 
 def check_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
-    """Return each row's group as a code from 0, or None for None.
+    """Return each row's group as a code from 0, given hashable ids in any common container.
 
-    Parameters
-    ----------
-    groups : array-like of shape (n_rows,) or (n_rows, 1), or None
-        Strings, numbers, dates or other hashable ids, in any common container.
-    n_rows : int
-        The number of rows that are grouped.
-
-    Returns
-    -------
-    ndarray of shape (n_rows,) or None
-        Groups are numbered in the order of their first rows, so the ids' spelling has no effect.
+    Groups are numbered in the order of their first rows, so the ids' spelling has no effect.
     """
     if groups is None:
         return None

@@ -16,7 +16,7 @@ from sktop.data.frames import Column, unsupported_type
 from sktop.data.parsing import choose_reading, clean_cell, mostly
 from sktop.data.rows import Rows
 
-Amount = tuple[float, str, str]
+Amount = tuple[float, str, str]  # see _split_amount
 
 NUMBERS = (Real, Decimal, np.bool_)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -26,10 +26,11 @@ _CURRENCY = re.compile(r"[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CAD|AUD|I
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+−(]?)(?P<prefix>{_CURRENCY.pattern})?\s?(?P<inner_sign>[-−(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?\.?(?:[eE][-+]?\d+)?)"
-    r"\s?(?P<suffix>[%$€£¥₹]|°?[^\W\d]{1,8}(?:/\w{1,3})?|°)?(?P<bracket>\)?)"
+    r"\s?(?P<suffix>[%$€£¥₹]|°?[^\W\d]{1,8}(?:/\w{1,3})?|°)?(?P<end>[-)]?)"
 )
-# One such value shows that a column holds codes: 007, a long id, V57, 12B or 2nd, but not 5K.
-_CODE = re.compile(r"0\d+|\d{16,30}|[A-Z]+-?\d[\d.]*|\d+([A-JLN-Z]|st|nd|rd|th)")
+# Codes have leading zeros or more digits than a float holds, or letters as in V57, 12B and 2nd.
+_DIGIT_CODE = re.compile(r"0\d+|\d{16,}")
+_LETTER_CODE = re.compile(rf"(?!{_CURRENCY.pattern})[A-Z]+-?\d[\d.]*|\d+([A-JLN-Z]|st|nd|rd|th)")
 _POINT, _COMMA = "with a decimal point", "with a decimal comma"
 # Whole digits are in one piece, in groups of three, or in India's groups of two and three.
 _DIGITS = {
@@ -66,7 +67,9 @@ class Numbers:
         if not mostly(column, _is_number):
             return None
         cells = [cell for cell in map(clean_cell, column.values) if cell is not None]
-        if any(_CODE.fullmatch(x) and not _CURRENCY.match(x) for x in cells if isinstance(x, str)):
+        texts = [cell for cell in cells if isinstance(cell, str)]
+        n_letter_codes = sum(1 for text in texts if _LETTER_CODE.fullmatch(text))
+        if n_letter_codes > 1 or any(map(_DIGIT_CODE.fullmatch, texts)):
             return None
         amounts = [_split_amount(cell) for cell in cells]
         units = Counter(unit for _, _, unit in amounts if unit)
@@ -76,7 +79,7 @@ class Numbers:
             return None
         try:
             # Nobody who writes dollars or pounds in front means 1.2 by $1,200.
-            is_english = any(isinstance(x, str) and x.startswith(("$", "£")) for x in cells[:100])
+            is_english = any(text.startswith(("$", "£")) for text in texts)
             decimal, _ = _parse_amounts(cells, amounts, None, unit, point_first=is_english)
             if unit and not _CURRENCY.fullmatch(unit):
                 _require_unit(cells, amounts, unit)
@@ -130,14 +133,12 @@ def _split_amount(cell: Any) -> Amount:
     if match is None:
         word = _WORDS.get(str(cell).lower())
         return (1.0, str(cell), "") if word is None else (word, "1", "")
-    sign, unit = (
-        match["sign"] + match["inner_sign"],
-        (match["prefix"] or "") + (match["suffix"] or ""),
-    )
-    if len(sign) > 1 or (sign == "(") != bool(match["bracket"]):
+    signs = match["sign"] + match["inner_sign"] + match["end"]
+    if signs not in ("", "+", "-", "−", "()"):  # accountants write (5) or 5- for -5
         return 1.0, cell, ""
+    unit = (match["prefix"] or "") + (match["suffix"] or "")
     is_plural = len(unit) > 2 and unit.endswith("s") and "/" not in unit
-    return 1.0 if sign in "+" else -1.0, match["digits"], unit[:-1] if is_plural else unit
+    return 1.0 if signs in ("", "+") else -1.0, match["digits"], unit[:-1] if is_plural else unit
 
 
 def _parse_digits(text: str, decimal: str) -> float | None:
@@ -154,8 +155,9 @@ def _parse_digits(text: str, decimal: str) -> float | None:
 def _is_number(cell: Any) -> bool:
     if not isinstance(cell, str):
         return isinstance(cell, NUMBERS)
-    digits = _split_amount(cell)[1]
-    return cell.lower() not in _WORDS and any(_parse_digits(digits, x) is not None for x in _DIGITS)
+    if not _AMOUNT.fullmatch(cell):
+        return False
+    return any(_parse_digits(_split_amount(cell)[1], x) is not None for x in _DIGITS)
 
 
 def _parse_amounts(
@@ -213,7 +215,7 @@ def check_not_empty(shape: tuple[int, ...]) -> None:
 
 
 def check_numbers(rows: Rows, names: Sequence[Any] | None, *, allow_nan: bool) -> None:
-    """Raise, naming the column, at a value that a network cannot take. Reads block by block."""
+    """Raise, naming the column, at a value that a network cannot take."""
     kind = rows.data.dtype.kind
     if kind == "c":
         raise ValueError("Complex data not supported. Give real and imaginary parts a column each.")
@@ -224,11 +226,13 @@ def check_numbers(rows: Rows, names: Sequence[Any] | None, *, allow_nan: bool) -
         )
     if kind != "f":
         return
+    limit = min(_FLOAT32_MAX, float(np.finfo(rows.data.dtype).max))
+    values = rows.data.data if rows.is_sparse else rows.data
+    extremes = (np.fmin, np.fmax) if allow_nan else (np.minimum, np.maximum)
+    if all(abs(extreme.reduce(values, None, initial=0)) <= limit for extreme in extremes):
+        return
     for block in rows.blocks():
         values = block.data if rows.is_sparse else block
-        limit = min(_FLOAT32_MAX, float(np.finfo(values.dtype).max))
-        if -limit <= values.min(initial=0) and values.max(initial=0) <= limit:
-            continue
         bad = np.abs(values) > limit if allow_nan else ~(np.abs(values) <= limit)
         if not bad.any():
             continue
@@ -237,10 +241,10 @@ def check_numbers(rows: Rows, names: Sequence[Any] | None, *, allow_nan: bool) -
         if len(rows.shape) == 2:
             column = int(block.indices[first]) if rows.is_sparse else first % rows.shape[1]
             where = f"Column {column if names is None else names[column]!r} of X"
-        raise ValueError(f"{where} contains {_fault(float(values.flat[first]))}")
+        raise ValueError(f"{where} contains {_describe_bad_value(float(values.flat[first]))}")
 
 
-def _fault(value: float) -> str:
+def _describe_bad_value(value: float) -> str:
     if np.isnan(value):
         return "NaN, which your own module cannot take. Impute it, as with SimpleImputer."
     if np.isinf(value):
@@ -253,12 +257,12 @@ def warn_if_float32_merges(rows: Rows, names: Sequence[Any] | None) -> None:
     if rows.is_sparse or len(rows.shape) != 2 or rows.data.dtype == np.float32:
         return
     sample = np.sort(rows.take(np.arange(0, len(rows), len(rows) // 1000 + 1)), axis=0)
-    steps, kept = (
+    n_steps, n_steps_in_float32 = (
         np.count_nonzero(values[1:] != values[:-1], axis=0)
         for values in (sample, sample.astype(np.float32))
     )
     large = np.abs(sample[len(sample) // 2].astype(np.float64)) > 2**24
-    for column in np.flatnonzero(large & (kept < 0.9 * steps))[:1].tolist():
+    for column in np.flatnonzero(large & (n_steps_in_float32 < 0.9 * n_steps))[:1].tolist():
         warn(
             f"Column {column if names is None else names[column]!r} has large values with small "
             "differences, which your module's float32 rounds away. Subtract their offset first, "

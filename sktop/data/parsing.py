@@ -17,7 +17,8 @@ _MISSING_MARKERS = frozenset(
 )
 # No number or date is longer. Cutting a cell here bounds the time that a pattern can take.
 _MAX_LENGTH = 64
-_SAMPLE_SIZE = 40
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # East Asian forms of ASCII
+_SAMPLE_SIZE = 20
 
 
 def clean_cell(value: Any) -> Any:
@@ -26,7 +27,7 @@ def clean_cell(value: Any) -> Any:
         value = value.decode(errors="replace")
     if not isinstance(value, str):
         return value
-    text = value.strip()
+    text = (value if value.isascii() else value.translate(_FULL_WIDTH)).strip()
     if len(text) > _MAX_LENGTH:
         return text[:_MAX_LENGTH] + "…"
     return None if text.lower() in _MISSING_MARKERS else text

@@ -1,4 +1,4 @@
-"""Row sources: data that is read a batch at a time, through ``take(indices)``."""
+"""One interface to the rows of arrays, sparse matrices and frames, read a batch at a time."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -55,6 +55,7 @@ class Rows:
 
 
 def _is_mapped(array: Any) -> bool:
+    """Return whether an array is memory-mapped, or a view of one that is."""
     while array is not None and not isinstance(array, np.memmap):
         array = getattr(array, "base", None)
     return array is not None
