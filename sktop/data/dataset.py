@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from narwhals.dependencies import is_into_dataframe, is_into_series
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing, indexable
 
 from sktop.data.labels import (
@@ -15,7 +17,7 @@ from sktop.data.labels import (
     name_labels,
     warn_if_regression,
 )
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Indices, Rows, as_rows
 from sktop.data.segments import Segments
 
 Floats = NDArray[np.float64]
@@ -59,11 +61,15 @@ class Data:
     active : ndarray of int
         The rows in use: those whose weight is not zero.
     groups : ndarray of int or None
-        Each row's group. None if every row stands alone.
+        Each row's group: the user's, or else its set of duplicates. None if every row stands alone.
     segments : Segments or None
         The column whose values get thresholds of their own.
     labelled : bool
         If False, the codes mean nothing.
+    groups_given : bool
+        Whether the user passed groups.
+    time_ordered : bool
+        Whether the rows are oldest first.
     encoded : Rows or None
         The rows as a torch model takes them, once a learner has checked them.
     """
@@ -76,11 +82,13 @@ class Data:
     groups: Indices | None = None
     segments: Segments | None = None
     labelled: bool = True
+    groups_given: bool = False
+    time_ordered: bool = False
     encoded: Rows | None = None
 
     @property
     def n_segments(self) -> float:
-        """How many segments of the size of an average row's own would hold all rows."""
+        """The effective number of segments: one over the chance that two rows share one."""
         if self.segments is None:
             return 1.0
         shares = np.unique(self.segments.codes, return_counts=True)[1] / len(self.codes)
@@ -144,16 +152,22 @@ def read_data(
         classes, codes = classes[present], renumbered[codes]
         if np.ptp(weights[active]) == 0:
             weights = None
-    groups = check_groups(groups, n_rows)
+    groups, groups_given = check_groups(groups, n_rows), groups is not None
     if groups is not None and np.bincount(groups[active]).max() == 1:
         groups = None
-    return Data(X, classes, codes, weights, active, groups)
+    return Data(X, classes, codes, weights, active, groups, groups_given=groups_given)
 
 
 def read_unlabelled(X: Any, classes: NDArray[Any], sample_weight: Any, groups: Any) -> Data:
     """Check the weights and groups of rows whose labels are not known."""
     data = read_data(X, np.zeros(count_rows(X), dtype=np.int8), sample_weight, groups)
     return replace(data, classes=classes, labelled=False)
+
+
+def rows_or_none(X: Any) -> Rows | None:
+    """Return X's rows, or None for a container that only a wrapped classifier can read."""
+    is_known = isinstance(X, list | tuple | np.ndarray) or issparse(X)
+    return as_rows(X) if is_known or is_into_dataframe(X) or is_into_series(X) else None
 
 
 def count_rows(X: Any) -> int:

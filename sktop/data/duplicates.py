@@ -1,37 +1,41 @@
-"""Telling that rows which should be new to a model are copies of others, or made from them.
+"""Rows that leak into calibration: duplicates, oversampled classes, and X_val rows that are in X.
 
-Data repeats rows by nature too. So each sign counts only against the rest of the same data.
+Data repeats rows by nature too, so each sign is judged against the rest of the same data.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import NearestNeighbors
 
-from sktop.data.checks import warn
-from sktop.data.dataset import Data, Floats
+from sktop.data.dataset import Data, Floats, rows_or_none
 from sktop.data.drift import sample_of
 from sktop.data.frames import open_table
-from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.rows import Indices, Rows
 
+# A larger set of equal rows is taken to be a common value of discrete data. As a group it would
+# keep that value out of training, which costs most of the recall.
+_MOST_DUPLICATES = 10
+# Duplicates of a smaller share of the rows can shift the error rate by only that share of itself.
+_NEGLIGIBLE_SHARE = 0.02
 _FEWEST_ROWS = 20
 _MOST_VALUES = 2_000_000  # read from one class
 _MOST_ROWS = 20_000
 _MOST_COLUMNS = 200
 _PROBES = 100
 _NEIGHBOURS = 25
-# A wrapped classifier, or a transform, may take what is no table and cannot be compared.
-_NO_TABLE = (AttributeError, TypeError, ValueError)
 _oversampling_is_safe = ContextVar("oversampling_is_safe", default=False)
 
 
 @contextmanager
 def threshold_set_elsewhere() -> Iterator[None]:
-    """Let estimators that are fitted in here take oversampled rows without a warning."""
+    """Let estimators that are fitted in here take oversampled rows."""
     token = _oversampling_is_safe.set(True)
     try:
         yield
@@ -39,25 +43,54 @@ def threshold_set_elsewhere() -> Iterator[None]:
         _oversampling_is_safe.reset(token)
 
 
-def warn_if_oversampled(data: Data) -> None:
-    """Warn if a class seems to have been filled up with copies, or with interpolated rows."""
-    if _oversampling_is_safe.get() or data.groups is not None:
+def group_duplicates(data: Data, positive: int | None) -> Data:
+    """Make each small set of equal rows a group, so that it stays on one side of every split."""
+    if data.groups_given or (rows := rows_or_none(data.X)) is None:
+        return data
+    # Most tables are told apart by their numbers, which are much cheaper to read than text.
+    hashes = _all_hashes(rows, with_text=False)
+    if not _has_repeats(hashes):
+        return data
+    if _has_text(rows) and not _has_repeats(hashes := _all_hashes(rows, with_text=True)):
+        return data
+    _, first, sets, sizes = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )
+    # Discrete data gives equal rows different labels. Where that never happens among many sets of
+    # equal rows, even large ones are copies.
+    are_copies = len(sizes) >= 100 and np.array_equal(data.codes, data.codes[first][sets])
+    limit = _MOST_DUPLICATES * (np.median(sizes) if are_copies else 1)
+    is_duplicate = ((sizes > 1) & (sizes <= limit))[sets]
+    shares = (
+        is_duplicate[data.active],
+        is_duplicate[data.active[data.codes[data.active] == positive]],
+    )
+    if all(np.count_nonzero(x) <= _NEGLIGIBLE_SHARE * len(x) for x in shares):
+        return data
+    # Groups are numbered by their first rows, since hashes of text differ between processes.
+    leaders = np.where(is_duplicate, first[sets], np.arange(len(sets)))
+    return replace(data, groups=np.unique(leaders, return_inverse=True)[1])
+
+
+def check_not_oversampled(data: Data, calibrates: NDArray[np.bool_]) -> None:
+    """Raise if a class that `calibrates` marks was filled up with copies, or interpolated rows."""
+    if _oversampling_is_safe.get() or data.groups_given or (rows := rows_or_none(data.X)) is None:
         return
-    found = None
-    with suppress(*_NO_TABLE):
-        found = _oversampled_class(data)
-    if found is not None:
+    if (found := _oversampled_class(data, rows, calibrates)) is not None:
         code, sign = found
-        warn(
-            f"The rows of class {data.classes.tolist()[code]!r} look oversampled: {sign}. Rows "
-            "that set the threshold then resemble training rows, so the target can be missed by "
-            "far while operating_point_ says that it is met. Drop the oversampling, or put it "
-            "inside: OperatingPointClassifier(make_pipeline(SMOTE(), model)). If such rows belong "
-            "together by nature, pass groups."
+        raise ValueError(
+            f"The rows of class {data.classes.tolist()[code]!r} look oversampled: {sign}. The "
+            "calibration rows would then resemble training rows, and the target would be missed "
+            "by far. Drop the oversampling, or put it inside: "
+            "OperatingPointClassifier(make_pipeline(SMOTE(), model)). If the rows are real, pass "
+            "groups: one id for rows that belong together, or a different id for every row."
         )
 
 
-def _oversampled_class(data: Data) -> tuple[int, str] | None:
+def _oversampled_class(
+    data: Data, rows: Rows, calibrates: NDArray[np.bool_]
+) -> tuple[int, str] | None:
+    """Return an oversampled class, with the sign of that."""
     codes, counts = data.codes[data.active], data.counts(data.active)
     last = int(codes[-1])
     # Samplers append what they make, after rows in which the classes are mixed.
@@ -68,16 +101,16 @@ def _oversampled_class(data: Data) -> tuple[int, str] | None:
     suspects = [
         code
         for code in compared
-        if counts[code] >= _FEWEST_ROWS
+        if calibrates[code]
+        and counts[code] >= _FEWEST_ROWS
         and counts[code] <= 1.5 * (rival := np.delete(counts, code).max())
         and (counts[code] >= rival / 4 or (is_appended and code == last))
     ]
     if not suspects:
         return None
-    rows = as_rows(data.X)
     size = min(_MOST_ROWS, _MOST_VALUES // max(_values_in_a_row(rows), 1) + _FEWEST_ROWS)
-    own = {code: data.active[codes == code] for code in compared}
-    samples = {code: Rows(rows.take(x[sample_of(len(x), size)])) for code, x in own.items()}
+    by_class = {code: data.active[codes == code] for code in compared}
+    samples = {code: Rows(rows.take(x[sample_of(len(x), size)])) for code, x in by_class.items()}
     signs = {
         "most of them are exact copies": _share_copied,
         "many lie on a straight line with two others": _share_in_line,
@@ -88,32 +121,43 @@ def _oversampled_class(data: Data) -> tuple[int, str] | None:
             usual = min(share for other, share in shares.items() if other != code)
             if shares[code] > (0.1 if is_appended and code == last else 0.3) + 2 * usual:
                 return code, sign
-    if is_appended and counts[last] == np.delete(counts, last).max() and run > counts[last] / 5:
+    is_balanced = counts[last] == np.delete(counts, last).max()
+    if last in suspects and is_appended and is_balanced and run > counts[last] / 5:
         return last, f"the last {run:,} rows are all of it, and make the classes exactly equal"
     return None
 
 
-def warn_if_repeated(data: Data, validation: Data) -> None:
-    """Warn if far more validation rows occur in X than X repeats by itself."""
-    if len(validation.active) < _FEWEST_ROWS:
+def check_disjoint(data: Data, validation: Data) -> None:
+    """Raise if far more validation rows occur in X than X repeats by itself."""
+    rows, validation_rows = rows_or_none(data.X), rows_or_none(validation.X)
+    if rows is None or validation_rows is None or len(validation.active) < _FEWEST_ROWS:
         return
-    try:
-        hashes, given = _all_hashes(data), _all_hashes(validation)
-    except _NO_TABLE:
-        return
+    hashes = _all_hashes(rows, with_text=True)[data.active]
+    given = _all_hashes(validation_rows, with_text=True)[validation.active]
     repeated = np.isin(given, hashes).mean()
     # A new row repeats one of X about as often as a row of X repeats another.
     natural = 1 - np.count_nonzero(np.unique(hashes, return_counts=True)[1] == 1) / len(hashes)
     if repeated > natural + 0.05 + 4 * np.sqrt(min(natural, 0.25) / min(len(given), len(hashes))):
-        warn(
-            f"{repeated:.0%} of the rows of X_val are also in X. The model has trained on them, so "
-            "they mislead early stopping, and a threshold that is set on them misses its target. "
+        raise ValueError(
+            f"{repeated:.0%} of the rows of X_val are also in X. The model would train on them, so "
+            "they would mislead early stopping, and a threshold set on them would miss its target. "
             "Take them out of X, or pass no X_val."
         )
 
 
-def _all_hashes(data: Data) -> NDArray[np.uint64]:
-    return np.concatenate([_hashes(Rows(block)) for block in as_rows(data.X).blocks()])[data.active]
+def _has_repeats(hashes: NDArray[np.uint64]) -> bool:
+    ordered = np.sort(hashes)
+    return bool(np.any(ordered[1:] == ordered[:-1]))
+
+
+def _has_text(rows: Rows) -> bool:
+    if rows.is_frame:
+        return not all(open_table(rows).are_numbers())
+    return rows.data.dtype.kind not in "biuf"
+
+
+def _all_hashes(rows: Rows, *, with_text: bool) -> NDArray[np.uint64]:
+    return np.concatenate([_hashes(Rows(block), with_text=with_text) for block in rows.blocks()])
 
 
 def _values_in_a_row(rows: Rows) -> int:
@@ -132,19 +176,25 @@ def _numbers(rows: Rows) -> Floats:
     return numbers
 
 
-def _hashes(rows: Rows) -> NDArray[np.uint64]:
-    """Return a number for each row, which only equal rows share."""
+def _hashes(rows: Rows, *, with_text: bool) -> NDArray[np.uint64]:
+    """Return a hash of each row's numbers, or of all of its values."""
     rows = _flat(rows)
     if rows.is_sparse:
         sums = np.append(np.uint64(0), _mix(rows.data.data, rows.data.indices).cumsum())
         return np.diff(sums[rows.data.indptr])
-    table, numbers = open_table(rows), _numbers(rows)
-    if not rows.is_frame and not all(table.are_numbers()):
-        return np.array([hash(repr(row)) for row in rows.data.tolist()]).view(np.uint64)
-    for j in np.flatnonzero(np.logical_not(table.are_numbers())).tolist():
-        column = table.column(j)
-        numbers[:, j] = column.spread([hash(str(value)) for value in column.values])
-    return _mix(numbers, np.arange(rows.shape[1])).sum(axis=1)
+    is_array_of_numbers = not rows.is_frame and not _has_text(rows)
+    numbers = rows.data if is_array_of_numbers else _numbers(rows)
+    hashes = _mix(numbers, np.arange(rows.shape[1])).sum(axis=1)
+    if not (with_text and _has_text(rows)):
+        return hashes
+    if rows.is_frame:
+        others = np.flatnonzero(np.logical_not(open_table(rows).are_numbers())).tolist()
+        frame = nw.from_native(rows.data, eager_only=True)
+        values = zip(*(frame[:, j].to_list() for j in others), strict=True)
+    else:
+        values = rows.data.tolist()
+    # Any cell has a repr, also a list or a dict, which a wrapped classifier may take.
+    return hashes + np.array([hash(repr(row)) for row in values]).view(np.uint64)
 
 
 def _mix(values: NDArray[Any], columns: Indices) -> NDArray[np.uint64]:
@@ -156,7 +206,7 @@ def _mix(values: NDArray[Any], columns: Indices) -> NDArray[np.uint64]:
 
 def _share_copied(rows: Rows) -> float:
     """Return the share of the distinct rows that repeat. Natural repeats are of a few rows."""
-    return float(np.mean(np.unique(_hashes(rows), return_counts=True)[1] > 1))
+    return float(np.mean(np.unique(_hashes(rows, with_text=True), return_counts=True)[1] > 1))
 
 
 def _share_in_line(rows: Rows) -> float:
@@ -171,7 +221,9 @@ def _share_in_line(rows: Rows) -> float:
     usable = np.isfinite(points).all(axis=0) & (points != np.round(points)).any(axis=0)
     points = points[:, np.flatnonzero(usable)[:_MOST_COLUMNS]].astype(np.float64)
     points = (
-        points[np.unique(_hashes(Rows(points)), return_index=True)[1]] if points.size else points
+        points[np.unique(_hashes(Rows(points), with_text=False), return_index=True)[1]]
+        if points.size
+        else points
     )
     if points.shape[1] < 2 or len(points) < _FEWEST_ROWS or np.abs(points).max() > 1e100:
         return 0.0

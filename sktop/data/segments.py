@@ -1,6 +1,6 @@
 """Segments: the values of one column, such as a country, that get thresholds of their own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from sktop.data.categories import Categories, spell
+from sktop.data.drift import Profile
 from sktop.data.frames import Column, column_names, fold, open_table
 from sktop.data.labels import name_labels
 from sktop.data.rows import Indices, Rows, as_rows
@@ -19,16 +20,18 @@ NO_SEGMENT = -1
 class SegmentColumn:
     """A column, by its name where X has names, and the values that it held in fit.
 
-    A value's code is its position in `values`; a missing or unseen one has `NO_SEGMENT`.
+    A value's code is its position in `values`; a missing or unseen one has `NO_SEGMENT`. The
+    profile tells when later rows no longer hold these values.
     """
 
     name: str | None
     position: int
     values: list[Any]
+    profile: Profile | None = field(default=None, compare=False)
 
     @classmethod
-    def learn(cls, X: Any, segment: Any) -> Self:
-        """Find the column that the parameter `segment` names."""
+    def learn(cls, X: Any, segment: Any, fewest_rows: int = 1) -> Self:
+        """Find the column that the parameter `segment` names, and its values of enough rows."""
         rows = _as_table(X)
         names, n_columns = column_names(rows), rows.shape[1]
         if isinstance(segment, bool) or not isinstance(segment, str | Integral):
@@ -48,11 +51,12 @@ class SegmentColumn:
                 f"segment={segment!r} holds dates or times. Make a column of periods as text, such "
                 "as weekdays, and name that."
             )
-        found = column.values[column.counts(np.arange(len(rows))) > 0].tolist()
+        found = column.values[column.counts(np.arange(len(rows))) >= fewest_rows].tolist()
         values = {spell(x): x if type(x) in (str, int, float, bool) else spell(x) for x in found}
-        return cls(
-            names[position] if names else None, position, [values[x] for x in sorted(values)]
-        )
+        name = names[position] if names else None
+        learnt = cls(name, position, [values[x] for x in sorted(values)])
+        codes = Rows(learnt.categories.encode(column)[:, None])
+        return replace(learnt, profile=Profile.learn(codes, categories=[0]))
 
     @cached_property
     def categories(self) -> Categories:
@@ -64,13 +68,26 @@ class SegmentColumn:
         names = column_names(rows)
         position = _find(self.name, names) if self.name and names else self.position
         codes = self.categories.encode(_read(rows, position))
+        if self.profile is not None:
+            self.profile.check(Rows(codes[:, None]), [self.name or self.position])
         return np.nan_to_num(codes, nan=NO_SEGMENT).astype(np.int32)
 
     def value(self, code: int) -> Any:
         return None if code == NO_SEGMENT else self.values[code]
 
     def state(self) -> dict[str, Any]:
-        return {"name": self.name, "position": self.position, "values": self.values}
+        profile = self.profile and self.profile._asdict()
+        return {
+            "name": self.name,
+            "position": self.position,
+            "values": self.values,
+            "profile": profile,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        profile = state.get("profile")  # TEMPORARY: until the migration adds the key
+        return cls(**{**state, "profile": profile and Profile(**profile)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +98,8 @@ class Segments:
     codes: Indices
 
     @classmethod
-    def read(cls, X: Any, segment: Any) -> Self:
-        column = SegmentColumn.learn(X, segment)
+    def read(cls, X: Any, segment: Any, fewest_rows: int = 1) -> Self:
+        column = SegmentColumn.learn(X, segment, fewest_rows)
         return cls(column, column.codes(X))
 
 

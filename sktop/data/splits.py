@@ -1,16 +1,21 @@
-"""The result of splitting a fit's rows: training rows, validation folds and calibration rows."""
+"""Training rows, validation folds and calibration rows, and the check of rows in time order."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sktop.data.dataset import Data
-from sktop.data.rows import Indices
+from sktop.data.dataset import Data, rows_or_none
+from sktop.data.dates import Dates
+from sktop.data.drift import sample_of
+from sktop.data.frames import open_table
+from sktop.data.rows import Indices, Rows
 
 # The number of folds of a cross-fit, unless the user gives one.
 CROSS_FIT_FOLDS = 6
+_CHECKED_ROWS = 1000
 
 
 class Folds:
@@ -115,3 +120,31 @@ class Split:
     cross_fit: bool = False
     folds: Folds | None = None
     cv_splits: list[tuple[Indices, Indices]] | None = None
+
+
+def check_oldest_first(X: Any) -> None:
+    """Raise if a column of dates runs backwards, and none runs forwards."""
+    rows = rows_or_none(X)
+    if rows is None or rows.is_sparse or len(rows.shape) != 2:
+        return
+    table = open_table(Rows(rows.take(sample_of(len(rows), _CHECKED_ROWS))))
+    backwards = []
+    for j in np.flatnonzero(np.logical_not(table.are_numbers())).tolist():
+        try:
+            column = table.column(j)
+            dates = Dates.learn(column)
+        except (TypeError, ValueError):  # not dates; the model says so if it needs them to be
+            continue
+        if dates is not None:
+            seconds = dates.encode(column)
+            steps = np.diff(seconds[~np.isnan(seconds)])
+            n_forwards, n_backwards = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+            if n_forwards > 4 * n_backwards:
+                return
+            if n_backwards > 4 * n_forwards:
+                backwards.append(column.name)
+    if backwards:
+        raise ValueError(
+            f"time_ordered=True needs the oldest row first, but the dates in column "
+            f"{backwards[0]!r} run backwards. Sort X and y by that column."
+        )

@@ -10,11 +10,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sktop.data.checks import check_flag, warn
+from sktop.data.checks import check_flag
 from sktop.data.dataset import Data, Floats
-from sktop.data.duplicates import warn_if_oversampled, warn_if_repeated
+from sktop.data.duplicates import check_disjoint, check_not_oversampled, group_duplicates
 from sktop.data.labels import positive_index
 from sktop.data.segments import Segments
+from sktop.data.splits import check_oldest_first
 from sktop.goals.base import Goal, Output, Rule
 from sktop.goals.rules import ThresholdRule
 from sktop.goals.threshold import ThresholdGoal
@@ -29,21 +30,35 @@ class Classifier(ClassifierMixin, BaseEstimator):
     # With metadata routing, groups that a search or a splitter is given must not pass this by.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
+    time_ordered: bool
     classes_: NDArray[Any]
     _model: Model
     _rule: Rule
 
     def _fit(self, learner: Learner, goal: Goal, data: Data, validation: Data | None) -> Self:
         """Split, learn and calibrate. Until all has succeeded, an earlier fit stays whole."""
-        if goal.target is not None and data.labelled:
-            warn_if_oversampled(data)
-        if validation is not None:
-            warn_if_repeated(data, validation)
+        data, validation = self._prepare(goal, data, validation)
         split = learner.split(data, validation, goal)
         model = learner.fit(data, split, goal)
         rule = goal.calibrate(data, split, score_split(learner, data, split, goal))
         self._adopt(model, rule)
         return self
+
+    def _prepare(self, goal: Goal, data: Data, validation: Data | None) -> tuple[Data, Data | None]:
+        """Refuse rows that would leak into calibration, and add what the splitter must know."""
+        if goal.target is not None and data.labelled:
+            is_positive = np.arange(len(data.classes)) == goal.positive
+            check_not_oversampled(data, calibrates=goal.target.counts(is_positive))
+        if validation is not None:
+            check_disjoint(data, validation)
+        time_ordered = check_flag("time_ordered", self.time_ordered)
+
+        def prepared(part: Data) -> Data:
+            if time_ordered:
+                check_oldest_first(part.X)
+            return replace(group_duplicates(part, goal.flagged), time_ordered=time_ordered)
+
+        return prepared(data), validation and prepared(validation)
 
     def _adopt(self, model: Model, rule: Rule) -> None:
         """Replace all fitted attributes in one assignment."""
@@ -165,25 +180,28 @@ class ThresholdedClassifier(Classifier):
         counts = data.counts(data.active)
         # A class that is absent from a frozen estimator's rows need not be the rarer one.
         positive = positive_index(data.classes, pos_label, counts if counts.all() else None)
-        mine, others = counts[positive], counts.sum() - counts[positive]
-        if pos_label is None and others and mine > 2 * others + 3 * np.sqrt(counts.sum()):
-            warn(
-                f"The positive class is taken to be {data.classes.tolist()[positive]!r}, though it "
-                f"has {mine / counts.sum():.0%} of the rows. If that is meant, name it with "
-                "pos_label. Otherwise set pos_label='minority', which also holds where "
-                "cross_val_predict or an ensemble recodes the labels as 0 and 1."
+        n_positives, n_rows = counts[positive], counts.sum()
+        margin = 2 * (n_rows - n_positives) + 5 * np.sqrt(n_rows)
+        if pos_label is None and margin < n_positives < n_rows:
+            label = data.classes.tolist()[positive]
+            raise ValueError(
+                f"The positive class would be {label!r}, though it has {n_positives / n_rows:.0%} "
+                f"of the rows. If that is meant, set pos_label={label!r}. Otherwise set "
+                "pos_label='minority', which also holds where cross_val_predict or an ensemble "
+                "recodes the labels as 0 and 1."
             )
         probability = check_flag("probability", getattr(self, "probability", False))
         return ThresholdGoal(data.classes, positive, self._target(), probability=probability)
 
-    def _fit(self, learner: Learner, goal: Goal, data: Data, validation: Data | None) -> Self:
+    def _prepare(self, goal: Goal, data: Data, validation: Data | None) -> tuple[Data, Data | None]:
         if self.segment is not None:
-            segments = Segments.read(data.X, self.segment)
+            # A rarer value could identify a person, and is never stored.
+            segments = Segments.read(data.X, self.segment, fewest_rows=3)
             data = replace(data, segments=segments)
             if validation is not None:
                 given = replace(segments, codes=segments.column.codes(validation.X))
                 validation = replace(validation, segments=given)
-        return super()._fit(learner, goal, data, validation)
+        return super()._prepare(goal, data, validation)
 
     def _row_thresholds(self, X: Any) -> Floats:
         """Return the threshold of each row's segment."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
-from torch import inference_mode
+from torch import nn
 
 from sktop.data.checks import check_dict
 from sktop.data.dataset import Data, read_data, recode, require_two_classes
@@ -19,11 +19,13 @@ from sktop.learners.settings import Settings
 from sktop.learners.table.learner import TableLearner
 from sktop.learners.table.model import TableModel
 from sktop.migrations import stamp, upgrade
+from sktop.modules.ensemble import copy_module
 from sktop.saving.rules import load_rule
 from sktop.saving.tensors import pack, unpack
-from sktop.training.randomness import global_generators_kept
+from sktop.training.devices import isolated
 
 _DICT_PREFIXES = ("module", "optimizer", "objective")
+_MOST_CLASSES = 10_000  # of the built-in network
 
 # The parts of a docstring that the three estimators share.
 TRAINING_PARAMETERS = """objective_params : dict, optional
@@ -162,7 +164,8 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
             rows by them. Zero removes a row.
         groups : array-like of shape (n_samples,), optional
             Ids of rows that belong together, such as one patient's. No group lies on both sides
-            of any split, and the threshold allows for their correlation.
+            of any split, and the threshold allows for their correlation. Without groups,
+            duplicate rows are kept together in the same way.
         X_val, y_val : array-like, optional
             Validation rows, in place of rows set aside from X. They also set the threshold of an
             estimator that has one; with `confidence`, a part of them does only that.
@@ -176,6 +179,12 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
         settings = Settings.from_params(self.get_params(deep=False))
         kind = TableLearner if self.module is None else CustomLearner
         data, validation = read_data(kind.read(X).data, y, sample_weight, groups), None
+        if self.module is None and len(data.classes) > _MOST_CLASSES:
+            raise ValueError(
+                f"y has {len(data.classes):,} classes, and the built-in network takes at most "
+                f"{_MOST_CLASSES:,}. Check that y holds labels and not ids; then join rare "
+                "classes, or pass a module of your own."
+            )
         require_two_classes(data)
         goal, family = self._goal(data)
         if X_val is not None:
@@ -183,7 +192,7 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
                 read_data(kind.read(X_val).data, y_val, suffix="_val"), data.classes
             )
         earlier = self._earlier_model(goal) if settings.warm_start else None
-        with global_generators_kept(), inference_mode(False):
+        with isolated():
             learner = kind(type(self).__name__, family, settings, earlier)
             with learner.context():
                 return self._fit(learner, goal, data, validation)
@@ -200,10 +209,16 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
 
     def __sklearn_clone__(self) -> Self:
         # Callbacks may hold a logger or a trial, which a clone must share. Each fit copies them.
+        # A module is copied by copy_module, since a deep copy fails under weight_norm.
+        is_instance = isinstance(self.module, nn.Module)
         bare = object.__new__(type(self))
-        bare.__dict__.update(vars(self), callbacks=None)
+        bare.__dict__.update(
+            vars(self), callbacks=None, module=None if is_instance else self.module
+        )
         clone = super(NeuralClassifier, bare).__sklearn_clone__()
         clone.callbacks = copy.copy(self.callbacks)
+        if is_instance:
+            clone.module = copy_module(self.module)
         return clone
 
     def __sklearn_tags__(self) -> Tags:

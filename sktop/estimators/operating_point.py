@@ -1,6 +1,7 @@
 """A threshold that holds on new data, for any classifier."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,6 @@ from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
-from sktop.data.checks import warn
 from sktop.data.dataset import Data, read_data, read_unlabelled, recode, require_two_classes
 from sktop.data.labels import check_weights, name_labels, positive_index
 from sktop.estimators.base import ThresholdedClassifier
@@ -47,8 +47,8 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
         Any classifier or Pipeline with ``decision_function`` or ``predict_proba``. A
         ``FrozenEstimator`` is not fitted, and all rows set the threshold: they must be new to it.
     fpr : float in [0, 1), optional
-        The largest false positive rate. With no other target, it is 0.01.
-        0 puts the threshold above every held-out negative.
+        The largest false positive rate; 0 puts the threshold above every held-out negative. With
+        no target, a wrapped estimator of sktop's gives its own, and otherwise it is ``fpr=0.01``.
     tpr : float in (0, 1], optional
         The smallest true positive rate.
     top_fraction : float in (0, 1), optional
@@ -63,25 +63,28 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
         else 1 or True for {0, 1}, {-1, 1} or boolean labels; else the rarer class.
     segment : str or int, optional
         A column of X, by name or position, whose values each get a threshold of their own.
+    time_ordered : bool, default=False
+        Whether the rows are oldest first. The latest rows then set the threshold, training uses
+        only earlier ones, and there is no cross-fit.
     cross_fit : bool or "auto", default=False
-        Whether to fit a classifier on each of six folds, or of `cv`'s, and predict by their mean
+        Whether to fit a classifier on each of six folds, or of `cv`'s, and predict by their median
         score. Out-of-fold scores then set the threshold, and no rows are held out. "auto" does so
         when those rows are scarce, and never with `confidence`.
     cv : int, splitter or iterable of splits, optional
         Without `cross_fit`, only the last split is used: its training rows fit the classifier and
-        its test rows set the threshold. Pass one for time-ordered rows. By default, random rows or
-        groups are held out, as many as the target and the data call for.
+        its test rows set the threshold. By default, as many rows or groups are held out as the
+        target and the data call for.
     random_state : int, RandomState or None, default=None
         Seeds the choice of held-out rows when `cv` is None.
 
     Attributes
     ----------
     estimator_ : classifier
-        The fitted classifier; with `cross_fit`, one that averages those in its ``estimators_``.
+        The fitted classifier; with `cross_fit`, the median of those in its ``estimators_``.
     threshold_ : float
         A row is flagged if its `score_samples` is above this.
     thresholds_ : dict
-        With `segment`, the thresholds of its values. Small and unseen ones share `threshold_`.
+        With `segment`, the thresholds of its values. Those that it lacks share `threshold_`.
     operating_point_ : OperatingPointReport
         The rates on the held-out rows.
     pos_label_ : label
@@ -131,6 +134,7 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
         confidence: float | None = None,
         pos_label: Any = None,
         segment: str | int | None = None,
+        time_ordered: bool = False,
         cross_fit: bool | str = False,
         cv: Any = None,
         random_state: int | np.random.RandomState | None = None,
@@ -143,6 +147,7 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
         self.confidence = confidence
         self.pos_label = pos_label
         self.segment = segment
+        self.time_ordered = time_ordered
         self.cross_fit = cross_fit
         self.cv = cv
         self.random_state = random_state
@@ -179,7 +184,7 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
         -------
         self
         """
-        target = self._target()
+        self._target()  # a wrong parameter fails before any data is read
         self._check_params()
         X = indexable(X)[0]
         learner: Learner
@@ -201,7 +206,6 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
                 f"Only binary classification is supported. There are {len(data.classes)} classes, "
                 f"{name_labels(data.classes)}; for one against the rest, fit on y == label."
             )
-        self._warn_of_inner_target(target)
         goal = self._threshold_goal(data, inherited if self.pos_label is None else self.pos_label)
         return self._fit(learner, goal, data, None)
 
@@ -213,24 +217,17 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
         check_known_labels(data.classes, self.estimator)
         return recode(data, classes)
 
-    def _warn_of_inner_target(self, target: Target) -> None:
-        inner = next(
-            (
-                x
-                for x in walk_estimators(self.estimator, same_labels=True)
-                if isinstance(x, ThresholdedClassifier)
-            ),
-            None,
-        )
+    def _target(self) -> Target:
+        """Return the target: the given one, or else that of a wrapped estimator of sktop's."""
         rates = self.fpr, self.tpr, self.top_fraction, self.precision
-        if inner is None or any(rate is not None for rate in rates):
-            return
-        own = inner._target()
-        if (own.kind, own.rate) != (target.kind, target.rate):
-            warn(
-                f"No target is given, so the threshold is set for {target}, though the wrapped "
-                f"{type(inner).__name__} has {own}. Give OperatingPointClassifier its own target."
-            )
+        if all(rate is None for rate in rates):
+            for inner in walk_estimators(self.estimator, same_labels=True):
+                if isinstance(inner, ThresholdedClassifier):
+                    target = inner._target()
+                    if self.confidence is None:
+                        return target
+                    return replace(target, confidence=self.confidence)
+        return super()._target()
 
     def _check_params(self) -> None:
         # An unfitted stack or search may not know its methods yet; its scores are checked later.

@@ -30,6 +30,9 @@ _TARGET_PARAMETERS = """fpr : float in [0, 1), optional
         rarer class.
     segment : str or int, optional
         A column of X, by name or position, whose values each get a threshold of their own.
+    time_ordered : bool, default=False
+        Whether the rows are oldest first. The latest rows then set the threshold, training uses
+        only earlier ones, and there is no cross-fit.
     cross_fit : bool or "auto", default="auto"
         Whether out-of-fold scores set the threshold, so that no rows are held out. "auto" does so
         for the built-in network when calibration rows are scarce, and never with `confidence`.
@@ -38,7 +41,7 @@ _TARGET_PARAMETERS = """fpr : float in [0, 1), optional
 _THRESHOLD_ATTRIBUTES = """threshold_ : float
         Rows whose ``score_samples`` is above it are flagged.
     thresholds_ : dict
-        With `segment`, the thresholds of its values. Small and unseen ones share `threshold_`.
+        With `segment`, the thresholds of its values. Those that it lacks share `threshold_`.
     operating_point_ : OperatingPointReport
         The rates on the calibration rows, and on the other class's validation rows.
     pos_label_ : label
@@ -47,6 +50,15 @@ _THRESHOLD_ATTRIBUTES = """threshold_ : float
 
 class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
     """The parameters that both estimators take."""
+
+    def __getattr__(self, name: str) -> Any:
+        # Python comes here after any AttributeError, also that of a method which is switched off.
+        if name == "predict_proba":
+            raise AttributeError(
+                f"{type(self).__name__} has predict_proba only with probability=True. To rank "
+                "rows, use score_samples or decision_function."
+            )
+        return object.__getattribute__(self, name)
 
     def __init__(
         self,
@@ -58,6 +70,7 @@ class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
         confidence: float | None = None,
         pos_label: Any = None,
         segment: str | int | None = None,
+        time_ordered: bool = False,
         cross_fit: bool | str = "auto",
         probability: bool = False,
         objective: Any = "auto",
@@ -93,6 +106,7 @@ class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
         self.confidence = confidence
         self.pos_label = pos_label
         self.segment = segment
+        self.time_ordered = time_ordered
         self.cross_fit = cross_fit
         self.probability = probability
         self.objective = objective

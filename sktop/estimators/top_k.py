@@ -37,6 +37,9 @@ class TopKClassifier(NeuralClassifier):
         are those of split conformal prediction.
     confidence : float, optional
         The probability with which the coverage holds on new rows. With None it holds on average.
+    time_ordered : bool, default=False
+        Whether the rows are oldest first. With `coverage`, the latest rows then set the threshold,
+        training uses only earlier ones, and there is no cross-fit.
     cross_fit : bool or "auto", default="auto"
         Whether out-of-fold scores keep the coverage, so that no rows are held out. "auto" does so
         for the built-in network when rows are scarce, and never with `confidence`.
@@ -93,6 +96,7 @@ class TopKClassifier(NeuralClassifier):
         average: str = "micro",
         coverage: float | None = None,
         confidence: float | None = None,
+        time_ordered: bool = False,
         cross_fit: bool | str = "auto",
         objective: Any = "auto",
         objective_params: dict[str, Any] | None = None,
@@ -124,6 +128,7 @@ class TopKClassifier(NeuralClassifier):
         self.average = average
         self.coverage = coverage
         self.confidence = confidence
+        self.time_ordered = time_ordered
         self.cross_fit = cross_fit
         self.objective = objective
         self.objective_params = objective_params

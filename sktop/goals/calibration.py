@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import bdtr
 
 from sktop.data.checks import warn
 from sktop.data.dataset import Data, Floats, Scored, join
@@ -18,9 +19,11 @@ from sktop.metrics import OperatingPointReport
 from sktop.metrics.reporting import build_report
 from sktop.thresholds import Target
 from sktop.thresholds.conformal import Threshold, conformal_threshold
-from sktop.thresholds.precision import FEWEST_TRUE_ALERTS, precision_threshold
+from sktop.thresholds.precision import out_of_reach, precision_threshold
 
 _FEWEST_TIED_ROWS = 5
+# From fewer scores, an extrapolated tail would cost a segment nearly all of its alerts.
+_FEWEST_TAIL_ROWS = 4
 
 
 class _Population(NamedTuple):
@@ -98,45 +101,71 @@ def _threshold(goal: Goal, target: Target, split: Split, population: _Population
 def _segment_rule(
     goal: Goal, target: Target, split: Split, everyone: _Population, heaviest: Floats
 ) -> SegmentRule:
-    """Give each large segment a threshold, and pool the small segments."""
+    """Give each large segment a threshold, and pool the small ones for the shared threshold."""
     rows, training, _ = everyone
     assert split.source.segments is not None
     assert rows.segments is not None
     assert training.segments is not None
     column, training_rows = split.source.segments.column, rows_by_segment(training.segments)
-    large = {}
+    large, small = {}, {}
     for code, members in rows_by_segment(rows.segments).items():
-        n_positives = np.count_nonzero(rows.codes[members] == goal.positive)
-        is_worth = (
-            n_positives >= FEWEST_TRUE_ALERTS
-            if target.traits.among_alerts
-            else len(members) >= target.min_rows
-        )
-        if code != NO_SEGMENT and is_worth:
+        if code != NO_SEGMENT:
             trained = training.take(training_rows.get(code, slice(0)))
             segment = _Population(rows.take(members), trained, heaviest[code])
-            if not (threshold := _threshold(goal, target, split, segment)).lacks_rows:
+            threshold = _threshold(goal, target, split, segment)
+            if threshold.lacks_rows:
+                small[code] = segment.calibration, threshold
+            else:
                 large[code] = threshold
+
     rest = [code for code in range(NO_SEGMENT, len(column.values)) if code not in large]
     pool = _Population(
         rows.take(np.isin(rows.segments, rest)),
         training.take(np.isin(training.segments, rest)),
         heaviest[rest].max(),
     )
-    is_pooled = not (pooled := _threshold(goal, target, split, pool)).lacks_rows
-    shared = (pooled if is_pooled else _threshold(goal, target, split, everyone)).accept(target)
-    if small := [column.values[code] for code in rest[1:]]:
-        holds = "for their rows together" if is_pooled else "for none of them: all rows set it"
+    if (common := _threshold(goal, target, split, pool)).lacks_rows:
+        common = _threshold(goal, target, split, everyone)
+    # The segments that reach the target keep their alerts, whatever becomes of the others.
+    if common.is_unreached and not all(x.is_unreached for x in large.values()):
+        shared = common.value
+    else:
+        shared = common.accept(target)
+
+    thresholds = {code: threshold.value for code, threshold in large.items()}
+    for code, (calibration, threshold) in small.items():
+        value = _small_segment_threshold(goal, target, calibration, threshold.value, shared)
+        if value != shared:
+            thresholds[code] = value
+    if names := [column.values[code] for code in rest[1:]]:
         warn(
-            f"The segments {name_labels(small, 20)} have too few rows for {target}, so they "
-            f"share threshold_, which holds {holds}. Join them with others, or add data."
+            f"The segments {name_labels(names, 20)} have too few rows for {target}, so they share "
+            "threshold_, unless their scores call for a stricter one. Their rates have no "
+            "guarantee. Join them with others, or add data."
         )
     if problems := {column.values[code]: x.problem for code, x in large.items() if x.problem}:
         first, *others = problems
         also = f" The same goes for {name_labels(others)}." if others else ""
         warn(f"In the segment {first!r}: {problems[first]}{also}")
-    thresholds = {column.values[code]: x.value for code, x in large.items()}
-    return SegmentRule(goal, shared, column=column, thresholds=thresholds)
+    by_value = {column.values[code]: thresholds[code] for code in sorted(thresholds)}
+    return SegmentRule(goal, shared, column=column, thresholds=by_value)
+
+
+def _small_segment_threshold(
+    goal: Goal, target: Target, rows: Scored, extrapolated: float, shared: float
+) -> float:
+    """Return the shared threshold, unless a segment's few rows call for a stricter one."""
+    is_positive = rows.codes == goal.positive
+    if not target.traits.among_alerts:
+        has_tail = np.count_nonzero(target.counts(is_positive)) >= _FEWEST_TAIL_ROWS
+        is_stricter = target.direction * (extrapolated - shared) > 0
+        return extrapolated if has_tail and is_stricter else shared
+    # A precision has no tail to extrapolate. The segment loses its alerts if a binomial test shows
+    # that too few of them are true.
+    scores = goal.ranking(rows.scores)
+    are_true = is_positive[scores > shared]
+    is_broken = bdtr(np.count_nonzero(are_true), len(are_true), target.rate) < 0.05
+    return out_of_reach(scores) if is_broken else shared
 
 
 class _Tie(NamedTuple):

@@ -1,5 +1,6 @@
 """A threshold from scores and labels alone."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,13 @@ from sktop.goals.threshold import ThresholdGoal
 from sktop.metrics import OperatingPointReport
 from sktop.metrics.inputs import check_scores
 from sktop.thresholds import Target
+
+# For each narrow type of floats: the bits of its significand, its smallest step and its maximum.
+_NARROW_FLOATS = {
+    "float16": (11, 2.0**-24, 65504.0),
+    "bfloat16": (8, 2.0**-133, 255 * 2.0**120),
+    "float32": (24, 2.0**-149, float(np.finfo(np.float32).max)),
+}
 
 
 def choose_threshold(
@@ -52,7 +60,7 @@ def choose_threshold(
     Returns
     -------
     OperatingPointReport
-        Flag the rows whose score is above its ``threshold``.
+        Flag the rows whose score is above its ``threshold``, which the scores' dtype can hold.
 
     Examples
     --------
@@ -77,8 +85,11 @@ def choose_threshold(
         data = read_data(scores, labels, sample_weight, groups)
         classes = data.classes
         counts = None if pos_label is None else data.counts(data.active)
-        if len(classes) == 1 and classes[0] in (0, 1):  # the class that sets the threshold may do
+        # The one class that sets the threshold is enough.
+        if len(classes) == 1 and classes[0] in (0, 1):
             classes, counts = np.arange(2).astype(classes.dtype), None
+        elif len(classes) == 1 and pos_label not in (None, "minority", classes[0]):
+            classes, counts = np.array([classes[0], pos_label], dtype=object), None
         # The scores are of one certain class, so labels that do not say which are not guessed at.
         label = classes.tolist()[positive_index(classes, pos_label, counts)]
         data = replace(data, codes=(labels == label).astype(np.int8))
@@ -87,4 +98,17 @@ def choose_threshold(
     split, rows = calibrate_on_all(data, goal), data.scored(data.active, scores[data.active])
     report = goal.calibrate(data, split, FitScores(calibration=rows)).report
     assert report is not None
-    return report
+    return replace(report, threshold=_round_down(report.threshold, getattr(y_score, "dtype", None)))
+
+
+def _round_down(threshold: Any, dtype: Any) -> float:
+    """Return the largest number of a dtype that is not above the threshold.
+
+    It flags the same scores. numpy and torch would round the threshold to the nearest number of
+    the scores' dtype instead, which may be a score that is to be flagged.
+    """
+    if (name := str(dtype).lower().removeprefix("torch.")) not in _NARROW_FLOATS:
+        return threshold
+    n_bits, smallest_step, largest = _NARROW_FLOATS[name]
+    step = max(2.0 ** (math.frexp(threshold)[1] - n_bits), smallest_step)
+    return min(math.floor(threshold / step) * step, largest)

@@ -1,6 +1,7 @@
 """The splitter: which rows train a model, which validate it, and which calibrate its threshold.
 
-It keeps groups whole, and samples within segments and, where every class counts, within classes.
+It keeps groups whole. It samples calibration rows within each segment and, where every class counts
+the same, within each class; of time-ordered rows it takes the latest.
 """
 
 import math
@@ -11,29 +12,32 @@ from typing import Any
 import numpy as np
 
 from sktop.data.checks import warn
-from sktop.data.dataset import Data, Floats
+from sktop.data.dataset import Data
+from sktop.data.labels import name_labels
 from sktop.data.rows import Indices
-from sktop.data.segments import NO_SEGMENT, rows_by_segment
+from sktop.data.segments import rows_by_segment
 from sktop.data.splits import CROSS_FIT_FOLDS, Folds, Split
 from sktop.goals.base import Goal
 from sktop.thresholds.conformal import shortage, too_few_groups
-from sktop.thresholds.design_effect import FEWEST_GROUPS, count_groups
-from sktop.thresholds.precision import FEWEST_TRUE_ALERTS, fewest_alerts, wanted_positives
+from sktop.thresholds.design_effect import count_groups, fewest_groups
+from sktop.thresholds.precision import wanted_positives
 from sktop.thresholds.target import (
     USUAL_SHARE,
     Target,
     calibration_size,
     counted_rows,
     refuse_weights,
-    rows_needed,
 )
 
 Rng = np.random.Generator
 
 # With fewer errors than this among the calibration rows, the rate varies by over 30% of itself.
 _FEW_ERRORS = 10
-# With fewer folds, each member would lose more rows to its fold than a calibration split does.
-_FEWEST_FOLDS = 4
+# With fewer folds, each member loses much of its data. That pays only where a calibration split
+# would set the threshold by its one worst score.
+_FEW_FOLDS = 4
+_TOO_FEW_ERRORS = 2
+_SPARE_GROUPS = 5  # that a confidence must leave for training
 _MOST_SCORES = 20_000_000  # that cross_fit="auto" may keep in memory
 
 
@@ -119,15 +123,18 @@ def _wants_cross_fit(choice: bool | str, goal: Goal, data: Data, n_folds: int) -
     target = goal.target
     if target is None or choice != "auto":
         return target is not None and bool(choice)
-    if n_folds < _FEWEST_FOLDS or len(data.active) * goal.n_outputs >= _MOST_SCORES:
+    if len(data.active) * goal.n_outputs >= _MOST_SCORES:
         return False
+    n_errors = _FEW_ERRORS if n_folds >= _FEW_FOLDS else _TOO_FEW_ERRORS
     if target.traits.among_alerts:
         n_positives = data.independent_counts(data.active)[goal.positive] / data.n_segments
-        return bool(USUAL_SHARE * n_positives < 2 * wanted_positives(target))
+        return bool(
+            USUAL_SHARE * n_positives < 2 * wanted_positives(target) * n_errors / _FEW_ERRORS
+        )
     n_rows: float = _n_independent(data, _counted(data, data.active, goal))
     if goal.weighs_classes_equally:
         n_rows = min(n_rows, _balanced_size(data.independent_counts(data.active)))
-    return bool(0 < USUAL_SHARE * n_rows / data.n_segments * target.error < _FEW_ERRORS)
+    return bool(0 < USUAL_SHARE * n_rows / data.n_segments * target.error < n_errors)
 
 
 def _can_cross_fit(
@@ -142,6 +149,10 @@ def _can_cross_fit(
     is_defined = goal.validation.is_defined
     if goal.target is not None and goal.target.confidence is not None:
         obstacle = "No theorem covers out-of-fold scores, so it cannot have a confidence. Drop that"
+    elif data.time_ordered:
+        obstacle = (
+            "Members would score rows that are older than their training rows. Drop time_ordered"
+        )
     elif validation is not None:
         obstacle = "X_val replaces the folds. Join those rows to X"
     elif n_folds < 2:
@@ -196,7 +207,7 @@ def _calibration_split(data: Data, validation: Data | None, goal: Goal, rng: Rng
             raise ValueError("y_val needs both positive and negative rows. Add what it lacks.")
         if target.confidence is None:
             return Split(data.active, validation.active, validation, validation)
-        if data.groups is not None:
+        if data.groups_given and data.groups is not None:
             raise ValueError(
                 "groups describes X alone, so a confidence cannot allow for the groups in X_val. "
                 "Pass no X_val, or set the threshold on those rows afterwards, with "
@@ -206,14 +217,18 @@ def _calibration_split(data: Data, validation: Data | None, goal: Goal, rng: Rng
         try:
             calibration = _sample(validation, goal, target, rng)
         except ValueError as error:
+            if data.time_ordered:  # the rows of X are older than those that stop its training
+                raise
             warn(
                 "X_val cannot set the threshold, so rows of X do, and it holds for rows like "
                 f"those. In X_val: {error}"
             )
         else:
-            rest = replace(validation, active=validation.without(calibration))
+            rest = replace(validation, active=_rows_left(validation, calibration))
             return Split(data.active, calibration, validation, rest)
     calibration = _sample(data, goal, target, rng)
+    if data.time_ordered:
+        return Split(_rows_left(data, calibration), calibration, data, validation)
     # Every class keeps a row for training, even if a drawn row or group must go back for that.
     while len(lost := np.flatnonzero(data.counts(training := data.without(calibration)) == 0)):
         first = data.active[np.argmax(data.codes[data.active] == lost[0])]
@@ -222,11 +237,36 @@ def _calibration_split(data: Data, validation: Data | None, goal: Goal, rng: Rng
     return Split(training, calibration, data, validation)
 
 
+def _rows_left(data: Data, calibration: Indices) -> Indices:
+    """Return the rows outside the calibration rows' groups; in time order, only earlier ones."""
+    rows = data.without(calibration)
+    if not data.time_ordered or not len(calibration):
+        return rows
+    # Only calibration rows are later than the first of them, so `rows` are all earlier.
+    n_earlier = len(data.active) - len(calibration)
+    if len(rows) < n_earlier / 4:
+        raise ValueError(
+            f"With time_ordered=True, the groups of the latest rows stay out of training, which "
+            f"leaves {len(rows):,} of the {n_earlier:,} earlier rows. If new rows will come from "
+            "these same groups, pass no groups; otherwise set time_ordered=False."
+        )
+    lost = (data.counts(rows) == 0) & (data.counts(data.active) > 0)
+    if lost.any():
+        raise ValueError(
+            f"With time_ordered=True, the latest {len(calibration):,} rows set the threshold, and "
+            f"the classes {name_labels(data.classes[lost])} occur in no earlier row. Check that "
+            "the rows are sorted by time, oldest first, or set time_ordered=False."
+        )
+    return rows
+
+
 def _sample(data: Data, goal: Goal, target: Target, rng: Rng) -> Indices:
-    """Return sorted calibration rows, drawn at random."""
+    """Return the sorted calibration rows."""
+    if data.time_ordered:
+        return _latest_rows(data, goal, target)
     if data.segments is not None:
         return _sample_segments(data, goal, target, rng)
-    drawn = _sample_rows(data, data.active, goal, target, rng)
+    drawn = _sample_rows(data, goal, target, rng)
     if not goal.weighs_classes_equally or data.groups is not None:
         return drawn
     # Every class gives its share, and at least one row if it has two.
@@ -239,62 +279,81 @@ def _sample(data: Data, goal: Goal, target: Target, rng: Rng) -> Indices:
     return data.active[np.sort(np.concatenate(parts))]
 
 
-def _sample_segments(data: Data, goal: Goal, target: Target, rng: Rng) -> Indices:
-    """Sample calibration rows within each large segment, and pool the small segments."""
-    assert data.segments is not None
-    by_code = rows_by_segment(data.segments.codes[data.active])
-    parts = [data.active[rows] for code, rows in by_code.items() if code != NO_SEGMENT]
-    if not (parts := [rows for rows in parts if _half_is_enough(data, rows, goal, target)]):
-        return _sample_rows(data, data.active, goal, target, rng)
-    rest = np.setdiff1d(data.active, np.concatenate(parts), assume_unique=True)
-    parts += [rest] if _half_is_enough(data, rest, goal, target) else []
-    samples = [_sample_rows(data, rows, goal, target, rng) for rows in parts]
-    if data.groups is None:
-        return np.sort(np.concatenate(samples))
-    # A group may span segments, and draws for each would add up. So one draw serves them all.
-    pairs = zip(samples, parts, strict=True)
-    share = max(len(sample) / len(_counted(data, rows, goal)) for sample, rows in pairs)
+def _latest_rows(data: Data, goal: Goal, target: Target) -> Indices:
+    """Return the shortest run of latest rows, of all classes, that holds enough counted ones."""
     counted = _counted(data, data.active, goal)
-    ids = np.unique(data.groups[counted])
-    chosen = rng.choice(ids, math.ceil(min(share, 0.5) * len(ids)), replace=False)
-    return counted[np.isin(data.groups[counted], chosen)]
+    n_rows, n_groups = _sample_size(data, counted, goal, target)
+    if data.segments is not None:
+        n_rows = max(n_rows, int(_share_for_segments(data, goal, target) * len(counted)))
+    if data.groups is not None and n_groups:
+        ages = np.sort(np.unique(data.groups[counted[::-1]], return_index=True)[1])
+        n_rows = max(n_rows, ages[n_groups - 1] + 1)
+    return data.active[data.active >= counted[-n_rows]] if n_rows else counted[:0]
 
 
-def _sample_rows(data: Data, rows: Indices, goal: Goal, target: Target, rng: Rng) -> Indices:
-    """Return a simple random sample of those rows that the target counts, or of their groups."""
-    rows = _counted(data, rows, goal)
-    n_rows, n_groups = _sample_size(data, rows, goal, target)
-    if data.groups is not None and len(rows):
-        groups = np.unique(data.groups[rows], return_inverse=True)[1]
-        sizes = np.bincount(groups)
-        order = rng.permutation(len(sizes))
-        if target.confidence is not None:
-            enough = int(np.searchsorted(np.cumsum(sizes[order]), target.min_rows)) + 1
-            n_groups = max(n_groups, enough, FEWEST_GROUPS)
-            if n_groups > len(sizes) - FEWEST_GROUPS // 4:
-                raise ValueError(
-                    f"{target} needs held-out {target.traits.rows} from at least {n_groups:,} "
-                    f"groups, besides some for training, but they come from {len(sizes):,} in "
-                    "all. Add groups, or set confidence=None."
-                )
-        return rows[np.isin(groups, order[:n_groups])]
-    return np.sort(rows[rng.choice(len(rows), n_rows, replace=False)])
+def _sample_segments(data: Data, goal: Goal, target: Target, rng: Rng) -> Indices:
+    """Sample calibration rows within each segment."""
+    counted = _counted(data, data.active, goal)
+    if data.groups is None:
+        samples = [
+            rng.choice(rows, _segment_size(data, rows, goal, target), replace=False)
+            for rows in _rows_of_segments(data, counted)
+        ]
+        drawn = np.sort(np.concatenate(samples))
+    else:
+        # A group may span segments, and draws for each would add up. So one draw serves them all.
+        ids, share = np.unique(data.groups[counted]), _share_for_segments(data, goal, target)
+        chosen = rng.choice(ids, math.ceil(share * len(ids)), replace=False)
+        drawn = counted[np.isin(data.groups[counted], chosen)]
+    if _n_independent(data, drawn) < target.min_rows:
+        return _sample_rows(data, goal, target, rng)  # even the shared threshold needs more
+    return drawn
+
+
+def _rows_of_segments(data: Data, rows: Indices) -> list[Indices]:
+    assert data.segments is not None
+    return [rows[members] for members in rows_by_segment(data.segments.codes[rows]).values()]
+
+
+def _segment_size(data: Data, counted: Indices, goal: Goal, target: Target) -> int:
+    """Return how many of a segment's counted rows calibrate: at most half of them."""
+    n_units = _n_independent(data, counted)
+    n_rows = _wanted_size(data, counted, goal, target, len(counted))
+    by_groups = _wanted_size(data, counted, goal, target, n_units) * len(counted) // n_units
+    return min(max(n_rows, by_groups), len(counted) // 2)
+
+
+def _share_for_segments(data: Data, goal: Goal, target: Target) -> float:
+    """Return the largest share of its counted rows that any segment gives for calibration."""
+    parts = _rows_of_segments(data, _counted(data, data.active, goal))
+    return max(_segment_size(data, rows, goal, target) / len(rows) for rows in parts)
+
+
+def _sample_rows(data: Data, goal: Goal, target: Target, rng: Rng) -> Indices:
+    """Return a simple random sample of the counted rows, or of their groups."""
+    counted = _counted(data, data.active, goal)
+    n_rows, n_groups = _sample_size(data, counted, goal, target)
+    if data.groups is None:
+        return np.sort(counted[rng.choice(len(counted), n_rows, replace=False)])
+    drawn = rng.permutation(np.unique(data.groups[counted]))[:n_groups]
+    return counted[np.isin(data.groups[counted], drawn)]
+
+
+def _wanted_size(data: Data, counted: Indices, goal: Goal, target: Target, total: int) -> int:
+    """Return how many calibrate out of `total`: the number of counted rows, or of their groups."""
+    is_positive = data.codes[counted] == goal.positive
+    weights = counted_rows(target, is_positive, data.weights_of(counted))[1]
+    refuse_weights(target, weights)
+    if not target.traits.among_alerts:
+        return calibration_size(target, total, weights if total == len(counted) else None)
+    share = wanted_positives(target) / max(_n_independent(data, counted[is_positive]), 1)
+    return math.floor(min(max(share, USUAL_SHARE), 0.5) * total)
 
 
 def _sample_size(data: Data, counted: Indices, goal: Goal, target: Target) -> tuple[int, int]:
     """Return how many of the counted rows calibrate, and how many of their groups."""
-    is_positive = data.codes[counted] == goal.positive
-    weights = counted_rows(target, is_positive, data.weights_of(counted))[1]
-    refuse_weights(target, weights)
-
-    def size_of(n: int, weights: Floats | None) -> int:
-        if not target.traits.among_alerts:
-            return calibration_size(target, n, weights)
-        share = wanted_positives(target) / max(_n_independent(data, counted[is_positive]), 1)
-        return math.floor(min(max(share, USUAL_SHARE), 0.5) * n)
-
     total, noun = len(counted), target.traits.rows
-    n_rows = size_of(total, weights)
+    n_rows = _wanted_size(data, counted, goal, target, total)
     if target.confidence is not None and n_rows > total - (2 if target.traits.side is None else 1):
         raise ValueError(
             f"{target} needs at least {n_rows:,} held-out {noun}, besides those for training, but "
@@ -305,22 +364,20 @@ def _sample_size(data: Data, counted: Indices, goal: Goal, target: Target) -> tu
             f"{target} holds out {n_rows:,} of the {total:,} {noun}, which leaves only "
             f"{total - n_rows:,} for training. Add data, loosen the target, or lower confidence."
         )
-    if data.groups is None or not total:
+    if data.groups is None:
         return n_rows, n_rows
-    n_groups = _n_independent(data, counted)
-    return n_rows, max(min(size_of(n_groups, None), n_groups // 2), n_rows * n_groups // total)
-
-
-def _half_is_enough(data: Data, rows: Indices, goal: Goal, target: Target) -> bool:
-    """Return whether half of some rows can set a threshold for the target."""
-    is_positive = data.codes[rows] == goal.positive
-    if target.traits.among_alerts:
-        n_alerts = max(fewest_alerts(target), FEWEST_TRUE_ALERTS)
-        return _n_independent(data, rows[is_positive]) >= 4 * n_alerts
-    counted, weights = counted_rows(target, is_positive, data.weights_of(rows))
-    fewest = 1 if target.confidence is None else FEWEST_GROUPS
-    has_groups = data.groups is None or _n_independent(data, rows[counted]) >= 2 * fewest
-    return has_groups and len(counted) >= 2 * rows_needed(target, weights)
+    n_groups, fewest = _n_independent(data, counted), fewest_groups(target)
+    wanted = min(_wanted_size(data, counted, goal, target, n_groups), n_groups // 2)
+    wanted = max(wanted, n_rows * n_groups // total)
+    if target.confidence is None:
+        return n_rows, wanted
+    if fewest > n_groups - _SPARE_GROUPS:
+        raise ValueError(
+            f"{target} needs held-out {noun} from at least {fewest:,} groups, besides some for "
+            f"training, but they come from {n_groups:,} in all. Add groups, loosen the target, or "
+            "set confidence=None."
+        )
+    return n_rows, max(wanted, fewest)
 
 
 def _counted(data: Data, rows: Indices, goal: Goal) -> Indices:
@@ -351,6 +408,17 @@ def _check_cv_split(data: Data, split: Any) -> tuple[Indices, Indices]:
             "A split of cv repeats test rows, or has them among its training rows too. "
             "The threshold needs distinct rows that the classifier has not seen."
         )
+    if data.time_ordered and train.max(initial=0) > test.min(initial=len(rows)):
+        raise ValueError(
+            "With time_ordered=True, the test rows of cv must all be later than its training rows. "
+            "Set cv=None, or pass a splitter such as TimeSeriesSplit."
+        )
+    if data.groups is not None and not data.groups_given:
+        # Duplicates, which cv knows nothing of, all go to the side of a random one of them.
+        shuffled, chosen = np.random.default_rng(0).permutation(data.active), rows.copy()
+        chosen[data.groups[shuffled]] = shuffled
+        leaders = chosen[data.groups[data.active]]
+        train, test = (data.active[np.isin(leaders, part)] for part in (train, test))
     if data.groups is not None and np.isin(data.groups[test], data.groups[train]).any():
         raise ValueError(
             "A split of cv has groups on both of its sides, so the threshold would be set on "
@@ -385,5 +453,7 @@ def _check_calibration_rows(data: Data, rows: Indices, goal: Goal) -> None:
         raise ValueError(
             f"{shortage(target, len(counted))} Add data, loosen the target, or lower confidence."
         )
-    if data.groups is not None and (n := _n_independent(data, rows[counted])) < FEWEST_GROUPS:
+    if data.groups is not None and (n := _n_independent(data, rows[counted])) < fewest_groups(
+        target
+    ):
         raise ValueError(too_few_groups(target, n))

@@ -18,11 +18,6 @@ State = dict[str, Any]
 
 def load_rule(state: State, classes: NDArray[Any], positive: int) -> Rule:
     """Rebuild what a rule's ``state`` described."""
-    if "rule" not in state:  # TEMPORARY, until the migration adds the tag
-        tag = "segment_thresholds" if "thresholds" in state else "threshold"
-        tag = "top_k" if state.get("operating_point") is None else tag
-        tag = "prediction_sets" if "coverage" in state else tag
-        state = {"probabilities": None, **state, "rule": tag}
     return _LOADERS[state["rule"]](state, classes, positive)
 
 
@@ -35,7 +30,10 @@ def _threshold(state: State, classes: NDArray[Any], positive: int) -> ThresholdR
 
 
 def _segment_thresholds(state: State, classes: NDArray[Any], positive: int) -> SegmentRule:
-    shared, column = _threshold(state, classes, positive), SegmentColumn(**state["segment"])
+    shared, column = (
+        _threshold(state, classes, positive),
+        SegmentColumn.from_state(state["segment"]),
+    )
     return SegmentRule(**vars(shared), column=column, thresholds=dict(state["thresholds"]))
 
 

@@ -9,16 +9,22 @@ rows is at most a Beta(j + 1, n - j) variable. For an allowed share α, j is the
   umbrella algorithm of Tong, Feng and Li, 2018).
 
 Under weights or groups, j and n count in units of the weight that one more error may have.
+Where the rows are too few for any j, the threshold extrapolates an exponential tail.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betainc
+from scipy.special import betainc, expit, logit
 
 from sktop.data.checks import warn
-from sktop.thresholds.design_effect import FEWEST_GROUPS, count_groups, effective_rows
+from sktop.thresholds.design_effect import (
+    count_groups,
+    effective_rows,
+    effective_rows_by_rank,
+    fewest_groups,
+)
 from sktop.thresholds.target import (
     SLACK,
     Floats,
@@ -32,18 +38,26 @@ from sktop.thresholds.target import (
 _CLEARANCE = 1e-5
 # The correlation is measured on the worst rows, of which there must be this many groups' worth.
 _MEASURED_GROUPS = 2
+# The most scores that a tail is fitted to.
+_TAIL_ROWS = 10
 
 
 class Threshold(NamedTuple):
-    """A threshold, with a message if something is wrong with it."""
+    """A threshold, with a message if something is wrong with it.
+
+    `lacks_rows` says that the calibration rows were too few, and `is_unreached` that they were
+    enough, but no threshold meets the target.
+    """
 
     value: float
     problem: str | None = None
     lacks_rows: bool = False
+    is_unreached: bool = False
 
     def accept(self, target: Target) -> float:
         """Return the value, and warn of its problem. Raise if the target cannot be kept."""
-        if self.lacks_rows and (target.confidence is not None or np.isnan(self.value)):
+        has_failed = self.lacks_rows or self.is_unreached
+        if has_failed and (target.confidence is not None or np.isnan(self.value)):
             raise ValueError(self.problem)
         if self.problem is not None:
             warn(self.problem)
@@ -102,11 +116,20 @@ def conformal_threshold(
     threshold = sign * just_above(worst_first, max(n_errors, 0), ceiling)
     if interpolate and n_errors >= 0:
         threshold -= sign * _left_over(target, worst_first, weights / unit, n_errors)
-    if target.confidence is not None and n_groups is not None and n_groups < FEWEST_GROUPS:
-        return Threshold(threshold, too_few_groups(target, n_groups), True)
+    if n_errors < 0 and target.error > 0:
+        tail = worst_first, weights / unit
+        if groups is not None:
+            # The rows of a group say little more of the tail than the worst of them does.
+            worst_of_group = np.sort(np.unique(groups[rows], return_index=True)[1])
+            n_units = len(worst_of_group)
+            tail = worst_first[worst_of_group], np.full(n_units, min(n_effective / n_units, 1))
+        beyond = _extrapolate(target, *tail, are_probabilities=ceiling is not None)
+        threshold = sign * max(sign * threshold, beyond)
+    if n_groups is not None and n_groups < fewest_groups(target):
+        return Threshold(threshold, too_few_groups(target, n_groups), lacks_rows=True)
     if n_errors < 0 and target.error > 0:
         problem = shortage(target, len(rows), n_effective, n_groups)
-        return Threshold(threshold, f"{problem} {_remedy(target, n_effective)}", True)
+        return Threshold(threshold, f"{problem} {_remedy(target, len(rows))}", lacks_rows=True)
     if ceiling is not None and worst_first[max(n_errors, 0)] == ceiling:
         return Threshold(
             threshold,
@@ -153,7 +176,12 @@ def _weight_of_effective_row(
     share = max(target.error, min(_MEASURED_GROUPS / count_groups(groups), 0.5))
     spent = np.cumsum(weights)
     worst = worst_first >= worst_first[np.searchsorted(spent[:-1], share * spent[-1])]
-    return spent[-1] / effective_rows(worst, weights, groups, target.confidence)
+    n_effective = effective_rows(worst, weights, groups, target.confidence)
+    if target.confidence is not None:
+        # This may move the threshold up to the worst score, but is too cautious to refuse by.
+        by_rank = effective_rows_by_rank(worst_first, weights, groups)
+        n_effective = min(n_effective, max(by_rank, target.min_rows))
+    return spent[-1] / n_effective
 
 
 def _errors_within(target: Target, weights: Floats) -> tuple[int, float]:
@@ -166,7 +194,7 @@ def _errors_within(target: Target, weights: Floats) -> tuple[int, float]:
     if target.confidence is None:
         passes = errors + 1 <= target.error * (total + 1) * SLACK
     else:
-        passes = betainc(errors + 1, total - errors, target.error) >= target.confidence
+        passes = betainc(errors + 1, total * SLACK - errors, target.error) >= target.confidence
     return int(np.count_nonzero(passes)) - 1, total
 
 
@@ -179,6 +207,26 @@ def _left_over(target: Target, worst_first: Floats, weights: Floats, n_errors: i
         return 0.0
     left = target.error * (total + 1) - 1 - (spent - weights[n_errors])
     return float(np.clip(left / weights[n_errors], 0, 1) * gaps[-2])
+
+
+def _extrapolate(
+    target: Target, worst_first: Floats, weights: Floats, *, are_probabilities: bool
+) -> float:
+    """Return the score beyond which the allowed share lies on average, if the tail is exponential.
+
+    The mean excess of the k worst scores over the next one estimates the tail's scale (the
+    peaks-over-threshold method). Probabilities are extrapolated as logits.
+    """
+    k = min(_TAIL_ROWS, max(2, len(worst_first) // 4), len(worst_first) - 1)
+    if k == 0:
+        return worst_first[0]
+    tail, sign = worst_first[: k + 1], target.direction
+    as_logits = are_probabilities and bool(np.all((sign * tail > 0) & (sign * tail < 1)))
+    tail = sign * logit(sign * tail) if as_logits else tail
+    share_beyond = (weights[:k].sum() + 1) / (weights.sum() + 1)
+    excess = np.sum(tail[:k] - tail[k])
+    score = tail[k] + excess * ((share_beyond / target.error) ** (1 / k) - 1)
+    return float(sign * expit(sign * score) if as_logits else score)
 
 
 def shortage(
@@ -195,18 +243,19 @@ def shortage(
 def too_few_groups(target: Target, n_groups: int) -> str:
     """Say how many groups a confidence needs, and how many there are."""
     return (
-        f"{target} needs held-out {target.traits.rows} from at least {FEWEST_GROUPS} groups, to "
-        f"tell how groups differ, but they come from {n_groups}. Add groups, or set "
+        f"{target} needs held-out {target.traits.rows} from at least {fewest_groups(target):,} "
+        f"groups, but they come from {n_groups:,}. Add groups, loosen the target, or set "
         "confidence=None."
     )
 
 
-def _remedy(target: Target, n_effective: float) -> str:
+def _remedy(target: Target, n_rows: int) -> str:
     if target.confidence is not None:
         return "Add data, loosen the target, or lower confidence."
-    risk = 1 / (n_effective + 1)
-    reached = f"as low as {1 - risk:.3g}" if target.traits.is_floor else f"as high as {risk:.3g}"
+    outcome = "the rate rests on extrapolating their scores along an exponential tail"
+    if n_rows == 1:
+        outcome = "the target may be missed by far"
     return (
-        f"The threshold lies beyond all of them, yet on new data expect {target.kind} {reached}. "
-        "Loosen the target, or add data: twice that number, where fit itself holds rows out."
+        f"So {outcome}. Loosen the target, or add data: twice that number, where fit itself holds "
+        "rows out."
     )

@@ -7,16 +7,26 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
+from scipy.stats import rankdata
 
-from sktop.thresholds.target import Floats
+from sktop.thresholds.target import Floats, Target
 
 # With fewer groups, how much they differ cannot be told well enough for a confidence.
-FEWEST_GROUPS = 20
+_FEWEST_GROUPS = 20
 
 
 def count_groups(groups: NDArray[Any]) -> int:
     return len(np.unique(groups))
+
+
+def fewest_groups(target: Target) -> int:
+    """Return the fewest calibration groups that a target needs.
+
+    A confidence needs as many as it needs rows: a rare kind of group, which errs throughout, may
+    be absent from fewer, and then no design effect can show it.
+    """
+    return 1 if target.confidence is None else max(_FEWEST_GROUPS, target.min_rows)
 
 
 def effective_rows(
@@ -43,6 +53,23 @@ def effective_rows(
     if level is not None and level > 0.5:
         n_rows *= (stdtrit(len(hits) - 1, level) / stdtrit(n_groups - 1, level)) ** 2
     return float(n_rows)
+
+
+def effective_rows_by_rank(scores: Floats, weights: Floats, groups: NDArray[Any]) -> float:
+    """Return the effective sample size if the errors were as correlated as the scores' ranks.
+
+    Errors in a tail correlate less than that. But their estimate rests on a few groups, and it is
+    lowest in just those samples that lack the large groups which err most.
+    """
+    groups = np.unique(groups, return_inverse=True)[1]
+    normal = ndtri((rankdata(scores) - 0.5) / len(scores))
+    normal = (normal - normal.mean()) / (normal.std() or 1.0)
+    n_pairs = np.sum(np.bincount(groups) ** 2.0) - len(groups)
+    correlation = (_squared_sums(groups, normal).sum() - normal @ normal) / max(n_pairs, 1)
+    weights = weights / weights.max()
+    if_independent, if_identical = weights @ weights, _squared_sums(groups, weights).sum()
+    variance = if_independent + np.clip(correlation, 0, 1) * (if_identical - if_independent)
+    return float(weights.sum() ** 2 / variance)
 
 
 def _squared_sums(groups: NDArray[Any], values: Floats) -> NDArray[Any]:

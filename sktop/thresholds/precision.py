@@ -4,6 +4,7 @@ With f false alarms among the m highest scores, the rule takes the largest m wit
 ``f + 1 <= (1 - P)(m + 1)``. With a confidence 1 - δ it raises m while ``BinomialCDF(f; m, 1 - P)``
 stays under δ / 3, from each of three starts (Learn then Test: Angelopoulos et al., 2021).
 Under weights or groups, f and m count in units of the weight that one more false alarm may have.
+At least ten of the alerts must be true.
 """
 
 import math
@@ -14,14 +15,13 @@ from numpy.typing import NDArray
 from scipy.special import betainc
 
 from sktop.thresholds.conformal import Threshold, check_finite, just_above, too_few_groups
-from sktop.thresholds.design_effect import FEWEST_GROUPS, count_groups, effective_rows
+from sktop.thresholds.design_effect import count_groups, effective_rows, fewest_groups
 from sktop.thresholds.target import SLACK, Floats, Target
 
+# With fewer true alerts, a few lucky rows would often carry a threshold of far lower precision.
 FEWEST_TRUE_ALERTS = 10
 # Multiples of the fewest alerts that can pass at all.
 _STARTS = (1.5, 5, 15)
-# In spans of the scores. An infinite threshold would erase the ranking in decision values.
-_OUT_OF_REACH = 1e6
 
 
 def precision_threshold(
@@ -35,19 +35,21 @@ def precision_threshold(
     """Return the lowest threshold that reaches the precision. See `conformal_threshold`."""
     if is_positive.all() or not is_positive.any():
         problem = f"{target} needs held-out rows of both classes, at their own balance. Add some."
-        return Threshold(np.nan, problem, True)
+        return Threshold(np.nan, problem, lacks_rows=True)
     order = np.argsort(-check_finite(scores))
     scores, is_false = scores[order].astype(np.float64), ~is_positive[order]
     weights = np.ones(len(order)) if weights is None else weights[order]
     # A threshold can lie only after the last of some tied rows.
     ends = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))
     alerts, false = np.cumsum(weights)[ends], np.cumsum(weights * is_false)[ends]
-    unit, span = max(heaviest, weights[is_false].max()), np.ptp(scores) or abs(scores[0]) or 1.0
-    nothing = float(scores[0] + _OUT_OF_REACH * span)
+    unit, nothing = max(heaviest, weights[is_false].max()), out_of_reach(scores)
+    true_alerts = np.flatnonzero(~is_false)
     if groups is not None:
         n_groups = count_groups(groups[is_positive])
-        if target.confidence is not None and n_groups < FEWEST_GROUPS:
-            return Threshold(nothing, too_few_groups(target, n_groups), True)
+        if n_groups < fewest_groups(target):
+            return Threshold(nothing, too_few_groups(target, n_groups), lacks_rows=True)
+        first_of_group = np.unique(groups[order][true_alerts], return_index=True)[1]
+        true_alerts = true_alerts[np.sort(first_of_group)]
         # The correlation that counts is that among the rows that would be flagged without it.
         plausible = ends[false <= target.error * alerts]
         top = slice(max(plausible.max(initial=0) + 1, np.count_nonzero(is_positive) // 2))
@@ -56,14 +58,20 @@ def precision_threshold(
         )
         unit = max(unit, weights[top].sum() / n_effective)
 
-    passing = ends[_passes(target, false / unit, alerts / unit)]
+    has_enough = np.searchsorted(true_alerts, ends, side="right") >= FEWEST_TRUE_ALERTS
+    passing = ends[has_enough & _passes(target, false / unit, alerts / unit)]
     if len(passing):
         n_flagged = passing.max() + 1
         if n_flagged == len(scores):
             return Threshold(-just_above(-scores[::-1], 0, None))
         return Threshold(just_above(scores, n_flagged, None))
-    n_positives = weights[~is_false].sum() / unit
+    n_positives = min(weights[~is_false].sum() / unit, len(true_alerts))
     return _unreached(target, nothing, 1 - false / alerts, ends + 1, n_positives)
+
+
+def out_of_reach(scores: Floats) -> float:
+    """Return a threshold that flags nothing. An infinite one would erase the decision values."""
+    return float(scores.max() + 1e6 * (np.ptp(scores) or abs(scores[0]) or 1.0))
 
 
 def fewest_alerts(target: Target) -> int:
@@ -94,16 +102,22 @@ def _passes(target: Target, false: Floats, alerts: Floats) -> NDArray[np.bool_]:
 def _unreached(
     target: Target, nothing: float, precisions: Floats, n_alerts: NDArray[Any], n_positives: float
 ) -> Threshold:
-    needed = fewest_alerts(target)
+    """Return the threshold that flags nothing, with the cause."""
+    needed = max(fewest_alerts(target), FEWEST_TRUE_ALERTS)
     # Any model may be right about its first few rows.
-    credible = np.where(n_alerts >= min(max(needed, 10), n_alerts[-1]), precisions, 0)
+    credible = np.where(n_alerts >= min(needed, n_alerts[-1]), precisions, 0)
     best = len(credible) - 1 - credible[::-1].argmax()
+    if lacks_rows := bool(n_positives < needed):
+        cause = f"It takes {needed:,} true alerts, and the positives are worth {n_positives:.0f}"
+        remedy = "Add data"
+    elif precisions[best] >= target.rate:
+        cause = "These alerts are too few to show that it holds"
+        remedy = "Add data" if target.confidence is None else "Add data, or lower confidence"
+    else:
+        cause, remedy = "The scores rank too poorly", "Improve the model, or lower precision"
     problem = (
-        f"No threshold reaches {target} with a margin for chance"
-        f"{', so nothing is flagged' if target.confidence is None else ''}. The best precision "
-        f"seen is {precisions[best]:.3g}, among {n_alerts[best]:,} held-out alerts"
+        f"No threshold reaches {target} with a margin for chance, so nothing is flagged. The best "
+        f"precision seen is {precisions[best]:.3g}, among {n_alerts[best]:,} held-out alerts. "
+        f"{cause}. {remedy}."
     )
-    if n_positives < needed:
-        problem += f"; it takes {needed:,} true ones, and the positives are worth {n_positives:.0f}"
-    problem += ". Lower precision, add data, or improve the model."
-    return Threshold(nothing, problem, target.confidence is not None or n_positives < needed)
+    return Threshold(nothing, problem, lacks_rows, is_unreached=not lacks_rows)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import beta
+from scipy.special import expit, logit
+from scipy.stats import beta, norm
 
 from sktop.data.dataset import read_data
 from sktop.goals.splitting import split_rows
@@ -70,7 +71,7 @@ def test_minimum_rows():
     ],
 )
 @pytest.mark.filterwarnings("error")
-def test_worked_cuts(target, n_rows, n_errors):
+def test_worked_thresholds(target, n_rows, n_errors):
     scores = np.random.default_rng(0).permutation(n_rows) - 3.0
     threshold = threshold_of(target, scores)
     assert count_errors(target, scores, threshold) == n_errors
@@ -78,7 +79,7 @@ def test_worked_cuts(target, n_rows, n_errors):
 
 
 @given(st.sampled_from(["fpr", "tpr"]), st.floats(0.05, 0.95), st.integers(100, 400))
-def test_confident_cut_is_the_last_that_the_beta_law_allows(kind, rate, n):
+def test_confident_threshold_is_the_last_that_the_beta_law_allows(kind, rate, n):
     target, scores = Target(kind, rate, 0.9), np.arange(n) + 2.0
     j = count_errors(target, scores, threshold_of(target, scores))
     assert beta.cdf(target.error, j + 1, n - j) >= 0.9 > beta.cdf(target.error, j + 2, n - j - 1)
@@ -89,7 +90,7 @@ def test_confident_cut_is_the_last_that_the_beta_law_allows(kind, rate, n):
     st.lists(st.tuples(st.integers(2, 6), st.sampled_from([1, 1, 2, 3])), min_size=10, max_size=30),
     st.booleans(),
 )
-def test_promise_by_leaving_each_row_out(target, rows, weighted):
+def test_expected_rate_by_leaving_each_row_out(target, rows, weighted):
     # Any of these rows is as likely as another to be the new one, so this is the expected rate.
     scores, weights = np.array(rows, dtype=float).T
     weights = np.append(weights[:-2], [3, 3]) if weighted else np.ones(len(rows))
@@ -100,7 +101,7 @@ def test_promise_by_leaving_each_row_out(target, rows, weighted):
     assert np.average(errors, weights=weights) <= 0.3 + 1e-12
 
 
-def test_weighted_cut_by_hand_at_any_scale():
+def test_weighted_threshold_by_hand_at_any_scale():
     # Of 18 + 3, a third is 7; less the 3 kept in reserve, 4 may lie above the threshold.
     scores, weights = -np.arange(12.0), np.array([0, 1, 3, 1, 1, 3, 3, 2, 1, 1, 1, 1])
     for scale in (1, 1e-6):
@@ -132,10 +133,22 @@ def test_ties_at_a_probability_of_zero_warn():
         assert threshold_of(Target("tpr", 0.9), [0, 0, 0] + [0.8] * 16) < 0
 
 
+@pytest.mark.filterwarnings("ignore:.*extrapolating")
+@pytest.mark.parametrize(("target", "n"), [(Target("tpr", 0.95), 8), (Target("fpr", 0.001), 500)])
+@pytest.mark.parametrize("as_probabilities", [False, True])
+def test_an_extrapolated_tail_keeps_the_rate(target, n, as_probabilities):
+    to_score, from_score = (expit, logit) if as_probabilities else (np.asarray, np.asarray)
+    draws = np.random.default_rng(0).normal(size=(400, n))
+    thresholds = from_score([threshold_of(target, to_score(scores)) for scores in draws])
+    assert 0.3 < norm.sf(target.direction * thresholds).mean() / target.error < 1
+
+
 def test_too_few_rows():
     scores = np.arange(49.0)
-    with pytest.warns(UserWarning, match=r"at least 99 held-out negative rows.*as high as 0\.02"):
-        assert threshold_of(Target("fpr", 0.01), scores) > 48
+    # The ten highest exceed the eleventh, 38, by 55 in all.
+    expected = 38 + 55 * ((11 / 50 / 0.01) ** 0.1 - 1)
+    with pytest.warns(UserWarning, match=r"at least 99 held-out negative rows.*extrapolating"):
+        assert threshold_of(Target("fpr", 0.01), scores) == pytest.approx(expected)
     with pytest.warns(UserWarning, match="such unequal weights"):
         threshold_of(Target("fpr", 0.1), scores, np.append(np.ones(48), 50))
     with pytest.raises(ValueError, match="at least 59 held-out positive rows"):
@@ -161,7 +174,7 @@ def test_too_few_rows():
         (Target("tpr", 0.95, 0.95), 1000, 234),
     ],
 )
-def test_holdout_sizes(target, n_rows, n_held):
+def test_calibration_sizes(target, n_rows, n_held):
     counts = np.arange(n_rows + 50) >= 50
     held = calibration_rows(
         target, counts == (target.kind == "tpr"), None, np.random.default_rng(0)
@@ -175,7 +188,7 @@ def test_holdout_sizes(target, n_rows, n_held):
     st.lists(st.tuples(st.booleans(), st.sampled_from([0, 1, 1, 2])), max_size=12),
     st.integers(0, 100),
 )
-def test_holdout_leaves_each_class_and_skips_weightless_rows(kind, rows, seed):
+def test_calibration_leaves_each_class_and_skips_weightless_rows(kind, rows, seed):
     is_positive, weights = np.array([(0, 1), (1, 1), *rows]).T
     held = calibration_rows(Target(kind, 0.3), is_positive, weights, np.random.default_rng(seed))
     assert weights[held].all()

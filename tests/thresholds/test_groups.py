@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,6 +96,28 @@ def test_confidence_holds_for_correlated_rows(sizes):
             )
             misses[grouped] += norm.sf(report.threshold) > 0.1
     assert misses[True] <= 16 < 32 <= misses[False]
+
+
+def test_confidence_holds_where_large_groups_score_higher():
+    rng, misses = np.random.default_rng(0), 0
+    population = np.ceil(rng.lognormal(1, 1.3, 20_000))
+    for _ in range(200):
+        sizes = rng.choice(population, 300).astype(int)
+        ids = np.repeat(np.arange(300), sizes)
+        noise = rng.normal(size=300)[ids] + rng.normal(size=len(ids))
+        scores = 0.3 * np.log(sizes)[ids] + 0.5**0.5 * noise
+        with suppress(ValueError):
+            report = choose_threshold(0 * ids, scores, fpr=0.05, confidence=0.95, groups=ids)
+            rates = norm.sf(report.threshold - 0.3 * np.log(population))
+            misses += np.average(rates, weights=population) > 0.05
+    assert 0 < misses <= 16
+
+
+def test_a_confidence_needs_as_many_groups_as_rows():
+    scores, ids = np.random.default_rng(0).normal(size=14_950), np.arange(14_950) // 50
+    assert choose_threshold(0 * ids, scores, fpr=0.01, confidence=0.95, groups=ids).fpr < 0.01
+    with pytest.raises(ValueError, match="at least 299 groups, but they come from 298"):
+        choose_threshold(0 * ids, scores, fpr=0.01, confidence=0.95, groups=ids % 298)
 
 
 def test_too_few_groups_for_a_confidence():

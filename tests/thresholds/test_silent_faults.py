@@ -1,30 +1,33 @@
-"""Input that would break the threshold's promise without a word."""
-
-import warnings
+"""Input that would make a threshold miss its target without a word."""
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from imblearn.over_sampling import ADASYN, SMOTE, SMOTENC, RandomOverSampler
 from imblearn.pipeline import make_pipeline
 from scipy import sparse
+from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from sktop import (
     OperatingPointClassifier,
     RankRegClassifier,
+    TopKClassifier,
     choose_threshold,
     operating_point_report,
 )
 from sktop.data.dataset import read_data
-from sktop.data.duplicates import warn_if_oversampled
+from sktop.data.duplicates import check_not_oversampled, group_duplicates
 from tests.support import binary, quick
 
 pytestmark = pytest.mark.filterwarnings(
@@ -36,6 +39,7 @@ y = rng.random(3000) < 0.1
 X = rng.normal(size=(3000, 4)) + np.eye(4)[0] * 2 * y[:, None]
 names = np.where(y, "fraud", "ok")
 frame = pd.DataFrame(X, columns=list("abcd"))
+BOTH = np.ones(2, dtype=bool)
 
 
 def wrapper(estimator=None, **params):
@@ -55,50 +59,93 @@ def wrapper(estimator=None, **params):
         (RandomOverSampler(), sparse.csr_matrix(X)),
     ],
 )
-def test_oversampled_rows_warn(sampler, rows, shuffled):
+def test_oversampled_rows_are_refused(sampler, rows, shuffled):
     rows, labels = sampler.set_params(random_state=0).fit_resample(rows, y)
     if shuffled:
         order = np.random.default_rng(0).permutation(len(labels))
         rows, labels = getattr(rows, "iloc", rows)[order], labels[order]
-    with pytest.warns(UserWarning, match="class True look oversampled"):
-        warn_if_oversampled(read_data(rows, labels))
+    with pytest.raises(ValueError, match="class True look oversampled"):
+        check_not_oversampled(read_data(rows, labels), BOTH)
 
 
 @pytest.mark.parametrize("model", [quick(RankRegClassifier), wrapper(tpr=0.9)])
 def test_oversampling_belongs_inside_the_wrapper(model):
     pipeline = make_pipeline(SMOTE(random_state=0), model)
-    with pytest.warns(UserWarning, match=r"OperatingPointClassifier\(make_pipeline\(SMOTE") as seen:
+    with pytest.raises(ValueError, match=r"OperatingPointClassifier\(make_pipeline\(SMOTE"):
         pipeline.fit(X, y)
-    assert sum(x.category is UserWarning for x in seen) == 1
     assert operating_point_report(wrapper(pipeline, tpr=0.9).fit(X, y), X, y).tpr > 0.8
 
 
-def test_whole_numbers_that_were_oversampled_warn():
+def test_whole_numbers_that_were_oversampled_are_refused():
     rows = (frame * 1000).astype(int)
-    with pytest.warns(UserWarning, match="make the classes exactly equal"):
-        warn_if_oversampled(read_data(*SMOTE(random_state=0).fit_resample(rows, y)))
+    with pytest.raises(ValueError, match="make the classes exactly equal"):
+        check_not_oversampled(read_data(*SMOTE(random_state=0).fit_resample(rows, y)), BOTH)
+
+
+@pytest.mark.parametrize("sampler", [SMOTE(random_state=0), RandomOverSampler(random_state=0)])
+def test_an_fpr_holds_with_oversampled_positives(sampler):
+    model = wrapper(fpr=0.05).fit(*sampler.fit_resample(X, y))
+    assert model.predict(np.random.default_rng(1).normal(size=(20_000, 4))).mean() < 0.07
+
+
+def nearest_neighbours(**params):
+    """Return a model that knows its training rows by heart."""
+    return wrapper(KNeighborsClassifier(50, weights="distance"), **params)
+
+
+@pytest.mark.parametrize(
+    ("copies", "params"),
+    [(2, {}), (2, {"cross_fit": True}), (2, {"cv": 4}), (12, {"cv": KFold(4)})],
+)
+def test_repeated_rows_keep_the_rate(copies, params):
+    rows, labels = binary(600)
+    order = np.random.default_rng(0).permutation(600 * copies) % 600
+    model = nearest_neighbours(tpr=0.8, **params).fit(rows[order], labels[order])
+    assert operating_point_report(model, *binary(2000, seed=1)).tpr > 0.7
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.asarray,
+        sparse.csr_array,
+        lambda rows: rows.reshape(-1, 2, 2),
+        lambda rows: [str(row) for row in rows.tolist()],
+        lambda rows: pd.DataFrame({"one": 1.0, "tags": rows.tolist()}),
+        lambda rows: pl.DataFrame({"one": [1] * 100, "text": list(map(str, rows[:, 0]))}),
+    ],
+)
+def test_equal_rows_are_a_group_in_any_container(convert):
+    originals = np.append(np.arange(60), [*range(20), *[59] * 20])
+    data = group_duplicates(read_data(convert(X[originals]), y[originals]), 1)
+    # The 21 rows of the common value stay apart.
+    assert data.groups.tolist() == [*range(60), *range(20), *range(60, 80)]
+
+
+def test_discrete_or_distinct_rows_get_no_groups():
+    for rows in (X, X > 0, np.vstack([X[:-5], X[:5]])):
+        assert group_duplicates(read_data(rows, y), 1).groups is None
 
 
 @pytest.mark.parametrize("order", [np.arange(3000), np.argsort(X[:, 0] > 0, kind="stable")])
 @pytest.mark.parametrize(
     "rows", [X, X.round(), X.round(1)[:, :2], X > 0, np.where(X[:, [0]] < -0.4, 0, X), X[:, :1]]
 )
-def test_natural_repeats_do_not_warn(rows, order):
-    with warnings.catch_warnings(record=True, action="always") as seen:
-        warn_if_oversampled(read_data(rows[order], X[order, 0] > 0))
-    assert not seen
+def test_natural_repeats_are_taken(rows, order):
+    data = read_data(rows[order], X[order, 0] > 0)
+    assert check_not_oversampled(data, BOTH) is None
 
 
-def test_recoded_labels_warn_and_minority_survives_them():
+def test_recoded_labels_are_refused_and_minority_survives_them():
     def scores(model):
         return cross_val_predict(model, X, names, cv=2, method="decision_function")
 
-    with pytest.warns(UserWarning, match="% of the rows.*pos_label='minority'"):
+    with pytest.raises(ValueError, match=r"% of the rows.*pos_label='minority'"):
         scores(wrapper(fpr=0.05))
     model = wrapper(fpr=0.05, pos_label="minority")
     assert np.mean(scores(model)[~y] < 0) == pytest.approx(0.05, abs=0.03)
     for ensemble in (BaggingClassifier(wrapper(fpr=0.05), 2), VotingClassifier([("w", wrapper())])):
-        with pytest.warns(UserWarning, match="pos_label='minority'"):
+        with pytest.raises(ValueError, match="pos_label='minority'"):
             ensemble.fit(X, names)
     assert quick(pos_label="minority").fit(X, ~y).pos_label_ is False
     named = np.where(y, "other", "minority")
@@ -110,12 +157,15 @@ def test_a_pos_label_is_found_at_any_depth():
     assert wrapper(CalibratedClassifierCV(search, cv=2), fpr=0.1).fit(X, names).pos_label_ == "ok"
 
 
-def test_an_inner_target_that_differs_warns():
-    inner = wrapper(fpr=0.05).fit(X, y)
-    for estimator in (FrozenEstimator(inner), make_pipeline(StandardScaler(), inner)):
-        with pytest.warns(UserWarning, match=r"set for fpr=0\.01.*has fpr=0\.05"):
-            wrapper(estimator).fit(X, y)
-    assert wrapper(FrozenEstimator(inner), fpr=0.01).fit(X, y).threshold_ > inner.threshold_
+def test_the_wrapper_takes_an_inner_target():
+    inner = wrapper(tpr=0.9, confidence=0.8).fit(X, y)
+    for estimator in (FrozenEstimator(inner), make_pipeline(StandardScaler(), wrapper(inner))):
+        for params, target in [
+            ({}, "tpr=0.9 with confidence=0.8"),
+            ({"confidence": 0.7}, "tpr=0.9 with confidence=0.7"),
+            ({"fpr": 0.01}, "fpr=0.01"),
+        ]:
+            assert str(wrapper(estimator, **params).fit(X, y).operating_point_.target) == target
 
 
 def test_with_a_confidence_later_rows_set_the_threshold():
@@ -127,14 +177,13 @@ def test_with_a_confidence_later_rows_set_the_threshold():
         model.fit(*binary(1000), X_val=X_val[:60], y_val=y_val[:60])
 
 
-def test_validation_rows_that_repeat_or_are_unscaled_warn():
-    with pytest.warns(UserWarning, match="100% of the rows of X_val are also in X"):
+def test_validation_rows_that_repeat_or_are_unscaled_are_refused():
+    with pytest.raises(ValueError, match="100% of the rows of X_val are also in X"):
         quick().fit(frame, y, X_val=frame[:500], y_val=y[:500])
     pipeline, raw = make_pipeline(StandardScaler(), quick()), X + 3
     given = {"deeptoppushclassifier__X_val": raw[:500], "deeptoppushclassifier__y_val": y[:500]}
-    with pytest.warns(UserWarning, match="X_val.*transform_input") as seen:
+    with pytest.raises(ValueError, match=r"X_val.*transform_input"):
         pipeline.fit(raw[500:], y[500:], **given)
-    assert sum(x.category is UserWarning for x in seen) == 1
     quick().fit(X[500:].round(), y[500:], X_val=X[:500].round(), y_val=y[:500])
 
 
@@ -204,6 +253,22 @@ def test_errors_from_inside_name_the_remedy():
         wrapper(make_pipeline(SMOTE(), LogisticRegression())).fit(X, y, sample_weight=1 + y)
     with pytest.raises(RuntimeError, match="a tuple for CatBoost's cat_features"):
         wrapper(Copies([0])).fit(X, y)
+    with pytest.raises(ValueError, match="OneVsRestClassifier passes sample_weight on only with"):
+        wrapper(OneVsRestClassifier(LogisticRegression())).fit(X, y, sample_weight=1 + y)
+    with pytest.raises(AttributeError, match="only with probability=True"):
+        quick().predict_proba(X)
+
+
+def test_routed_groups_do_not_follow_rows_through_a_sampler():
+    pipeline = make_pipeline(SMOTE(random_state=0), wrapper(tpr=0.9))
+    with config_context(enable_metadata_routing=True):
+        model = wrapper(pipeline, tpr=0.9).fit(X, y, groups=np.arange(3000) // 2)
+    assert operating_point_report(model, X, y).tpr > 0.8
+
+
+def test_the_limit_on_classes():
+    with pytest.raises(ValueError, match=r"20,000 classes.*at most 10,000"):
+        TopKClassifier().fit(np.zeros((40_000, 2)), np.arange(40_000) // 2)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Precision, segments, cross-fitting, probabilities, label sets and choose_threshold."""
+"""Precision, segments, cross-fitting, probabilities, prediction sets and choose_threshold."""
 
 import pickle
 import warnings
@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
-from scipy.stats import binom
+from scipy.stats import binom, norm
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ShuffleSplit, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from sktop import (
     DeepTopPushClassifier,
@@ -42,13 +45,17 @@ def wrapper(**params):
 THRESHOLDED = [quick, lambda **params: quick(RankRegClassifier, **params), wrapper]
 
 
-@given(st.lists(st.tuples(st.integers(0, 9), st.booleans()), max_size=40), st.sampled_from([2, 3]))
+@given(
+    st.lists(st.tuples(st.integers(0, 9), st.sampled_from([0, 1, 1, 1])), max_size=60),
+    st.sampled_from([2, 3]),
+)
 def test_precision_rule_against_enumeration(rows, quarters):
     scores, y = np.array([(3, True), (3, False), *rows]).T
     passing = [
         m
         for cut in range(10)
         if (m := np.sum(scores >= cut))
+        and np.sum(y[scores >= cut]) >= 10
         and 4 * (np.sum((scores >= cut) & (y == 0)) + 1) <= (4 - quarters) * (m + 1)
     ]
     with warnings.catch_warnings(record=True, action="always") as seen:
@@ -83,6 +90,43 @@ def test_a_precision_out_of_reach_flags_nothing():
         wrapper(precision=0.95, confidence=0.9).fit(X, y)
     with pytest.raises(ValueError, match="both classes"):
         choose_threshold([0, 0, 0], [1, 2, 3], precision=0.5)
+
+
+def test_a_few_lucky_rows_carry_no_precision():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        y = rng.random(3000) < 0.02
+        with pytest.warns(UserWarning, match="nothing is flagged"):
+            assert choose_threshold(y, rng.normal(size=3000) + y, precision=0.5).n_alerts == 0
+
+
+def test_true_alerts_that_are_too_few_are_named():
+    y = (np.arange(400) < 37) & (np.arange(400) != 5)
+    with pytest.raises(
+        ValueError, match=r"0.973, among 37.*too few.*Add data, or lower confidence"
+    ):
+        choose_threshold(y, -np.arange(400), precision=0.8, confidence=0.95)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("target", [{"tpr": 0.95}, {"fpr": 0.05}, {"precision": 0.9}])
+def test_a_threshold_works_in_the_scores_dtype(dtype, target):
+    y = np.repeat([0, 1], 100)
+    for values in (
+        y,
+        2 + y / 64,
+        -3 * (1 - y) - 1,
+        1e-6 * (np.arange(200) - 150),
+    ):
+        scores = torch.tensor(values).to(dtype)
+        for form in [scores] if dtype == torch.bfloat16 else [scores, scores.numpy()]:
+            report = choose_threshold(y, form, **target)
+            assert (form > report.threshold).sum() == report.n_alerts >= 96
+
+
+def test_labels_of_the_negative_class_alone():
+    report = choose_threshold(["ok"] * 199, np.arange(199), fpr=0.05, pos_label="fraud")
+    assert (report.n_alerts, report.n_negatives, report.pos_label) == (9, 199, "fraud")
 
 
 def test_block_review_and_pass_by_two_thresholds():
@@ -132,7 +176,7 @@ def by_x_alone(**params):
     ],
 )
 @pytest.mark.parametrize("grouped", [False, True])
-def test_each_segment_meets_the_target(model, rate, value, grouped):
+def test_each_segment_gets_its_threshold(model, rate, value, grouped):
     model.fit(*shops(), groups=np.arange(6000) // 2 if grouped else None)
     X, y = shops(20_000, seed=1)
     report = operating_point_report(pickle.loads(pickle.dumps(model)), X, y)
@@ -142,6 +186,49 @@ def test_each_segment_meets_the_target(model, rate, value, grouped):
         assert own.threshold == model.thresholds_[country]
     above = model.score_samples(X) > X["country"].map(model.thresholds_)
     assert np.array_equal(model.predict(X), above)
+
+
+class FirstColumn(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+    def decision_function(self, X):
+        return X[:, 0]
+
+
+def segment_thresholds(seed, sizes, shifts, signal=(2, 2), groups=None, **params):
+    """Return the thresholds of two segments, whose negatives score as N(shift, 1)."""
+    rng, segment = np.random.default_rng(seed), np.repeat([0, 1], sizes)
+    y = rng.random(len(segment)) < 0.2
+    scores = rng.normal(size=len(y)) + np.take(shifts, segment) + np.take(signal, segment) * y
+    model = OperatingPointClassifier(FirstColumn(), segment=1, random_state=seed, **params)
+    model.fit(np.column_stack([scores, segment]), y, groups=groups)
+    return [model.thresholds_.get(value, model.threshold_) for value in (0, 1)]
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(1500) // 2])
+def test_each_segment_meets_an_fpr_on_average(groups):
+    found = [segment_thresholds(i, (1000, 500), (0, 1), groups=groups, fpr=0.1) for i in range(200)]
+    rates = norm.sf(np.array(found) - (0, 1))
+    assert rates.mean(axis=0) == pytest.approx([0.1, 0.1], abs=0.008)
+
+
+def test_a_small_segment_whose_scores_are_higher_keeps_the_rate():
+    with pytest.warns(UserWarning, match="too few rows"):
+        found = [segment_thresholds(i, (2000, 150), (0, 1.5), fpr=0.01)[1] for i in range(100)]
+    assert 0.004 < norm.sf(np.array(found) - 1.5).mean() < 0.012
+
+
+def test_a_segment_of_noise_gets_no_alerts_under_a_precision():
+    with pytest.warns(UserWarning, match="In the segment 1.*nothing is flagged.*rank too poorly"):
+        good, noise = segment_thresholds(
+            0, (8000, 8000), (0, 2), (3, 0), precision=0.8, confidence=0.95
+        )
+    assert 1 < good < 2.5
+    assert noise > 100
+    with pytest.warns(UserWarning, match=r"segments \[1.0\] have too few rows"):
+        assert segment_thresholds(0, (20_000, 60), (0, 3), (3, 0), precision=0.8)[1] > 100
 
 
 def test_small_unseen_and_respelt_segments():
@@ -155,6 +242,15 @@ def test_small_unseen_and_respelt_segments():
     assert model.score_samples(rows) - model.decision_function(rows) == pytest.approx(expected)
     model.thresholds_["Fiji"] = -99.0
     assert pickle.loads(pickle.dumps(model)).predict(rows).tolist() == [1, 0, 0, 0, 0]
+
+
+def test_a_renamed_segment_warns_and_a_rare_one_is_not_saved():
+    X, y = shops()
+    X.loc[:1, "country"] = "ann@example.org"
+    saved = pickle.dumps(by_x_alone(fpr=0.1).fit(X, y))
+    assert b"example.org" not in saved
+    with pytest.warns(UserWarning, match="'country' no longer looks as it did in fit"):
+        pickle.loads(saved).predict(X.replace("Éire", "Ireland"))
 
 
 def test_segments_are_read_from_polars():
@@ -183,17 +279,25 @@ def test_the_wrappers_cross_fit_against_cross_val_predict():
     quantile = np.quantile(scores[y == 1], 0.1, method="weibull")
     assert model.threshold_ == pytest.approx(quantile, abs=1e-4)
     members = [LogisticRegression().fit(X[rows], y[rows]) for rows, _ in cv.split(X, y)]
-    mean = np.mean([member.decision_function(X) for member in members], axis=0)
-    assert pickle.loads(pickle.dumps(model)).score_samples(X) == pytest.approx(mean)
+    median = np.median([member.decision_function(X) for member in members], axis=0)
+    assert pickle.loads(pickle.dumps(model)).score_samples(X) == pytest.approx(median)
     flipped = wrapper(fpr=0.1, pos_label=0, cross_fit=True, cv=cv).fit(X, y)
-    assert flipped.score_samples(X) == pytest.approx(-mean)
+    assert flipped.score_samples(X) == pytest.approx(-median)
     with pytest.raises(ValueError, match="test rows of two splits"):
         wrapper(cross_fit=True, cv=ShuffleSplit(5, random_state=0)).fit(X, y)
+
+
+def test_cross_fitted_trees_keep_the_rate():
+    model = OperatingPointClassifier(DecisionTreeClassifier(), fpr=0.05, cross_fit=True)
+    X, y = binary(1000, shift=4)
+    assert 0.005 < operating_point_report(model.fit(X, y), *binary(20_000, 4, 1, 4)).fpr < 0.05
 
 
 @pytest.mark.parametrize(
     ("params", "n_rows", "source"),
     [
+        ({"n_members": 2}, 400, "held_out"),
+        ({"n_members": 2, "tpr": 0.95}, 284, "out_of_fold"),
         ({}, 400, "out_of_fold"),
         ({}, 2000, "held_out"),
         ({"cross_fit": False}, 400, "held_out"),
@@ -204,7 +308,7 @@ def test_the_wrappers_cross_fit_against_cross_val_predict():
 )
 def test_when_a_network_cross_fits(params, n_rows, source):
     X, y = binary(n_rows)
-    report = quick(RankRegClassifier, n_members=4, **params).fit(X, y).operating_point_
+    report = quick(RankRegClassifier, **{"n_members": 4, **params}).fit(X, y).operating_point_
     assert report.source == source
     assert (report.n_positives == y.sum()) == (source == "out_of_fold")
 
@@ -223,6 +327,7 @@ def test_what_cross_fit_does_not_combine_with(params, message):
         quick(**{"cross_fit": True, **params}).fit(*binary())
 
 
+@pytest.mark.slow
 def test_out_of_fold_scores_know_nothing_of_their_labels():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(900, 10))).add_prefix("x")
@@ -261,7 +366,7 @@ def test_probabilities_of_several_classes_and_only_on_request():
 
 
 @pytest.mark.parametrize("params", [{}, {"cross_fit": True, "n_members": 4}, {"confidence": 0.9}])
-def test_sets_cover_and_grow_with_doubt(params):
+def test_sets_cover_and_grow_on_hard_rows(params):
     pipeline = make_pipeline(StandardScaler(), quick(TopKClassifier, coverage=0.9, **params))
     pipeline = pickle.loads(pickle.dumps(pipeline.fit(*multiclass(3000, shift=1.5))))
     X, y = multiclass(10_000, seed=1, shift=1.5)
@@ -273,6 +378,7 @@ def test_sets_cover_and_grow_with_doubt(params):
 
 
 @pytest.mark.parametrize("cross_fit", [False, True])
+@pytest.mark.slow
 def test_macro_sets_cover_rare_classes(cross_fit):
     X, y = multiclass(20_000, 10, shift=1.5)
     rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < np.where(y < 2, 0.8, 0.03))

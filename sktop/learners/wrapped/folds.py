@@ -1,4 +1,4 @@
-"""The classifiers of a cross-fit, as one."""
+"""The classifiers of a cross-fit, as one. Saved models name these classes and their attributes."""
 
 from typing import Any
 
@@ -11,7 +11,9 @@ from sktop.metrics.responses import positive_scores
 
 
 class FoldAverage(ClassifierMixin, BaseEstimator):
-    """The mean score of fitted classifiers. Its path and its attributes are part of the format."""
+    """The mean score of fitted classifiers, as models of format 2 hold it."""
+
+    _combine = staticmethod(np.mean)
 
     def __init__(self, estimators: list[Any], pos_label: Any) -> None:
         self.estimators, self.pos_label = estimators, pos_label
@@ -33,11 +35,22 @@ class FoldAverage(ClassifierMixin, BaseEstimator):
         return self.estimators[0].feature_names_in_
 
     def decision_function(self, X: Any) -> NDArray[Any]:
-        """Return the mean score of the positive class, signed for ``classes_[1]``."""
-        mean = np.mean([positive_scores(x, X, self.pos_label) for x in self.estimators], axis=0)
-        return mean if self.classes_[1] == self.pos_label else -mean
+        """Return the combined score of the positive class, signed for ``classes_[1]``."""
+        by_fold = [positive_scores(estimator, X, self.pos_label) for estimator in self.estimators]
+        scores = self._combine(by_fold, axis=0)
+        return scores if self.classes_[1] == self.pos_label else -scores
 
     @available_if(lambda self: hasattr(self.estimators[0], "predict_proba"))
     def predict_proba(self, X: Any) -> NDArray[Any]:
-        """Return the mean probabilities."""
-        return np.mean([estimator.predict_proba(X) for estimator in self.estimators], axis=0)
+        """Return the combined probabilities."""
+        return self._combine([estimator.predict_proba(X) for estimator in self.estimators], axis=0)
+
+
+class FoldMedian(FoldAverage):
+    """The median score of fitted classifiers.
+
+    The threshold is set on single classifiers' scores. Where these are mostly 0 or 1, as a tree's
+    are, a mean passes it as soon as one classifier does, and so far more often than any of them.
+    """
+
+    _combine = staticmethod(np.median)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sklearn import get_config
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 from sklearn.utils.validation import has_fit_parameter
@@ -26,22 +27,25 @@ def route(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the arguments of the wrapped classifier's fit, and those of the splitter's split."""
     estimator, grouping = wrapper.estimator, {} if groups is None else {"groups": groups}
-    if get_config()["enable_metadata_routing"]:
-        weighting = {} if weights is None else {"sample_weight": weights}
-        routed = process_routing(wrapper, "fit", **weighting, **grouping, **params)
-        return dict(routed.estimator.fit), dict(routed.splitter.split)
-    extra = dict.fromkeys(_group_parameters(estimator), groups) if grouping else {}
-    if weights is None:
-        return extra | params, grouping
-    steps = (
-        step for x in walk_estimators(estimator) if isinstance(x, Pipeline) for _, step in x.steps
-    )
-    if sampler := next((step for step in steps if hasattr(step, "fit_resample")), None):
+    pipelines = (x for x in walk_estimators(estimator) if isinstance(x, Pipeline))
+    steps = (step for pipeline in pipelines for _, step in pipeline.steps)
+    sampler = next((step for step in steps if hasattr(step, "fit_resample")), None)
+    if sampler is not None and weights is not None:
         raise ValueError(
             f"{type(sampler).__name__} changes the rows, so sample_weight no longer fits them. "
             "Drop one of the two; or fit the pipeline yourself, and pass it in a FrozenEstimator "
             "with new rows and their weights."
         )
+    if get_config()["enable_metadata_routing"]:
+        weighting = {} if weights is None else {"sample_weight": weights}
+        routed = process_routing(wrapper, "fit", **weighting, **grouping, **params)
+        fit_params = dict(routed.estimator.fit)
+        if sampler is not None:
+            fit_params.pop("groups", None)  # the rows change on the way
+        return fit_params, dict(routed.splitter.split)
+    extra = dict.fromkeys(_group_parameters(estimator), groups) if grouping else {}
+    if weights is None:
+        return extra | params, grouping
     if (name := _weight_parameter(estimator)) is None:
         warn(
             f"{type(final_estimator(estimator)).__name__} takes no sample_weight, so the "
@@ -89,6 +93,12 @@ def _weight_parameter(estimator: Any) -> str | None:
     """Return the argument of fit that takes row weights to the classifier, without routing."""
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
+    if isinstance(estimator, OneVsOneClassifier | OneVsRestClassifier | OutputCodeClassifier):
+        raise ValueError(
+            f"{type(estimator).__name__} passes sample_weight on only with metadata routing. Two "
+            "classes do not need it, so wrap its estimator directly; or call "
+            "sklearn.set_config(enable_metadata_routing=True) and set_fit_request."
+        )
     if isinstance(estimator, Pipeline):
         step, last = estimator.steps[-1]
         name = _weight_parameter(last)

@@ -17,7 +17,7 @@ from sktop.data.splits import CROSS_FIT_FOLDS, Split
 from sktop.goals.base import Goal
 from sktop.goals.splitting import calibrate_on_all, split_by_cv, split_rows
 from sktop.learners.base import Learner
-from sktop.learners.wrapped.folds import FoldAverage
+from sktop.learners.wrapped.folds import FoldMedian
 from sktop.learners.wrapped.forwarding import params_of_rows
 from sktop.learners.wrapped.model import WrappedModel, frame_columns
 
@@ -79,7 +79,7 @@ class WrappedLearner(FrozenLearner):
 
     def _cv_splits(self, data: Data) -> Any:
         labels, splitter, params = data.classes[data.codes], self.cv, self.split_params
-        if isinstance(splitter, Integral) and data.groups is not None:
+        if isinstance(splitter, Integral) and data.groups_given and data.groups is not None:
             splitter, params = StratifiedGroupKFold(splitter), {"groups": data.groups}
         elif isinstance(splitter, Integral):
             params = {}
@@ -97,7 +97,7 @@ class WrappedLearner(FrozenLearner):
             if len(test):
                 scored.append(_scored(WrappedModel(members[-1], pos_label), data, test))
         self._out_of_fold = reduce(join, scored)
-        return FoldAverage(members, pos_label)
+        return FoldMedian(members, pos_label)
 
     def _fit_clone(self, data: Data, rows: Indices) -> Any:
         try:
