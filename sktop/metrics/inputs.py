@@ -7,7 +7,6 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from numpy.typing import ArrayLike, NDArray
 
-from sktop.data.checks import warn
 from sktop.data.labels import (
     check_labels,
     check_weights,
@@ -112,26 +111,12 @@ def positive_mask(labels: NDArray[Any], pos_label: Any) -> NDArray[np.bool_]:
             np.count_nonzero(labels == other) == n_others for other in (0, -1)
         ):
             return mask
-    elif pos_label is not None and np.ndim(pos_label) == 0:
+    elif labels.dtype.kind in "biuf" and np.ndim(pos_label) == 0:
         mask = labels == pos_label
         if mask.any():
-            if labels.dtype.kind in "OU":
-                _warn_if_misspelt(labels[~mask], str(pos_label))
             return mask
     classes = find_classes(labels)
     return labels == classes[positive_index(classes, pos_label)]
-
-
-def _warn_if_misspelt(negatives: NDArray[Any], pos_label: str) -> None:
-    # Most rows share one label, and leaving those out saves sorting them.
-    others = {*negatives[:1].tolist(), *negatives[negatives != negatives[:1]].tolist()}
-    plain = "".join(pos_label.split()).casefold()
-    alike = sorted(label for label in others if "".join(label.split()).casefold() == plain)
-    if alike:
-        warn(
-            f"The labels {name_labels(alike)} differ from pos_label={pos_label!r} only in case or "
-            "spaces, and count as negative. If they mean the same, give them one spelling."
-        )
 
 
 def check_binary(
@@ -288,10 +273,9 @@ def read_log(y_true: Any, y_pred: Any, pos_label: Any = None, name: str = "y_pre
             "pos_label."
         )
     # A log may lack positives so far, but then it holds one other label of the same type.
-    if len(seen) > 1 or any(isinstance(x, str) != isinstance(pos_label, str) for x in seen):
-        positive_index(np.array(seen, dtype=object), pos_label)
-    if isinstance(pos_label, str):
-        _warn_if_misspelt(np.array([x for x in seen if x != pos_label], dtype=object), pos_label)
+    if len(seen) < 2 and all(isinstance(x, str) == isinstance(pos_label, str) for x in seen):
+        seen = list(dict.fromkeys([*seen, pos_label]))
+    positive_index(np.array(seen, dtype=object), pos_label)  # refuses an absent or misspelt label
     alert = True if are_booleans else pos_label
     unknown = [choice for choice in choices if choice not in classes]
     if not are_booleans and alert not in choices and unknown and (classes[1:] or unknown[1:]):

@@ -145,8 +145,8 @@ class LogRocDisplay:
             The positive class. By default the estimator's ``pos_label_``.
         name : str, optional
             The label in the legend. By default the estimator's class name.
-        sample_weight, confidence_level, ax, **kwargs
-            As in `from_predictions`.
+        sample_weight, confidence_level, ax
+            As in `from_predictions`, which also takes any other arguments.
         """
         report = operating_point_report(
             estimator, X, y, pos_label=pos_label, sample_weight=sample_weight
@@ -348,8 +348,8 @@ class ScoreDistributionDisplay:
             Their labels. Every class but the positive one is negative.
         pos_label : label, optional
             The positive class. By default the estimator's ``pos_label_``.
-        sample_weight, bins, ax, **kwargs
-            As in `from_predictions`.
+        sample_weight, bins, ax
+            As in `from_predictions`, which also takes any other arguments.
         """
         pos_label = resolve_pos_label(estimator, pos_label)
         final = thresholded_estimator(estimator, pos_label)

@@ -86,8 +86,8 @@ class TopKCurveDisplay:
             Their labels.
         name : str, optional
             The label in the legend. By default the estimator's class name.
-        max_k, average, sample_weight, ax, **kwargs
-            As in `from_predictions`.
+        max_k, average, sample_weight, ax
+            As in `from_predictions`, which also takes any other arguments.
         """
         return cls.from_predictions(
             y,
@@ -232,8 +232,8 @@ class TopKFrequencyDisplay:
             The number of guesses. By default the final estimator's own `k`, or else 5.
         name : str, optional
             The label in the legend. By default the estimator's class name.
-        y_train, sample_weight, ax, **kwargs
-            As in `from_predictions`.
+        y_train, sample_weight, ax
+            As in `from_predictions`, which also takes any other arguments.
         """
         return cls.from_predictions(
             y,

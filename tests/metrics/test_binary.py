@@ -81,6 +81,12 @@ def test_mean_over_all_rates_is_the_auc():
     assert mean_fpr(y, scores, tpr_range=(0, 1)) == pytest.approx(1 - roc_auc_score(y, scores))
 
 
+def test_a_float32_rate_is_the_decimal_that_was_meant():
+    y, scores = np.arange(101) == 100, np.append(np.arange(100.0), 98.5)
+    assert tpr_at_fpr(y, scores, fpr=np.float32(0.01)) == 1
+    assert tpr_at_fpr(y, scores, fpr=0.0099) == 0
+
+
 def test_constant_scores_earn_nothing():
     y, scores = np.arange(10) % 2, np.ones(10)
     assert tpr_at_fpr(y, scores, fpr=0.999) == mean_tpr(y, scores, fpr_range=(0, 1)) == 0
@@ -137,9 +143,9 @@ def test_bad_rates(metric, params, message):
 
 
 @pytest.mark.parametrize("container", [list, pd.Series])
-def test_a_misspelt_positive_label_warns(container):
+def test_a_misspelt_positive_label_is_refused(container):
     for labels in (["fraud", "ok", "Fraud "], ["Fraud ", "fraud", "ok"]):
-        with pytest.warns(UserWarning, match="'Fraud '.* count as negative"):
+        with pytest.raises(ValueError, match=r"'Fraud '.* one spelling"):
             tpr_at_fpr(container(labels), [1, 2, 3], pos_label="fraud")
 
 

@@ -46,6 +46,7 @@ def test_a_young_log_may_lack_positives_labels_or_decisions():
         ([0, 1], [0], None, "2 rows, but y_pred has 1"),
         (["bad", "ok"], [True, False], None, "Name it with pos_label"),
         (["bad", "ok"], [True, False], "fraud", "not among the labels"),
+        (["Bad ", None], [True, False], "bad", "one spelling"),
         ([0, 0], [0, 0], "fraud", "not among the labels"),
         (["bad", "ok"], ["review", "ok"], "bad", "True for an alert"),
         ([0, 1], [0.2, 0.7], None, "continuous"),
