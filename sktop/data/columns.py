@@ -159,17 +159,6 @@ class TableEncoder:
         self._profile = Profile.learn(Rows(matrix), self.positions(Categories), self.dates)
         return self
 
-    @classmethod
-    def _learn(cls, rows: Rows, used: Indices, *, numbers_only: bool) -> Self:
-        return cls.learn(rows, used, numbers_only=numbers_only)
-
-    def _encode(self, rows: Rows, *, is_validation: bool = False) -> Rows:
-        encoded = self.encode(rows)
-        self.check_feed(encoded)
-        return encoded
-
-    _positions = positions
-
     def transform(self, X: Any) -> NDArray[np.float64]:
         """Return a table as a dense float64 matrix with the same columns.
 

@@ -184,13 +184,9 @@ def _require_unit(cells: list[Any], amounts: list[Amount], unit: str) -> None:
 
 def check_table(rows: Rows) -> None:
     """Raise unless the rows form a table with at least one row and one column."""
-    if len(rows.shape) == 1 and len(rows) and isinstance(rows.data[0], Mapping):
+    shape = rows.shape
+    if len(shape) == 1 and len(rows) and isinstance(rows.data[0], Mapping):
         raise ValueError("X is a list of dicts. Make it a data frame first: pd.DataFrame(X).")
-    check_table_shape(rows.shape)
-
-
-def check_table_shape(shape: tuple[int, ...]) -> None:
-    """Raise unless the shape is that of a table with a row and a column."""
     if len(shape) == 1:
         raise ValueError(
             "Expected a 2D array, got a 1D array instead. Reshape your data with X.reshape(-1, 1) "
