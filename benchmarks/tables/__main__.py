@@ -14,7 +14,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from benchmarks.tables.protocol import Embeddings, Table, measure
+from benchmarks.tables.protocol import Embeddings, Table, measure, read_tables
 from benchmarks.tables.report import markdown
 from benchmarks.tables.suites import MODELS, SUITES
 
@@ -61,11 +61,11 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, metavar="MODEL", help="only these")
     parser.add_argument("--sets", nargs="+", metavar="SET", help="only these")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--rows", type=int, help="cut training to so many; use another --output")
     parser.add_argument("--output", type=Path, default=Path("results/tables.jsonl"))
     options = parser.parse_args(arguments)
-    tables: list[Table | Embeddings] = [Table(x) for x in sorted(options.folder.glob("*.csv*"))]
+    tables: list[Table | Embeddings] = read_tables(options.folder, rows=options.rows)
     tables = [table for table in tables if table.name in (options.sets or [table.name])]
-    tables = [table for table in tables if table.frame.columns[-1] == "target"]
     if (path := options.folder / "cifar100_embeddings.npz").exists():
         tables += [Embeddings(path, noise) for noise in (0.0, 0.6)]
     if not tables:

@@ -4,15 +4,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 
 
 def lightgbm(seed: int, X: Any) -> Any:
     from lightgbm import LGBMClassifier
 
     return LGBMClassifier(random_state=seed, n_jobs=1, verbose=-1)
+
+
+def hist_gradient_boosting(seed: int, X: pd.DataFrame) -> Any:
+    """It takes at most 255 categories a column, so its encoder pools the rarer ones."""
+    is_category = (X.dtypes == "category").to_numpy()
+    codes = OrdinalEncoder(max_categories=254, handle_unknown="use_encoded_value", unknown_value=-1)
+    columns = make_column_transformer((codes, is_category), remainder="passthrough")
+    leading = np.sort(is_category)[::-1]
+    trees = HistGradientBoostingClassifier(categorical_features=leading, random_state=seed)
+    return make_pipeline(columns, trees)
 
 
 def catboost(seed: int, X: pd.DataFrame) -> Any:

@@ -18,6 +18,8 @@ WIDE = 500
 LOW_FPRS = np.linspace(0.005, 0.02, 16)
 HIGH_TPRS = np.linspace(0.925, 0.975, 11)
 EMBEDDED_ROWS = 22_000
+# These serve the benchmarks of thresholds over time and of free text.
+OTHER_SETS = ("jdt_commits", "bank_campaign", "heavy_rain", "clothing_reviews")
 
 
 class Split(NamedTuple):
@@ -29,9 +31,13 @@ class Split(NamedTuple):
 
 @dataclass
 class Table:
-    """A CSV file whose last column is the label; in a binary one, 1 is the positive class."""
+    """A CSV file whose last column is the label; in a binary one, 1 is the positive class.
+
+    With `rows`, each split keeps only so many training rows.
+    """
 
     path: Path
+    rows: int | None = None
 
     @property
     def name(self) -> str:
@@ -43,6 +49,8 @@ class Table:
 
     @property
     def kind(self) -> str:
+        if self.name in OTHER_SETS:
+            return "other"
         if list(self.frame.columns[:-1]) == ["text"]:
             return "text"
         if self.frame.iloc[:, -1].nunique() > 2:
@@ -54,10 +62,21 @@ class Table:
         X, y = self.frame.iloc[:, :-1], self.frame.iloc[:, -1].to_numpy()
         X = X["text"] if self.kind == "text" else X.apply(_typed)
         split = Split(*train_test_split(X, y, test_size=0.3, stratify=y, random_state=seed))
+        if self.rows:
+            X_train, _, y_train, _ = train_test_split(
+                *split[::2], train_size=self.rows, stratify=split.y_train, random_state=seed
+            )
+            split = split._replace(X_train=X_train, y_train=y_train)
         if self.kind != "text":
             return split
         words = TfidfVectorizer(sublinear_tf=True).fit(split.X_train)
         return Split(words.transform(split.X_train), words.transform(split.X_test), *split[2:])
+
+
+def read_tables(folder: Path, kind: str | None = None, rows: int | None = None) -> list[Table]:
+    """Return a folder's CSV files whose last column is named target, or those of one kind."""
+    tables = (Table(path, rows) for path in sorted(folder.glob("*.csv*")))
+    return [x for x in tables if x.frame.columns[-1] == "target" and kind in (None, x.kind)]
 
 
 def _typed(column: pd.Series) -> pd.Series:

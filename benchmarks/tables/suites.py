@@ -22,7 +22,7 @@ _ABLATION = {
     "ramps alone": {"module__kinds": ("ramps",)},
     "smooth alone": {"module__kinds": ("smooth",)},
     "both alone": {"module__kinds": ("both",)},
-    "no rates": {"module__rates": False},
+    "no target encoding": {"module__rates": False},
     "first stage alone": {"objective": "cross_entropy", "objective__positive_share": 0.25},
 }
 MODELS: dict[str, Maker] = {
@@ -32,6 +32,7 @@ MODELS: dict[str, Maker] = {
     "TopK macro": ours(TopKClassifier, average="macro"),
     **{name: ours(DeepTopPushClassifier, **change) for name, change in _ABLATION.items()},
     "CatBoost": peers.catboost,
+    "HistGradientBoosting": peers.hist_gradient_boosting,
     "LightGBM": peers.lightgbm,
     "XGBoost": peers.xgboost,
     "RealMLP": peers.realmlp,
@@ -71,6 +72,7 @@ SUITES = {
         "binary", {rate: ["DeepTopPush", "RankReg", *_THRESHOLDED] for rate in _RATES}
     ),
     "prediction": Suite("binary", {"microseconds a row": ["DeepTopPush", "RankReg", "LightGBM"]}),
+    "small": Suite("binary", _binary("HistGradientBoosting", "LightGBM")),
     "neural": Suite("binary", _binary("RealMLP", "CatBoost")),
     "ablation": Suite("binary", {"TPR near 1% FPR": ["DeepTopPush", *_ABLATION]}),
 }

@@ -116,8 +116,8 @@ class Preset:
 _BINARY = Preset(
     networks={
         "ramps": Kind(True, False, 0.0, (64, 32), "relu", 0.1, 0.1, screened=True),
-        "smooth": Kind(False, True, 4.0, (64, 64), "silu", 0.05, 0.0),
-        "both": Kind(True, True, 3.0, (64, 64), "silu", 0.05, 0.0),
+        "smooth": Kind(False, True, 4.0, (96, 48), "silu", 0.05, 0.0, decay=0.3),
+        "both": Kind(True, True, 3.0, (64, 64), "silu", 0.05, 0.0, decay=0.5),
     },
     optimizer={"lr": 0.02, "weight_decay": 0.05},
 )

@@ -145,7 +145,7 @@ class FeatureLayer(nn.Module):
         return np.concatenate([dates, np.arange(inputs.max(initial=0) + 1)])[inputs]
 
     def groups(self) -> NDArray[np.intp]:
-        """Number the dense features' groups: a number's bins, one target encoding, or one feature."""
+        """Number the dense features' groups: a number's bins, a target encoding, or one alone."""
         names, rates = -1 - np.arange(self.n_dense), self.n_dense - len(self.smooth_columns)
         names[: self.n_binned] = self._inputs()[: self.n_binned, 0]
         firsts = names[rates - self.n_rates : rates][:: max(self.rate_tables.shape[2], 1)]

@@ -19,6 +19,8 @@ from sktop.training.randomness import Use, stream
 _GATE_SPEED = 3.0
 # The learning rate falls along a cosine to this share of itself.
 _LAST_LR_FACTOR = 0.1
+# The second stage of "auto" starts from the best weights, and only fine-tunes them.
+_SECOND_STAGE_LR_FACTOR = 0.3
 
 
 class TrainableNetwork(TableNetwork):
@@ -137,5 +139,7 @@ class Regularisers(BuiltinCallback):
     def _anneal(self, net: Any, step: int) -> None:
         done = min(step / net.steps.hyper.horizon, 1.0)
         self.lr_factor = 1 - (1 - _LAST_LR_FACTOR) * math.sin(done * math.pi / 2) ** 2
+        if net.stopping.stage > 0:
+            self.lr_factor *= _SECOND_STAGE_LR_FACTOR
         if isinstance(net.optimizer_, Muon):
             net.optimizer_.lr_factor = self.lr_factor
