@@ -22,14 +22,16 @@ from sktop.data.rows import Indices, Rows
 # A larger set of equal rows is taken to be a common value of discrete data. As a group it would
 # keep that value out of training, which costs most of the recall.
 _MOST_DUPLICATES = 10
-# Duplicates of a smaller share of the rows can shift the error rate by only that share of itself.
-_NEGLIGIBLE_SHARE = 0.02
+# Many tables repeat a few rows by nature. Such a share of duplicates can raise an error rate by
+# at most about that share of itself, even for a model that memorises them.
+_NEGLIGIBLE_SHARE = 0.1
 _FEWEST_ROWS = 20
 _MOST_VALUES = 2_000_000  # read from one class
 _MOST_ROWS = 20_000
 _MOST_COLUMNS = 200
 _PROBES = 100
 _NEIGHBOURS = 25
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _oversampling_is_safe = ContextVar("oversampling_is_safe", default=False)
 
 
@@ -198,10 +200,11 @@ def _hashes(rows: Rows, *, with_text: bool) -> NDArray[np.uint64]:
 
 
 def _mix(values: NDArray[Any], columns: Indices) -> NDArray[np.uint64]:
-    bits = values.astype(np.float64).view(np.uint64) + columns.astype(np.uint64)
+    """Hash each value together with its column, by Fibonacci hashing."""
+    bits = values.astype(np.float64).view(np.uint64) + columns.astype(np.uint64) * _GOLDEN
     for _ in range(2):
-        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return bits
+        bits = (bits ^ (bits >> np.uint64(32))) * _GOLDEN
+    return bits ^ (bits >> np.uint64(32))
 
 
 def _share_copied(rows: Rows) -> float:

@@ -105,13 +105,6 @@ class Goal(ABC):
     def scorer(self) -> Scorer:
         """Return what an estimator's ``score`` measures."""
 
-    def __getattr__(self, name: str) -> Any:  # TEMPORARY, until the callers name the parts
-        if name in ("targets", "class_counts", "loss_settings", "objective", "common_settings"):
-            return getattr(self.training, name)
-        if name in ("summarize", "class_weights", "error", "rough_rule"):
-            return getattr(self.validation, name)
-        raise AttributeError(name)
-
 
 @dataclass(frozen=True)
 class LossChoice(ABC):
@@ -204,9 +197,6 @@ class Rule(ABC):
     def all_thresholds(self) -> list[float]:
         """Return every threshold that ``predict`` may apply to some row."""
         return [] if self.decision_threshold is None else [self.decision_threshold]
-
-    def cut(self) -> float | None:  # TEMPORARY, until the callers use decision_threshold
-        return self.decision_threshold
 
     @abstractmethod
     def attributes(self) -> dict[str, Any]:

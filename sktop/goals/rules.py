@@ -124,9 +124,6 @@ class SegmentRule(ThresholdRule):
         """Return the threshold of each row's segment."""
         return self.by_code()[self.column.codes(X)]
 
-    def of_codes(self, codes: Any) -> Floats:  # TEMPORARY
-        return self.by_code()[codes]
-
     def all_thresholds(self) -> list[float]:
         return [self.threshold, *self.thresholds.values()]
 

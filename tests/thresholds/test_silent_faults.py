@@ -123,7 +123,8 @@ def test_equal_rows_are_a_group_in_any_container(convert):
 
 
 def test_discrete_or_distinct_rows_get_no_groups():
-    for rows in (X, X > 0, np.vstack([X[:-5], X[:5]])):
+    circle = np.exp(2j * np.pi * np.arange(3000) / 3000).view(float).reshape(-1, 2)
+    for rows in (X, circle, X > 0, np.vstack([X[:-5], X[:5]])):
         assert group_duplicates(read_data(rows, y), 1).groups is None
 
 
