@@ -21,6 +21,7 @@ from sktop.learners import continuation
 from sktop.learners.base import Learner
 from sktop.learners.settings import Settings
 from sktop.learners.torch_model import Schema, TorchModel
+from sktop.modules.mixture import Mixture
 from sktop.training import loop
 from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.callbacks.checkpoint import WriteCheckpoint, read_checkpoint
@@ -41,7 +42,7 @@ class TrainingSetup:
 
     Attributes
     ----------
-    scorer : Module
+    scorer : Mixture
         Maps what a loader loads to scores of shape (members, rows, outputs), by `module`.
     loader : Loader
         Loads the training rows.
@@ -54,7 +55,7 @@ class TrainingSetup:
     """
 
     module: nn.Module
-    scorer: nn.Module
+    scorer: Mixture
     loader: Loader
     loader_of: Callable[[Rows], Loader]
     callbacks: list[BuiltinCallback] = field(default_factory=list)
@@ -66,6 +67,7 @@ class TorchLearner(Learner):
 
     model_type: ClassVar[type[TorchModel]]
     is_cheap: ClassVar[bool] = False  # whether it may cross-fit without being told to
+    cross_fit_folds: ClassVar[int] = CROSS_FIT_FOLDS
     # With fewer epochs, "auto" is cross-entropy alone: neither stage would get far in half of them.
     min_epochs_for_two_stages: ClassVar[int] = 0
     # For each objective, the settings that "auto" uses with this learner in place of the goal's.
@@ -115,7 +117,7 @@ class TorchLearner(Learner):
             calibration_rng=stream(self.seed, Use.HOLDOUT),
             fold_rng=stream(self.seed, Use.FOLDS),
             cross_fit=self._cross_fit(data),
-            n_folds=self.n_members or CROSS_FIT_FOLDS,
+            n_folds=self.n_members or self.cross_fit_folds,
             validation_fraction=(
                 settings.validation_fraction if settings.early_stopping or goal.probability else 0.0
             ),
@@ -205,7 +207,6 @@ class TorchLearner(Learner):
             self.schema = self.earlier.schema
         self.encode = partial(self.schema.apply, owner=self.owner, transformed=transformed)
         encoded = self.encode(raw)
-        self.rows = {id(data.X): encoded}  # TEMPORARY
         if split.validation is not None:
             encoded_val = self.encode(as_rows(split.validation.X))
             if self.schema.encoder is not None:
@@ -235,7 +236,7 @@ class TorchLearner(Learner):
                 f"{self.processes.size} ranks cannot share {hyper.batch_size} rows. Raise "
                 "batch_size."
             )
-        default = CROSS_FIT_FOLDS if task.split.cross_fit else hyper.n_members
+        default = self.cross_fit_folds if task.split.cross_fit else hyper.n_members
         return replace(hyper, n_members=self.n_members or default)
 
     def _build_net(self, task: Task, stages: list[Objective], header: dict[str, Any]) -> Net:

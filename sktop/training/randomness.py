@@ -10,9 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from sktop.training.devices import isolated as global_generators_kept  # noqa: F401
-from sktop.training.devices import one_thread  # noqa: F401
-
 
 class Use(IntEnum):
     """What a random stream is for. No two uses share one."""

@@ -192,7 +192,6 @@ def test_mixed_precision_with_a_frozen_bfloat16_body():
 
 
 @pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")
-@pytest.mark.xfail(reason="PENDING")
 def test_weight_norm():
     X, y = binary(shift=4)
     model = clone(quick(module=nn.utils.weight_norm(linear()), lr=0.1, warm_start=True))

@@ -27,6 +27,7 @@ from sktop.modules.ensemble import (
     joined,
     members_of,
 )
+from sktop.modules.mixture import Mixture
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, derive, seeded, stream
 from sktop.training.task import Hyperparameters, Loader, Task, chunks
@@ -139,7 +140,7 @@ class CustomLearner(TorchLearner):
         loader_of = partial(ModuleLoader, module=module, num_workers=settings.num_workers)
         return TrainingSetup(
             module,
-            scorer,
+            Mixture([scorer]).to(settings.device),
             loader_of(rows, transform=settings.train_transform, reseed=True),
             partial(loader_of, transform=settings.eval_transform),
         )

@@ -161,11 +161,6 @@ def restores_weights(callback: skorch.Callback) -> bool:
     return isinstance(callback, _LoadBest)
 
 
-def epoch_loaded(callback: skorch.Callback, history: list[dict[str, Any]]) -> int:
-    """Return the epoch whose weights such a callback has restored."""
-    return callback.best_epoch_
-
-
 def plain_values(values: dict[str, Any]) -> dict[str, Any]:
     """Return the entries that are numbers or strings, as Python's own types."""
     unwrapped = {key: x.item() if isinstance(x, np.generic) else x for key, x in values.items()}
