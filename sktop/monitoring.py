@@ -354,12 +354,16 @@ def _read_target(**rates: Any) -> Target:
 
 def _count_errors(target: Target, positive: Floats, is_flagged: Mask) -> tuple[Floats, Floats]:
     """Return what each row adds to the denominator of the error rate, and to its numerator."""
-    return {
-        "fpr": lambda: (1 - positive, (1 - positive) * is_flagged),
-        "tpr": lambda: (positive, positive * ~is_flagged),
-        "top_fraction": lambda: (np.ones_like(positive), 1.0 * is_flagged),
-        "precision": lambda: (1.0 * is_flagged, (1 - positive) * is_flagged),
-    }[target.kind]()
+    flagged = is_flagged.astype(np.float64)
+    match target.kind:
+        case "fpr":
+            return 1 - positive, (1 - positive) * flagged
+        case "tpr":
+            return positive, positive * (1 - flagged)
+        case "precision":
+            return flagged, (1 - positive) * flagged
+        case _:  # top_fraction
+            return np.ones(len(flagged)), flagged
 
 
 def _non_alerts_are_sampled(log: Log) -> bool:
