@@ -59,7 +59,7 @@ def main() -> None:
     elif args.study == "drift":
         replay.run({f"{shift:+}": simulate_drift(shift) for shift in (-2, -1, 1, 2)})
     elif args.study == "simulate":
-        alarms.simulate(n_logs=1000)
+        alarms.simulate(n_logs=500)
     elif args.study == "strain":
         alarms.strain(n_logs=200)
     elif args.folder is None:
