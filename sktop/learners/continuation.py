@@ -1,7 +1,8 @@
 """Continuing an earlier fit, from its checkpoint file or by a warm start.
 
 A fit's *identity* is a dict with a digest of its data and of each parameter. A fit resumes exactly
-from a *snapshot*, which has the keys "identity", "seed", "n_stages" and "state".
+from a *snapshot*, which has the keys "identity", "seed", "n_stages" and "state". That of a warm
+start also has "weights", a digest of the fitted module.
 """
 
 from typing import Any

@@ -154,24 +154,13 @@ class TorchLearner(Learner):
 
     def fit(self, data: Data, split: Split, goal: Goal) -> TorchModel:
         self.task = task = self._encode(data, split, goal)
-        stages = self._stages(task)
-        header = {"identity": self.identity, "seed": self.seed, "n_stages": len(stages)}
         # The built-in network and losses have their own generators, and leave the global one alone.
         seeding = torch_seeded(derive(self.seed, Use.WEIGHTS))
         with seeding if self.settings.runs_user_code else nullcontext(), naming_missing_operators():
-            net = self._build_net(task, stages, header)
-            state = loop.run(
-                net,
-                snapshot=self.resumed["state"] if self.resumed else None,
-                history=self.earlier.history if self.earlier else None,
-                keeps_snapshot=self.settings.warm_start,
-            )
-            self.processes.agree_on_weights(net.module_)
-            objective = stages[self.processes.broadcast(net.stopping.kept_stage(net))]
+            net, objective, snapshot = self._train(task)
             module = self.finish(net.module_)
-        snapshot = None
-        if state is not None:
-            snapshot = {**header, "state": state, "weights": continuation.weights_digest(module)}
+        if snapshot is not None:
+            snapshot["weights"] = continuation.weights_digest(module)
         self.model = self.model_type(
             owner=self.owner,
             schema=self.schema,
@@ -197,6 +186,21 @@ class TorchLearner(Learner):
         probed = self.score(data, probe_rows(task)).scores if may_collapse else None
         check_learning(task, objective, probed, self._out_of_fold)
         return self.model
+
+    def _train(self, task: Task) -> tuple[Net, Objective, dict[str, Any] | None]:
+        """Return the trained net, the objective of its weights, and a snapshot if one is kept."""
+        stages = self._stages(task)
+        header = {"identity": self.identity, "seed": self.seed, "n_stages": len(stages)}
+        net = self._build_net(task, stages, header)
+        state = loop.run(
+            net,
+            snapshot=self.resumed["state"] if self.resumed else None,
+            history=self.earlier.history if self.earlier else None,
+            keeps_snapshot=self.settings.warm_start,
+        )
+        self.processes.agree_on_weights(net.module_)
+        objective = stages[self.processes.broadcast(net.stopping.kept_stage(net))]
+        return net, objective, None if state is None else {**header, "state": state}
 
     def _encode(self, data: Data, split: Split, goal: Goal) -> Task:
         """Learn the columns, and return the task with its rows checked and encoded."""
