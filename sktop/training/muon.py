@@ -11,7 +11,7 @@ _MOMENTUM = 0.95
 _NEWTON_SCHULZ_ITERATIONS = 3
 _NEWTON_SCHULZ_COEFFICIENTS = 3.4445, -4.775, 2.0315
 # The momentum turns slowly, so one preconditioner serves for this many steps.
-_REFRESH_EVERY = 4
+_REFRESH_EVERY = 3
 
 
 def orthogonalizer(matrices: Tensor) -> Tensor:

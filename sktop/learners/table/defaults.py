@@ -109,7 +109,7 @@ class Preset:
     n_members: int = 2
     largest_batch: int = 256
     check_every: int = 25
-    patience: int = 4
+    patience: int = 3
     horizon: float = 1000
 
 
@@ -133,6 +133,7 @@ _SMALL_BINARY = replace(
     kinds=("ramps", "smooth"),
     n_members=4,
     check_every=12,
+    patience=4,
     horizon=400,
 )
 _MULTICLASS = Preset(
@@ -142,9 +143,11 @@ _MULTICLASS = Preset(
         "both": Kind(True, True, 1.0, (128, 128), "silu", 0.1, 0.05),
     },
     optimizer={"lr": 0.02, "weight_decay": 0.2},
+    kinds=("ramps", "both"),
     n_bins=6,
     supervised_bins=False,
     averaging=0.95,
+    n_members=3,
 )
 _EMBEDDINGS = replace(
     _MULTICLASS,
@@ -153,6 +156,7 @@ _EMBEDDINGS = replace(
         "smooth": Kind(False, True, 0.5, (256,), "silu", 0.3, 0.1, gates=False, decay=7.5),
     },
     kinds=("ramps", "smooth"),
+    n_members=2,
     largest_batch=512,
     patience=5,
     horizon=400,

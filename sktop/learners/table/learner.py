@@ -8,10 +8,9 @@ from typing import Any
 
 from torch import nn
 
-from sktop.data.columns import TableEncoder
 from sktop.data.dataset import Data
 from sktop.data.numbers import check_table
-from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.rows import Rows, as_rows
 from sktop.data.splits import Split
 from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
@@ -28,7 +27,6 @@ from sktop.learners.table.model import TableModel
 from sktop.learners.table.network import MeanScore, TableNetwork
 from sktop.learners.table.trainable import Regularisers, TrainableNetwork, initialize
 from sktop.learners.torch_learner import TorchLearner, TrainingSetup
-from sktop.learners.torch_model import Schema
 from sktop.modules.mixture import Mixture
 from sktop.training.devices import one_thread
 from sktop.training.muon import Muon
@@ -74,9 +72,6 @@ class TableLearner(TorchLearner):
         if self.earlier is None and model.schema.encoder is not None:
             model.schema.encoder.watch_only(explainer.columns[is_used])
         return replace(model, summary=summary)
-
-    def learn_schema(self, rows: Rows, training: Indices) -> Schema:
-        return Schema.of(rows, TableEncoder._learn(rows, training, numbers_only=False))
 
     def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
         self.preset = choose_preset(self.settings, task, rows)

@@ -14,7 +14,7 @@ from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.callbacks.user import restores_weights
 
 # The error must fall by this share of itself, plus this much, to count as progress.
-_RELATIVE_PROGRESS = 2e-3
+_RELATIVE_PROGRESS = 5e-3
 _ABSOLUTE_PROGRESS = 2e-5
 # Without progress, a second stage lasts a third of the first, and so a quarter of the fit.
 _TRIAL_SHARE = 1 / 3
@@ -76,8 +76,7 @@ class Stopping(BuiltinCallback):
         Of equal errors the later wins: a ranking can be perfect long before the scores are.
         """
         is_best, mixture = False, net.steps.scorer
-        # Past the horizon the learning rate is low, and the error too steady to wait long for.
-        patience = self.patience // 4 if self.step >= net.steps.hyper.horizon else self.patience
+        patience = self._patience(net.steps.hyper.horizon)
         for kind, (record, error) in enumerate(zip(self.records, errors, strict=True)):
             if not record.is_running:
                 continue
@@ -93,6 +92,13 @@ class Stopping(BuiltinCallback):
         mixture.shares.copy_(torch.tensor(shares))
         self._set_running_kinds(net)
         return is_best
+
+    def _patience(self, horizon: float) -> float:
+        """Return the steps to wait for progress, given those over which the rate is annealed."""
+        if self.step >= horizon:  # the learning rate is low, and the error steady
+            return self.patience // 4
+        # A network that has improved for long does so slowly, and gains from the annealing.
+        return self.patience if math.isinf(horizon) else max(self.patience, self.step / 3)
 
     def _set_running_kinds(self, net: Any) -> None:
         if not self.is_idle:
