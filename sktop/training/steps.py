@@ -113,7 +113,7 @@ class Steps:
     task: Task
     hyper: Hyperparameters
     objectives: list[Objective]
-    scorer: Any
+    scorer: Mixture
     loader: Loader
     processes: Processes
     device: torch.device
@@ -122,8 +122,6 @@ class Steps:
     draws: Draws = field(init=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.scorer, Mixture):
-            self.scorer = Mixture([self.scorer]).to(self.device)
         self.targets = self.task.goal.training.targets(self.task.data.codes)
         self._parallel, self._trained = self.scorer, list[bool]()
 

@@ -81,7 +81,7 @@ class TableModel(TorchModel):
 
     @classmethod
     def from_state(cls, owner: str, state: dict[str, Any]) -> Self:
-        schema, module = Schema.from_state(state, allow_nan=True), _load_network(state["network"])
+        schema, module = Schema.from_state(state), _load_network(state["network"])
         summary = Summary(**state["summary"]) if state["summary"] else None
         return cls(owner, schema, module, summary=summary, **{x: state[x] for x in SAVED_FIELDS})
 
