@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from sktop.data.categories import UNSEEN, Categories
 from sktop.data.columns import Empty, TableEncoder
 from sktop.data.dates import OFFSETS, Dates, clock_changes
-from sktop.goals.threshold_rule import SegmentRule
+from sktop.goals.rules import SegmentRule
 
 PREFIX = "sktop/"  # of every inner name, so that none can be a column's
 ROWS = "rows"

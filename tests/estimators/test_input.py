@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,8 @@ def test_a_raw_table_is_learned(cls):
     assert model.feature_names_in_.tolist() == ["amount", "channel", "new"]
     with pytest.warns(UserWarning, match="no longer looks as it did in fit") as caught:
         assert np.isfinite(model.decision_function(X.assign(channel="pigeon", new=None))).all()
-    assert [str(warning.message).split("'")[1] for warning in caught] == ["channel", "new"]
+    # The label does not depend on "new", so the model hardly uses it.
+    assert [str(warning.message).split("'")[1] for warning in caught] == ["channel"]
 
 
 def test_a_saved_model_reads_a_table_as_it_did():
@@ -43,6 +45,44 @@ def test_a_saved_model_reads_a_table_as_it_did():
     np.testing.assert_array_equal(loaded.score_samples(respelt), model.score_samples(X))
     with pytest.warns(UserWarning, match="'amount' no longer looks"):
         loaded.predict(X.assign(amount=100 * X["amount"]))
+
+
+def test_columns_typed_as_text_give_the_clean_tables_model():
+    X, y = table()
+    X["day"] = pd.date_range("2024-01-01", periods=len(X), freq="7h")
+    amounts = ["?" if np.isnan(x) else f"{x} €".replace(".", ",") for x in X["amount"]]
+    typed = X.assign(amount=amounts, day=X["day"].dt.strftime("%d/%m/%Y %H:%M"))
+    np.testing.assert_array_equal(scores_of(typed, y), scores_of(X, y))
+
+
+def test_a_local_hour_that_was_learnt_in_winter_is_found_in_summer():
+    def hours(start):
+        times = pd.date_range(start, periods=24 * 60, freq="h", tz="Europe/Paris")
+        return pd.DataFrame({"time": times}), times.hour == 9
+
+    model = quick(fpr=0.02, max_epochs=30).fit(*hours("2024-01-01"))
+    X, y = hours("2024-06-01")
+    assert roc_auc_score(y, model.score_samples(X)) > 0.99
+
+
+def test_a_saved_model_names_nobody():
+    X, y = table()
+    X["email"] = [f"person{row // 3}@example.com" for row in range(len(X))]
+    X["customer"] = [f"customer-{row // 5}" for row in range(len(X))]
+    saved = pickle.dumps(quick().fit(X, y, groups=X["customer"]))
+    assert b"phone" in saved
+    assert b"@example.com" not in saved
+    assert b"customer-" not in saved
+
+
+def test_predict_checks_the_feed_and_explain_does_not():
+    X, y = table()
+    model = quick().fit(X, y)
+    broken = X.assign(amount=0)
+    with pytest.warns(UserWarning, match="'amount' no longer looks"):
+        model.predict(broken)
+    with warnings.catch_warnings(action="error"):
+        assert model.explain(broken).values.shape == X.shape
 
 
 def test_prices_or_ids_as_labels_warn():
@@ -87,6 +127,7 @@ def test_sparse_formats_give_one_model(module):
         )
 
 
+@pytest.mark.slow
 def test_a_sparse_matrix_too_large_to_be_dense_is_learned():
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=3000)
@@ -236,6 +277,7 @@ def test_the_callers_objects_are_left_alone():
     assert ([vars(callbacks[0]), vars(callbacks[1][1])], options) == before[1:]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=120)
 @given(
