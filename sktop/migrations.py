@@ -139,17 +139,20 @@ def _decision_module_to_2(state: State) -> State:
 
 
 def _estimator_to_3(state: State) -> State:
-    if "estimator_" in state:  # a fitted OperatingPointClassifier
-        return {**state, "rule_": "segment_thresholds" if "thresholds_" in state else "threshold"}
+    if "segment_" in state:  # the fitted OperatingPointClassifier, whose state is flat
+        segment = {**state["segment_"], "profile": None}
+        return {**state, "rule_": "segment_thresholds", "segment_": segment}
+    if "estimator_" in state:
+        return {**state, "rule_": "threshold"}
     if (fitted := state.get("fitted")) is None:
         return state
-    if "coverage" in fitted:
-        rule = "prediction_sets"
-    elif fitted.get("operating_point") is None:
-        rule = "top_k"
+    if "segment" in fitted:
+        added = {"rule": "segment_thresholds", "segment": {**fitted["segment"], "profile": None}}
+    elif "coverage" in fitted:
+        added = {"rule": "prediction_sets"}
     else:
-        rule = "segment_thresholds" if "thresholds" in fitted else "threshold"
-    return {**state, "fitted": {**fitted, "rule": rule}}
+        added = {"rule": "threshold" if fitted.get("operating_point") else "top_k"}
+    return {**state, "fitted": {**fitted, **added}}
 
 
 def _encoder_to_3(state: State) -> State:

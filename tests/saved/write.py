@@ -131,6 +131,7 @@ def cases():
             )
             for name in ("segments_wrapper", "segments_report", "segments_to_module")
         },
+        "time_ordered": (quick(time_ordered=True, **small), *rich_table()),
         "rich_to_module": (quick(**small), *rich_table()),
         "signed_to_module": (
             OperatingPointClassifier(quick(TopKClassifier, **small), fpr=0.1, random_state=0),
