@@ -138,21 +138,22 @@ _SMALL_BINARY = replace(
 )
 _MULTICLASS = Preset(
     networks={
-        "ramps": Kind(True, False, 0.0, (256,), "relu", 0.3, 0.1),
+        "ramps": Kind(True, False, 0.0, (128,), "relu", 0.2, 0.1),
         "smooth": Kind(False, True, 1.0, (128, 128), "silu", 0.1, 0.0),
-        "both": Kind(True, True, 1.0, (128, 128), "silu", 0.1, 0.05),
+        "both": Kind(True, True, 2.0, (128, 128), "silu", 0.1, 0.05, decay=0.4),
     },
     optimizer={"lr": 0.02, "weight_decay": 0.2},
     kinds=("ramps", "both"),
-    n_bins=6,
+    n_bins=8,
     supervised_bins=False,
     averaging=0.95,
-    n_members=3,
+    n_members=4,
 )
 _EMBEDDINGS = replace(
     _MULTICLASS,
     networks={
         **_MULTICLASS.networks,
+        "ramps": Kind(True, False, 0.0, (256,), "relu", 0.3, 0.1),
         "smooth": Kind(False, True, 0.5, (256,), "silu", 0.3, 0.1, gates=False, decay=7.5),
     },
     kinds=("ramps", "smooth"),
