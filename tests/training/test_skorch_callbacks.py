@@ -236,7 +236,7 @@ def test_an_initializer_and_a_passthrough():
         skorch.EpochTimer,
     ]
     model = quick(module=linear(), lr=1e-9, callbacks=callbacks).fit(
-        X, y, X_val=X[:99], y_val=y[:99]
+        X, y, X_val=X_val[:99], y_val=y_val[:99]
     )
     torch.testing.assert_close(model.module_.weight, torch.ones(1, 4))
     assert model.history_[0]["valid_batch_size"] == 99
