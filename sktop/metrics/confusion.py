@@ -26,7 +26,8 @@ Mask = NDArray[np.bool_]
 _N_RESAMPLES = 4000
 _CELLS = np.arange(12)  # 4 * label + 2 * the baseline's decision + the decision
 NEGATIVE, POSITIVE, UNLABELLED = (label == _CELLS // 4 for label in range(3))
-FLAGGED, BASELINE_FLAGGED, ALL = _CELLS % 2 == 1, _CELLS % 4 >= 2, _CELLS >= 0
+FLAGGED, BASELINE_FLAGGED = np.isin(_CELLS % 4, [1, 3]), np.isin(_CELLS % 4, [2, 3])
+ALL = np.ones(len(_CELLS), dtype=bool)
 GAINED, LOST = FLAGGED & ~BASELINE_FLAGGED, BASELINE_FLAGGED & ~FLAGGED
 # The cells of true negatives, false positives, false negatives and true positives.
 BINARY_CELLS = [0, 1, 4, 5]
@@ -75,7 +76,7 @@ class Confusion(NamedTuple):
     effective_rows: dict[str, float] | None = None
 
     @classmethod
-    def count(
+    def from_rows(
         cls, cells: Any, weights: Floats, groups: Any, level: float, *, is_paired: bool = False
     ) -> "Confusion":
         """Add up rows of positive weight, for intervals at `level`; `is_paired` with a baseline."""

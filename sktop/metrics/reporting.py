@@ -221,7 +221,9 @@ def build_report(
 
     def count(cells: Any, rows: Any, threshold: float | None) -> OperatingPointReport:
         members = None if groups is None else groups[rows]
-        confusion = Confusion.count(cells[rows], weights[rows], members, level, is_paired=is_paired)
+        confusion = Confusion.from_rows(
+            cells[rows], weights[rows], members, level, is_paired=is_paired
+        )
         sums = np.array(confusion[:3])
         # The axes are the kind of sum, the label and the decision.
         merged = sums.reshape(3, 3, 2, 2).sum(axis=2)
@@ -286,7 +288,7 @@ def _report_sets(
 
     def report_on(rows: Any) -> PredictionSetReport:
         members = None if groups is None else groups[rows]
-        confusion = Confusion.count(cells[rows], weights[rows], members, level)
+        confusion = Confusion.from_rows(cells[rows], weights[rows], members, level)
         size = _mean_size(sizes[rows], weights[rows], members, level, sets.shape[1])
         return PredictionSetReport(confusion, size, target, level, labelled=y is not None)
 
