@@ -25,7 +25,7 @@ Mask = NDArray[np.bool_]
 
 _N_RESAMPLES = 4000
 _CELLS = np.arange(12)  # 4 * label + 2 * the baseline's decision + the decision
-NEGATIVE, POSITIVE, UNLABELLED = (label == _CELLS // 4 for label in range(3))
+NEGATIVE, POSITIVE, UNLABELLED = (np.equal(_CELLS // 4, label) for label in range(3))
 FLAGGED, BASELINE_FLAGGED = np.isin(_CELLS % 4, [1, 3]), np.isin(_CELLS % 4, [2, 3])
 ALL = np.ones(len(_CELLS), dtype=bool)
 GAINED, LOST = FLAGGED & ~BASELINE_FLAGGED, BASELINE_FLAGGED & ~FLAGGED

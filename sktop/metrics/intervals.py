@@ -231,9 +231,9 @@ def _coarsen(
     near = negatives.scores <= top
     if bottom is not None:
         near &= negatives.scores >= bottom
-    ranks = partial(np.searchsorted, np.unique(negatives.scores[near]))
+    steps = np.unique(negatives.scores[near])
     # A positive scores above such a negative exactly if its rank is the higher.
-    return ranks(positives.scores), ranks(negatives.scores)
+    return np.searchsorted(steps, positives.scores), np.searchsorted(steps, negatives.scores)
 
 
 def _cells(models: list[ModelScores], ranks: list[Any], groups: list[Any]) -> list[Cells]:

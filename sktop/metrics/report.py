@@ -104,7 +104,7 @@ class _Report:
 
         Its first row, "(all)", is the whole report, and each segment has a row after it.
         """
-        import pandas as pd
+        import pandas as pd  # type: ignore[import-untyped, unused-ignore]
 
         reports = [("(all)", self), *(self.segments or {}).items()]
         names = ["(missing)" if value is None else value for value, _ in reports]
@@ -112,7 +112,7 @@ class _Report:
         return pd.DataFrame(rows, pd.Index(names, dtype=object, name="segment"))
 
     def _figures(self) -> dict[str, float]:
-        figures = {}
+        figures: dict[str, float] = {}
         for rate in self._RATES:
             figures |= _with_ends(rate, self._rate(rate), *self.interval(rate))
         return figures
