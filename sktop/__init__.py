@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 from sktop.migrations import register_old_paths
 
 if TYPE_CHECKING:
-    from sktop.estimators.deep_top_push import DeepTopPushClassifier
     from sktop.estimators.operating_point import OperatingPointClassifier
-    from sktop.estimators.rank_reg import RankRegClassifier
+    from sktop.estimators.threshold_networks import DeepTopPushClassifier, RankRegClassifier
     from sktop.estimators.top_k import TopKClassifier
     from sktop.goals.choose import choose_threshold
     from sktop.metrics import decision_report, operating_point_report, predict_set, predict_topk
@@ -32,9 +31,9 @@ __all__ = [
 
 # Names load on first use, so that metrics and OperatingPointClassifier never import torch.
 _MODULES = {
-    "DeepTopPushClassifier": "sktop.estimators.deep_top_push",
+    "DeepTopPushClassifier": "sktop.estimators.threshold_networks",
     "OperatingPointClassifier": "sktop.estimators.operating_point",
-    "RankRegClassifier": "sktop.estimators.rank_reg",
+    "RankRegClassifier": "sktop.estimators.threshold_networks",
     "TopKClassifier": "sktop.estimators.top_k",
     "choose_threshold": "sktop.goals.choose",
     "decision_report": "sktop.metrics",

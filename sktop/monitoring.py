@@ -16,7 +16,7 @@ from sklearn.isotonic import IsotonicRegression
 from sktop.data.labels import check_groups
 from sktop.metrics.inputs import Log, check_scores, read_log
 from sktop.thresholds import Target
-from sktop.thresholds.cut import just_above
+from sktop.thresholds.conformal import just_above
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]

@@ -14,6 +14,8 @@ from sktop.migrations import upgrade
 
 # A smooth value bends towards this many interquartile ranges.
 _SMOOTH_LIMIT = 3.0
+# Stands for NaN in a comparison. It is exact in float32, and no column will hold it.
+_MISSING_CODE = -(2.0**100)
 # The layer's arrays with their number of dimensions. The names are part of the saved format.
 ARRAYS = {
     **dict.fromkeys(("cycle_columns", "cycle_units", "cycle_lengths"), 1),
@@ -217,33 +219,39 @@ class FeatureLayer(nn.Module):
         `tables` has other tables of the target encoding, and which one to read for each row.
         With `float32`, the finished features are float32.
         """
-        dtype = self.centres.dtype
-        x = x.to(torch.promote_types(x.dtype, dtype))
+        x = x.to(torch.promote_types(x.dtype, self.centres.dtype))
         x = with_cycles(x, self.cycle_columns, self.cycle_units, self.cycle_lengths)
+        dtype = torch.float32 if float32 else self.centres.dtype
 
-        def read(columns: Tensor, dtype: torch.dtype = dtype) -> Tensor:
+        def read(columns: Tensor, table: Tensor = x) -> Tensor:
             if is_narrow:
                 columns = torch.from_numpy(np.searchsorted(self._narrow, columns.numpy()))
-            return _columns(x, columns).to(dtype)
+            return _columns(table, columns)
 
-        parts = []
+        def bins(columns: Tensor, lows: Tensor, widths: Tensor, centres: Tensor) -> Tensor:
+            rises = (read(columns).to(lows.dtype) - lows).div_(widths).to(dtype).clamp_(0, 1)
+            return rises.sub_(centres.to(dtype)).nan_to_num_(0.0)
+
+        parts, n_bins = [], len(self.ramp_columns)
         if len(self.step_columns):
-            steps = (read(self.step_columns) - self.step_lows).div_(self.step_widths)
-            parts.append(steps.clamp_(0, 1).sub_(self.step_centres).nan_to_num_(0.0))
-        ramps = read(self.ramp_columns).sub_(self.ramp_lows).div_(self.ramp_widths).clamp_(0, 1)
-        codes = read(self.flag_columns)
-        flags = (codes == self.flag_codes) | (codes.isnan() & self.flag_codes.isnan())
-        shared = torch.cat([ramps, flags.to(dtype)], dim=-1)
-        parts.append(shared.sub_(self.centres).nan_to_num_(0.0))
+            parts.append(
+                bins(self.step_columns, self.step_lows, self.step_widths, self.step_centres)
+            )
+        parts.append(
+            bins(self.ramp_columns, self.ramp_lows, self.ramp_widths, self.centres[:n_bins])
+        )
+        if len(self.flag_columns):
+            codes = read(self.flag_columns, x.masked_fill(x.isnan(), _MISSING_CODE))
+            is_hot = codes == self.flag_codes.nan_to_num(_MISSING_CODE)
+            parts.append(is_hot.to(dtype).sub_(self.centres[n_bins:].to(dtype)))
         if self.n_rates:
             first, second = self.rate_columns.unbind(dim=1)
-            keys = keys_of(read(first, torch.float64), read(second, torch.float64), first != second)
+            keys = keys_of(read(first).double(), read(second).double(), first != second)
             parts.append(self._rates(keys, tables).to(dtype))
         if len(self.smooth_columns):
-            z = read(self.smooth_columns).sub_(self.smooth_centres).div_(self.smooth_scales)
-            z = z.clamp_(-1e6, 1e6).nan_to_num_(0.0)
+            z = read(self.smooth_columns).to(self.smooth_centres.dtype).sub_(self.smooth_centres)
+            z = z.div_(self.smooth_scales).clamp_(-1e6, 1e6).to(dtype).nan_to_num_(0.0)
             parts.append(z / (1 + (z / _SMOOTH_LIMIT).square()).sqrt())
-        parts = [part.float() for part in parts] if float32 else parts
         size = max(self.n_tables, x.shape[0])
         return torch.cat([part.expand(size, -1, -1) for part in parts], dim=-1)
 

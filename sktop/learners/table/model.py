@@ -17,10 +17,10 @@ from sktop.learners.table.network import MeanScore, TableNetwork
 from sktop.learners.torch_model import SAVED_FIELDS, Schema, TorchModel
 from sktop.training.devices import one_thread
 
-_ROWS_AT_ONCE = 512
-_BATCHES_A_JOB = 8
-# To classify so many rows, float32 serves for those this far from a threshold: a hundred times its
-# error, and more.
+_ROWS_AT_ONCE = 1024
+_BATCHES_A_JOB = 4
+# For so many rows, `predict` first scores in float32. Rows within the margin of a threshold, which
+# is over a hundred times float32's error, are then scored again in float64.
 _MANY_ROWS = 1000
 _MARGIN = 5e-3
 
@@ -42,21 +42,21 @@ class TableModel(TorchModel):
         return replace(self, cuts=tuple(cuts))
 
     def batches(self, rows: Rows, indices: Indices) -> Iterator[Tensor]:
-        module, encode, quick = self.module, self.module.encoding.encode, None
+        module, encode, rounded = self.module, self.module.encoding.encode, None
         if (
             self.cuts
             and self.n_outputs == 1
             and len(indices) >= _MANY_ROWS
             and not module.encoding.n_wide
         ):
-            quick = MeanScore(module.encoding, [], module.shares, module.knee)
-            quick.networks = copy.deepcopy(module.networks).float()
+            rounded = MeanScore(module.encoding, [], module.shares, module.knee)
+            rounded.networks = copy.deepcopy(module.networks).float()
 
         def score(start: int) -> Tensor:
             batch = rows.take(indices[start : start + _ROWS_AT_ONCE])
-            if quick is None:
+            if rounded is None:
                 return module.score(encode(batch))
-            scores = quick.score(encode(batch, float32=True)).double()
+            scores = rounded.score(encode(batch, float32=True)).double()
             is_clear = ((scores - scores.new_tensor(self.cuts)).abs() > _MARGIN).all(dim=1)
             if not is_clear.all():
                 scores[~is_clear] = module.score(encode(batch[~is_clear.numpy()]))

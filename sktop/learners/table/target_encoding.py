@@ -51,11 +51,15 @@ def find(keys: Tensor, known: Tensor, bounds: Tensor, most: int) -> Tensor:
     Lookup j's keys are ``known[bounds[j]:bounds[j + 1]]``: sorted, and from 1 to `most` of them.
     This is a binary search in operations that ONNX has.
     """
+
+    def known_at(positions: Tensor) -> Tensor:
+        return known.index_select(0, positions.flatten()).view(positions.shape)
+
     position, last = bounds[:-1].expand(keys.shape), bounds[1:] - 1
     for power in reversed(range((most - 1).bit_length())):
         further = torch.minimum(position + 2**power, last)
-        position = torch.where(known[further] <= keys, further, position)
-    return torch.where(known[position] == keys, position, known.shape[0])
+        position = torch.maximum(position, further * (known_at(further) <= keys))
+    return torch.where(known_at(position) == keys, position, known.shape[0])
 
 
 @dataclass(frozen=True)
