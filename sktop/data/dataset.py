@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing, indexable
 
+from sktop.data.frames import open_table
 from sktop.data.labels import (
     check_groups,
     check_labels,
@@ -165,9 +166,12 @@ def read_unlabelled(X: Any, classes: NDArray[Any], sample_weight: Any, groups: A
 
 
 def rows_or_none(X: Any) -> Rows | None:
-    """Return X's rows, or None for a container that only a wrapped classifier can read."""
+    """Return X's rows, or None for input that only a wrapped classifier can read."""
     is_known = isinstance(X, list | tuple | np.ndarray) or issparse(X)
-    return as_rows(X) if is_known or is_into_dataframe(X) or is_into_series(X) else None
+    if not is_into_dataframe(X):
+        return as_rows(X) if is_known or is_into_series(X) else None
+    names = open_table(rows := as_rows(X)).names()
+    return rows if len(set(names)) == len(names) else None
 
 
 def count_rows(X: Any) -> int:

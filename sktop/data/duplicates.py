@@ -58,11 +58,7 @@ def group_duplicates(data: Data, positive: int | None) -> Data:
     _, first, sets, sizes = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
-    # Discrete data gives equal rows different labels. Where that never happens among many sets of
-    # equal rows, even large ones are copies.
-    are_copies = len(sizes) >= 100 and np.array_equal(data.codes, data.codes[first][sets])
-    limit = _MOST_DUPLICATES * (np.median(sizes) if are_copies else 1)
-    is_duplicate = ((sizes > 1) & (sizes <= limit))[sets]
+    is_duplicate = _are_copies(sizes, sets[data.codes != data.codes[first][sets]])[sets]
     shares = (
         is_duplicate[data.active],
         is_duplicate[data.active[data.codes[data.active] == positive]],
@@ -72,6 +68,20 @@ def group_duplicates(data: Data, positive: int | None) -> Data:
     # Groups are numbered by their first rows, since hashes of text differ between processes.
     leaders = np.where(is_duplicate, first[sets], np.arange(len(sets)))
     return replace(data, groups=np.unique(leaders, return_inverse=True)[1])
+
+
+def _are_copies(sizes: Indices, mixed: Indices) -> NDArray[np.bool_]:
+    """Return which sets of equal rows are copies, given their sizes and those that mix labels.
+
+    Discrete data repeats rows by chance. Those are independent, and a threshold from them holds.
+    """
+    is_mixed = np.bincount(mixed, minlength=len(sizes)) > 0
+    # Where chance never gives equal rows different labels, even large sets are copies.
+    is_pure = len(sizes) >= 100 and not is_mixed.any()
+    is_small = (sizes > 1) & (sizes <= _MOST_DUPLICATES * (np.median(sizes) if is_pure else 1))
+    # Chance mixes labels in some of the small sets, and leaves more single rows than pairs.
+    is_chance = np.sum(is_mixed & is_small) > 0.02 * np.sum(is_small)
+    return is_small & ~(is_chance and np.sum(sizes == 1) > np.sum(sizes == 2))
 
 
 def check_not_oversampled(data: Data, calibrates: NDArray[np.bool_]) -> None:
@@ -201,7 +211,8 @@ def _hashes(rows: Rows, *, with_text: bool) -> NDArray[np.uint64]:
 
 def _mix(values: NDArray[Any], columns: Indices) -> NDArray[np.uint64]:
     """Hash each value together with its column, by Fibonacci hashing."""
-    bits = values.astype(np.float64).view(np.uint64) + columns.astype(np.uint64) * _GOLDEN
+    floats = np.add(values, 0.0, dtype=np.float64)  # makes -0.0 equal to 0.0
+    bits = floats.view(np.uint64) + columns.astype(np.uint64) * _GOLDEN
     for _ in range(2):
         bits = (bits ^ (bits >> np.uint64(32))) * _GOLDEN
     return bits ^ (bits >> np.uint64(32))

@@ -38,9 +38,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _fit(self, learner: Learner, goal: Goal, data: Data, validation: Data | None) -> Self:
         """Split, learn and calibrate. Until all has succeeded, an earlier fit stays whole."""
         data, validation = self._prepare(goal, data, validation)
-        split = learner.split(data, validation, goal)
-        model = learner.fit(data, split, goal)
-        rule = goal.calibrate(data, split, score_split(learner, data, split, goal))
+        try:
+            split = learner.split(data, validation, goal)
+            model = learner.fit(data, split, goal)
+            rule = goal.calibrate(data, split, score_split(learner, data, split, goal))
+        except ValueError as error:
+            if data.groups is not None and not data.groups_given and "groups" in str(error):
+                error.add_note("X repeats rows, and each set of equal rows counts as one group.")
+            raise
         self._adopt(model, rule)
         return self
 

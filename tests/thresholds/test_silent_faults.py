@@ -122,9 +122,17 @@ def test_equal_rows_are_a_group_in_any_container(convert):
     assert data.groups.tolist() == [*range(60), *range(20), *range(60, 80)]
 
 
+def test_copies_of_discrete_rows_are_groups_and_errors_say_so():
+    groups = group_duplicates(read_data(np.tile(X.round(), (2, 1)), np.tile(y, 2)), 1).groups
+    _, cell, sizes = np.unique(X.round(), axis=0, return_inverse=True, return_counts=True)
+    assert np.array_equal(groups[:3000] == groups[3000:], sizes[cell.ravel()] <= 5)
+    with pytest.raises(ValueError, match=r"(?s)299 groups.*each set of equal rows counts as one"):
+        wrapper(fpr=0.01, confidence=0.95).fit(np.tile(X[:300], (2, 1)), np.tile(y[:300], 2))
+
+
 def test_discrete_or_distinct_rows_get_no_groups():
     circle = np.exp(2j * np.pi * np.arange(3000) / 3000).view(float).reshape(-1, 2)
-    for rows in (X, circle, X > 0, np.vstack([X[:-5], X[:5]])):
+    for rows in (X, circle, X > 0, X.round(), np.vstack([X[:-5], X[:5]])):
         assert group_duplicates(read_data(rows, y), 1).groups is None
 
 
