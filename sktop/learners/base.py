@@ -78,6 +78,13 @@ def score_split(learner: Learner, data: Data, split: Split, goal: Goal) -> FitSc
         rows, first = np.unique(out_of_fold.rows, return_index=True)
         validation = data.scored(rows, out_of_fold.scores[first])
 
+    rows, size = split.training, _MOST_TRAINING_ROWS
+    if not split.cross_fit:
+        rows, size = rows[~target.counts(data.codes[rows] == goal.positive)], _MOST_OTHER_ROWS
+    training = None
+    if goal.flagged is not None and len(rows):
+        training = learner.score(data, rows[sample_of(len(rows), size)])
+
     if split.cross_fit or split.source is split.validation:
         calibration = validation
     elif len(split.calibration):
@@ -88,11 +95,4 @@ def score_split(learner: Learner, data: Data, split: Split, goal: Goal) -> FitSc
             f"be missed by far. It needs at least {target.min_rows:,} held-out rows. Add data."
         )
         calibration = learner.score(data, split.training)
-
-    rows, size = split.training, _MOST_TRAINING_ROWS
-    if not split.cross_fit:
-        rows, size = rows[~target.counts(data.codes[rows] == goal.positive)], _MOST_OTHER_ROWS
-    training = None
-    if goal.flagged is not None and len(rows):
-        training = learner.score(data, rows[sample_of(len(rows), size)])
     return FitScores(calibration, validation, out_of_fold, training)

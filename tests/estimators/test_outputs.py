@@ -180,7 +180,7 @@ def test_the_exported_module_gives_the_decision_function(make, strict, tmp_path)
 @pytest.mark.filterwarnings("error:.*held-out")
 def test_the_data_that_a_shortage_asks_for_is_enough():
     X = np.random.default_rng(0).normal(size=(200, 3))
-    model = quick(RankRegClassifier, tpr=0.95, max_epochs=1)
+    model = quick(RankRegClassifier, tpr=0.95, cross_fit=False, max_epochs=1)
     with pytest.warns(UserWarning, match=r"at least 19 held-out positive rows.*twice that number"):
         model.fit(X, np.arange(200) < 37)
     assert model.fit(X, np.arange(200) < 38).operating_point_.tpr == 1
