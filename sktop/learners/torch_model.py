@@ -72,7 +72,7 @@ class Schema:
         return {"n_features": self.n_features, "feature_names": self.names, "encoder": encoder}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], **_: Any) -> "Schema":
+    def from_state(cls, state: dict[str, Any]) -> "Schema":
         encoder = None if state["encoder"] is None else TableEncoder.from_state(state["encoder"])
         return cls(state["n_features"], state["feature_names"], encoder)
 
