@@ -86,7 +86,7 @@ class SegmentColumn:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        profile = state.get("profile")  # TEMPORARY: until the migration adds the key
+        profile = state["profile"]
         return cls(**{**state, "profile": profile and Profile(**profile)})
 
 

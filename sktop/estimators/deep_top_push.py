@@ -1,3 +1,0 @@
-"""TEMPORARY."""
-
-from sktop.estimators.threshold_networks import DeepTopPushClassifier as DeepTopPushClassifier
