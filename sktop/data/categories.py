@@ -158,7 +158,7 @@ class Categories:
                 f"holds numbers such as {unseen} that match none. Give it the dtype that it had."
             )
         if self._holds_long_ids and any(
-            isinstance(x, _FLOATS) and abs(x) >= 2**53 for x in column.values
+            isinstance(x, _FLOATS) and abs(float(x)) >= 2**53 for x in column.values
         ):
             raise ValueError(
                 f"Column {column.name!r} held long whole numbers as categories in fit, but now "
