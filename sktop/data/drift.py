@@ -78,7 +78,7 @@ class Profile(NamedTuple):
     def restricted_to(self, columns: Sequence[int]) -> Self:
         """Return the profile of some of the table's columns."""
         kept = np.isin(self.columns, columns)
-        return self._make(array[..., kept] for array in self)
+        return type(self)(self.columns[kept], self.low[kept], self.high[kept], self.shares[:, kept])
 
     def check(self, rows: Rows, names: Sequence[Any] | None) -> None:
         """Warn once for each column of encoded rows that a single value has taken over."""
