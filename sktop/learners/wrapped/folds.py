@@ -13,7 +13,7 @@ from sktop.metrics.responses import positive_scores
 class FoldAverage(ClassifierMixin, BaseEstimator):
     """The mean score of fitted classifiers, as models of format 2 hold it."""
 
-    _combine = staticmethod(np.mean)
+    _combine: Any = staticmethod(np.mean)
 
     def __init__(self, estimators: list[Any], pos_label: Any) -> None:
         self.estimators, self.pos_label = estimators, pos_label
@@ -53,4 +53,4 @@ class FoldMedian(FoldAverage):
     are, a mean passes it as soon as one classifier does, and so far more often than any of them.
     """
 
-    _combine = staticmethod(np.median)
+    _combine: Any = staticmethod(np.median)
