@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from sktop.data.categories import Categories, ExactCategories
 from sktop.data.dates import Dates
@@ -14,6 +15,7 @@ from sktop.data.drift import Profile, check_same_scale
 from sktop.data.frames import Column, check_columns, column_names, open_table
 from sktop.data.numbers import Numbers, check_numbers, check_table
 from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.text import FreeText
 from sktop.migrations import stamp, upgrade
 
 
@@ -28,7 +30,7 @@ class Empty:
         return np.full(len(column.codes), np.nan)
 
 
-Kind = Empty | Numbers | Dates | Categories
+Kind = Empty | Numbers | Dates | Categories | FreeText
 
 # The keys are the kinds' names in saved models.
 _KINDS = {
@@ -37,6 +39,7 @@ _KINDS = {
     "dates": Dates,
     "categories": Categories,
     "exact_categories": ExactCategories,
+    "free_text": FreeText,
 }
 _KEYS = {kind: key for key, kind in _KINDS.items()}
 
@@ -51,7 +54,8 @@ def _learn_kind(column: Column, training: Indices, groups: Indices | None) -> Ki
         if len(column.values) > 1:  # a constant is never used, so it need not be understood
             raise
         parsed = None
-    return parsed or Categories.learn(column, training, groups)
+    kind = parsed or FreeText.learn(column, training, groups)
+    return kind or Categories.learn(column, training, groups)
 
 
 def _learn_numbers(column: Column) -> Numbers:
@@ -82,7 +86,8 @@ class TableEncoder:
 
     It is an estimator's ``encoder_``. Numbers and booleans pass through, and a date becomes seconds
     since 1970 on its local clock. A category becomes its position in ``categories``; a rare or
-    unseen one becomes -1. Whatever is missing becomes NaN.
+    unseen one becomes -1. Whatever is missing becomes NaN. Free text becomes its length, and the
+    TF-IDF weights of its ``words`` follow the table's last column.
 
     Attributes
     ----------
@@ -115,6 +120,24 @@ class TableEncoder:
     def dates(self) -> list[int]:
         """The positions of the columns of dates."""
         return self.positions(Dates)
+
+    @cached_property
+    def words(self) -> dict[int, list[str]]:
+        """The vocabulary of each column of free text, by the column's position."""
+        return {j: self._kinds[j].words for j in self.positions(FreeText)}
+
+    @property
+    def n_features_out(self) -> int:
+        """The number of columns that `transform` returns."""
+        return self.n_columns + sum(map(len, self.words.values()))
+
+    def sources(self, features: Indices) -> Indices:
+        """Return the table's column from which each of some columns of `transform` comes."""
+        sources, start = features.copy(), self.n_columns
+        for j, words in self.words.items():
+            sources[features >= start] = j
+            start += len(words)
+        return sources
 
     def kind(self, position: int) -> Kind:
         """Return the object that encodes one column."""
@@ -156,11 +179,12 @@ class TableEncoder:
                     self._constant.append(j)
                 elif rows.is_frame:  # read_csv gives text that happens to be empty as numbers
                     self._kinds.setdefault(j, Empty())
-        self._profile = Profile.learn(Rows(matrix), self.positions(Categories), self.dates)
+        categories, texts = self.positions(Categories), self.positions(FreeText)
+        self._profile = Profile.learn(Rows(matrix), categories, self.dates, texts)
         return self
 
     def transform(self, X: Any) -> NDArray[np.float64]:
-        """Return a table as a dense float64 matrix with the same columns.
+        """Return a table as a dense float64 matrix: the same columns, and then any words.
 
         Parameters
         ----------
@@ -169,19 +193,21 @@ class TableEncoder:
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features)
+        ndarray of shape (n_samples, n_features_out)
         """
         rows = self.encode(as_rows(X))
         self.check_feed(rows)
-        return np.array(rows.data.toarray() if rows.is_sparse else rows.data, dtype=np.float64)
+        parts = [part for part in (rows.data, rows.words) if part is not None]
+        return np.hstack([x.toarray() if sparse.issparse(x) else x for x in parts], dtype=float)
 
     def encode(self, rows: Rows) -> Rows:
         """Return checked numeric rows. Input that is numeric already is not copied."""
         check_table(rows)
         check_columns(rows, self.names, self.n_columns, "the estimator")
-        encoded = Rows(self._to_matrix(rows))
-        check_numbers(encoded, self.names, allow_nan=self.allow_nan)
-        return encoded
+        matrix = self._to_matrix(rows)
+        check_numbers(Rows(matrix), self.names, allow_nan=self.allow_nan)
+        words = [self._kinds[j].tfidf(open_table(rows).column(j)) for j in self.words]
+        return Rows(matrix, sparse.hstack(words, "csr") if words else None)
 
     def _to_matrix(self, rows: Rows, read_column: Callable[[int], Column] | None = None) -> Any:
         if not (self._kinds or rows.is_frame) and rows.data.dtype.kind in "biufc":
@@ -220,8 +246,8 @@ class TableEncoder:
     def check_same_scale(self, encoded: Rows, validation: Rows) -> None:
         """Raise if the numbers in the encoded X_val are on another scale than those in X."""
         if not (encoded.is_sparse or validation.is_sparse):
-            numbers = np.delete(np.arange(self.n_columns), self.positions(Categories | Dates))
-            check_same_scale(encoded, validation, numbers)
+            others = self.positions(Categories | Dates | FreeText)
+            check_same_scale(encoded, validation, np.delete(np.arange(self.n_columns), others))
 
     def state(self) -> dict[str, Any]:
         """Return the plain values from which `from_state` builds this encoder again."""

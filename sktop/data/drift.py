@@ -52,7 +52,11 @@ class Profile(NamedTuple):
 
     @classmethod
     def learn(
-        cls, rows: Rows, categories: Sequence[int] = (), dates: Sequence[int] = ()
+        cls,
+        rows: Rows,
+        categories: Sequence[int] = (),
+        dates: Sequence[int] = (),
+        texts: Sequence[int] = (),
     ) -> Self | None:
         """Describe dense encoded rows in their own order, unless they are too few."""
         if len(rows) < _WINDOW:
@@ -70,7 +74,9 @@ class Profile(NamedTuple):
         shares = np.maximum(peaks / _WINDOW, floors[:, None])
         # Where values often repeat, a batch may well be the rows of one country, year or day.
         n_missing, _, n_zeros, n_repeats = totals
-        shares[3, is_category | is_date | (n_repeats > (len(rows) - n_missing - n_zeros) / 100)] = 1
+        often_repeats = n_repeats > (len(rows) - n_missing - n_zeros) / 100
+        often_repeats[list(texts)] = False  # only their lengths do
+        shares[3, is_category | is_date | often_repeats] = 1
         shares[2, is_category] = 1  # the code of the first category
         columns = np.flatnonzero((least < most) | ((least == most) & is_category))
         return cls(columns, low[columns], high[columns], shares[:, columns])

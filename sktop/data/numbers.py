@@ -187,11 +187,16 @@ def check_table(rows: Rows) -> None:
     shape = rows.shape
     if len(shape) == 1 and len(rows) and isinstance(rows.data[0], Mapping):
         raise ValueError("X is a list of dicts. Make it a data frame first: pd.DataFrame(X).")
+    if len(shape) == 1 and any(isinstance(value, str) for value in rows.data[:100]):
+        raise ValueError(
+            "Expected a 2D table, got a 1D array of text instead. Pass it as a column: "
+            "df[['text']], or pd.DataFrame({'text': texts}). Your own module needs "
+            "train_transform and eval_transform to read text."
+        )
     if len(shape) == 1:
         raise ValueError(
             "Expected a 2D array, got a 1D array instead. Reshape your data with X.reshape(-1, 1) "
-            "if it is one column, or X.reshape(1, -1) if it is one row. Raw text needs a "
-            "vectorizer before it, or your own module with train_transform and eval_transform."
+            "if it is one column, or X.reshape(1, -1) if it is one row."
         )
     if len(shape) > 2:
         raise ValueError(

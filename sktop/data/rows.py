@@ -24,10 +24,12 @@ class Rows:
     ----------
     data : ndarray, CSR matrix or data frame
         A memory-mapped array stays on disk.
+    words : CSR matrix, optional
+        Beside an encoded table, the TF-IDF features of its columns of free text.
     """
 
-    def __init__(self, data: Any) -> None:
-        self.data = data
+    def __init__(self, data: Any, words: Any = None) -> None:
+        self.data, self.words = data, words
         self.is_sparse = sparse.issparse(data)
         self.is_frame = is_into_dataframe(data)
         self.is_mapped = isinstance(data, np.ndarray) and _is_mapped(data)
@@ -45,6 +47,10 @@ class Rows:
         if self.data.flags.c_contiguous:  # on any other layout, take() copies the whole array
             return np.asarray(self.data.take(indices, axis=0))
         return np.asarray(self.data[indices])
+
+    def take_words(self, indices: Indices) -> Any:
+        """Return some rows of `words`, or None if there is no free text."""
+        return None if self.words is None else self.words[indices]
 
     def blocks(self) -> Iterator[Any]:
         """Yield all rows in order, in blocks of bounded size."""

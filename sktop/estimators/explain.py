@@ -12,8 +12,8 @@ from sktop.data.dataset import Floats
 from sktop.data.dates import Dates
 from sktop.data.frames import open_table
 from sktop.data.rows import Rows, as_rows
+from sktop.data.text import FreeText
 from sktop.estimators.base import Classifier
-from sktop.learners.table.explain import Explainer
 from sktop.learners.table.model import TableModel
 from sktop.training.devices import isolated
 
@@ -53,10 +53,10 @@ class ExplainMixin(Classifier):
         model, rule = self._fitted()
         if not isinstance(model, TableModel):
             raise TypeError(_CUSTOM_MODULE.format("explain"))
-        rows, encoder = model.read(X), model.schema.encoder
-        assert encoder is not None
+        rows, explainer = model.read(X), model.explainer(rule.goal.flagged)
         with isolated():
-            values, bases = Explainer(model.module, rule.goal.flagged).explain(rows, model.summary)
+            values, bases = explainer.explain(rows, model.summary)
+        encoder = explainer.encoder
         names = encoder.names or [f"x{j}" for j in range(encoder.n_columns)]
         data = _shown(as_rows(X), rows, encoder)
         return Reasons(values=values, base_values=bases, feature_names=list(names), data=data)
@@ -73,16 +73,16 @@ class ExplainMixin(Classifier):
                 "take abs(model.explain(X).values).mean(axis=0) over some rows."
             )
         sizes, importances = model.summary.sizes, np.zeros(model.schema.n_features or 0)
-        importances[Explainer(model.module, rule.goal.flagged).columns] = sizes / (sizes.sum() or 1)
+        importances[model.explainer(rule.goal.flagged).columns] = sizes / (sizes.sum() or 1)
         return importances
 
 
 def _shown(raw: Rows, encoded: Rows, encoder: TableEncoder) -> NDArray[Any]:
-    """Return a table's numbers as floats, and its categories and dates as text."""
+    """Return a table's numbers as floats, and its other columns as text that plots can sort."""
     data = np.array(encoded.data.toarray() if encoded.is_sparse else encoded.data, np.float64)
-    for j in encoder.positions(Categories | Dates):
+    for j in encoder.positions(Categories | Dates | FreeText):
         column, data = open_table(raw).column(j), data.astype(object, copy=False)
         values = column.values
         texts = np.datetime_as_string(values, "auto") if values.dtype.kind == "M" else values
-        data[:, j] = np.array([*map(spell, texts), np.nan], dtype=object)[column.codes]
+        data[:, j] = np.array([*map(spell, texts), ""], dtype=object)[column.codes]
     return data

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import NodeProto, OperatorSetIdProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from sktop.data.categories import UNSEEN, Categories
 from sktop.data.columns import Empty, TableEncoder
 from sktop.data.dates import OFFSETS, Dates, clock_changes
+from sktop.data.text import TOKEN_PATTERN, FreeText
 from sktop.goals.rules import SegmentRule
 
 PREFIX = "sktop/"  # of every inner name, so that none can be a column's
@@ -25,6 +26,9 @@ class Graph:
 
     inputs: list[ValueInfoProto] = field(default_factory=list)
     nodes: list[NodeProto] = field(default_factory=list)
+    opsets: list[OperatorSetIdProto] = field(
+        default_factory=lambda: [helper.make_opsetid("ai.onnx.ml", 4)]
+    )
 
     def input(self, name: str, dtype: int, *shape: int) -> str:
         """Add an input with one entry for each row, and return its name."""
@@ -70,19 +74,59 @@ def add_columns(graph: Graph, encoder: TableEncoder) -> str:
                 f"Each column becomes an ONNX input of its name, but the name {name!r} is taken. "
                 "Rename that column, and fit again."
             )
-    second_axis, columns = graph.constant([1]), []
+    if encoder.words:  # standard ONNX cannot split text at punctuation
+        graph.opsets.append(helper.make_opsetid("com.microsoft", 1))
+    second_axis, columns, words = graph.constant([1]), [], []
     for j, name in enumerate(names):
         kind = encoder.kind(j)
         if isinstance(kind, Categories):
             numbers = graph.look_up(graph.input(name, TensorProto.STRING), kind.spellings(), UNSEEN)
-        elif isinstance(kind, Empty) and kind.is_text:
+        elif isinstance(kind, FreeText) or (isinstance(kind, Empty) and kind.is_text):
             numbers = graph.look_up(graph.input(name, TensorProto.STRING), {"": np.nan}, np.nan)
         elif isinstance(kind, Dates):
             numbers = _add_local_time(graph, graph.input(name, TensorProto.DOUBLE), kind.zone)
         else:  # a column that was empty in fit gets no feature, so its values can pass
             numbers = graph.input(name, TensorProto.DOUBLE)
         columns.append(graph.op("Unsqueeze", numbers, second_axis))
-    return graph.op("Concat", *columns, axis=1)
+        if isinstance(kind, FreeText):  # its length is no feature, and stays NaN
+            words.append(_add_tfidf(graph, name, kind))
+    return graph.op("Concat", *columns, *words, axis=1)
+
+
+def _add_tfidf(graph: Graph, text: str, kind: FreeText) -> str:
+    """Add the work of `FreeText.tfidf`, as a dense matrix."""
+    # Texts are split one at a time, since the Tokenizer would pad all of them to the longest.
+    body, row, tokens, counts = Graph(), *(f"{PREFIX}{text}/{x}" for x in ("row", "tokens", "n"))
+    options = {"tokenexp": TOKEN_PATTERN, "mark": 0, "mincharnum": 1, "pad_value": ""}
+    body.op("Tokenizer", row, output=tokens, domain="com.microsoft", **options)
+    body.op(
+        "TfIdfVectorizer",
+        tokens,
+        output=counts,
+        mode="TF",
+        min_gram_length=1,
+        max_gram_length=1,
+        max_skip_count=0,
+        ngram_counts=[0],
+        pool_strings=list(kind.index),
+        ngram_indexes=list(kind.index.values()),
+    )
+    count_row = helper.make_graph(
+        body.nodes,
+        "count_words",
+        [helper.make_tensor_value_info(row, TensorProto.STRING, [1])],
+        [helper.make_tensor_value_info(counts, TensorProto.FLOAT, [1, len(kind.words)])],
+    )
+    second_axis, one = graph.constant([1]), graph.constant(1.0)
+    n = graph.op(
+        "Scan", graph.op("Unsqueeze", text, second_axis), body=count_row, num_scan_inputs=1
+    )
+    n = graph.op("Cast", graph.op("Squeeze", n, second_axis), to=TensorProto.DOUBLE)
+    # A count of 0 gives minus infinity here, and so a weight of 0.
+    tf = graph.op("Max", graph.op("Add", graph.op("Log", n), one), graph.constant(0.0))
+    weights = graph.op("Mul", tf, graph.constant(kind.idf))
+    norms = graph.op("Sqrt", graph.op("ReduceSumSquare", weights, second_axis))
+    return graph.op("Div", weights, graph.op("Max", norms, one))  # a norm is 0, or at least 1
 
 
 def _add_local_time(graph: Graph, utc: str, zone: str | None) -> str:

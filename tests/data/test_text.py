@@ -35,11 +35,11 @@ def test_features_are_those_of_scikit_learn():
     kind = FreeText(**json.loads(json.dumps(asdict(learn(texts)))))
     reference = TfidfVectorizer(sublinear_tf=True, min_df=3).fit(texts)
     assert kind.words == reference.get_feature_names_out().tolist()
-    assert_allclose(kind.encode(column(texts)).toarray(), reference.transform(texts).toarray())
+    assert_allclose(kind.tfidf(column(texts)).toarray(), reference.transform(texts).toarray())
 
 
 def test_cells_without_a_known_word_are_zero():
-    features = learn([None, *remarks(50)]).encode(column([None, "", "pigeon", "late", None]))
+    features = learn([None, *remarks(50)]).tfidf(column([None, "", "pigeon", "late", None]))
     assert_array_equal(features.sum(axis=1), [0, 0, 0, 1, 0])
 
 

@@ -201,6 +201,8 @@ def choose_preset(settings: Settings, task: Task, rows: Rows) -> Preset:
 
 
 def _preset(task: Task, rows: Rows) -> Preset:
+    if rows.words is not None:
+        return _BAG_OF_WORDS
     if rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape):
         return _BAG_OF_WORDS
     if task.goal.n_outputs > 1:
@@ -245,6 +247,7 @@ def default_hyperparameters(
 
 def _n_members(preset: Preset, task: Task, rows: Rows) -> int:
     n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else 1
+    n_inputs += 0 if rows.words is None else rows.words.shape[1]
     sizes = (preset.networks[name].hidden_sizes or [task.goal.n_outputs] for name in preset.kinds)
     affordable = _FIRST_LAYER_WEIGHTS // (n_inputs * sum(widths[0] for widths in sizes))
     return int(np.clip(affordable, 1, preset.n_members))

@@ -14,6 +14,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from sktop.data.columns import TableEncoder
 from sktop.data.dataset import Floats
 from sktop.data.drift import sample_of
 from sktop.data.rows import Indices, Rows
@@ -48,13 +49,17 @@ class Explainer:
     """Explains the score of the class `flagged` against the rest, or else of each row's best."""
 
     module: MeanScore
+    encoder: TableEncoder
     flagged: int | None
 
     @cached_property
     def columns(self) -> Indices:
         """The columns that have a feature."""
-        layer = self.module.encoding
-        return np.union1d(layer.sources(), layer.wide_columns.numpy())
+        return np.union1d(self.module.encoding.sources(), self._wide_sources)
+
+    @cached_property
+    def _wide_sources(self) -> Indices:
+        return self.encoder.sources(self.module.encoding.wide_columns.numpy())
 
     def explain(self, rows: Rows, summary: Summary | None) -> tuple[Floats, Floats]:
         """Return the contributions (rows, columns), and each row's score without them."""
@@ -93,10 +98,10 @@ class Explainer:
         pairs = np.searchsorted(self.columns, layer.sources()).ravel()
         halves = np.full(len(pairs), 0.5), pairs, np.arange(0, len(pairs) + 1, 2)
         owners = sparse.csr_array(halves, shape=(layer.n_dense, len(self.columns)))
-        wide_owners = np.searchsorted(self.columns, layer.wide_columns.numpy())
+        wide_owners = np.searchsorted(self.columns, self._wide_sources)
         for start in range(0, len(indices), _ROWS_AT_ONCE):
             batch = indices[start : start + _ROWS_AT_ONCE]
-            features = layer.encode(rows.take(batch))
+            features = layer.encode(rows.take(batch), rows.take_words(batch))
             dense, wide, base, score = self._integrate(features, n_steps)
             parts = sparse.csr_array(dense) @ owners
             if isinstance(bag := features.wide, Bag):

@@ -70,7 +70,7 @@ class FeatureLayer(nn.Module):
     - a number's *smooth* value ``z / sqrt(1 + (z / 3)²)``, for ``z = (x - median) / IQR``.
 
     Supervised bins and the target encoding are learnt from labels, so they differ between members.
-    A column of sparse input becomes ``gain * asinh(x / scale)``, which keeps zeros at zero.
+    A word, or a column of sparse input, becomes ``gain * asinh(x / scale)``, which keeps its zeros.
 
     Parameters
     ----------
@@ -177,18 +177,20 @@ class FeatureLayer(nn.Module):
     def encode(
         self,
         batch: Any,
+        words: Any = None,
         n_parts: int = 1,
         tables: tuple[Tensor, Tensor] | None = None,
         float32: bool = False,
     ) -> Features:
-        """Encode an array, or a CSR matrix, which stays sparse.
+        """Encode an array with any `words` of its free text, or a CSR matrix, which stays sparse.
 
         With several parts, the batch holds each member's rows in turn. The rest is as in `dense`.
         """
         shape = (n_parts, batch.shape[0] // n_parts)
-        if not (sparse.issparse(batch) or self.n_wide):
+        if words is not None or not (sparse.issparse(batch) or self.n_wide):
             x = torch.from_numpy(np.asarray(batch, dtype=np.float64))
-            return Features(self.dense(x.reshape(*shape, x.shape[1]), tables, float32), None)
+            dense = self.dense(x.reshape(*shape, x.shape[1]), tables, float32)
+            return Features(dense, None if words is None else self.bag(words))
         batch = batch if sparse.issparse(batch) else sparse.csr_array(batch)
         batch.sum_duplicates()
         place = self._place.take(batch.indices, mode="clip")
@@ -200,12 +202,17 @@ class FeatureLayer(nn.Module):
         if not self.n_wide:
             return Features(dense, None)
         kept = np.flatnonzero(place >= 0)
-        columns = torch.from_numpy(place[kept].astype(np.int64))
-        values = torch.from_numpy(batch.data[kept].astype(np.float64, copy=False))
-        starts = torch.from_numpy(np.searchsorted(kept, batch.indptr))
-        return Features(
-            dense, Bag(columns, self._squash(values, self.wide_scales[columns]), starts)
+        cells = batch.data[kept], place[kept], np.searchsorted(kept, batch.indptr)
+        return Features(dense, self.bag(sparse.csr_array(cells, (batch.shape[0], self.n_wide))))
+
+    def bag(self, wide: sparse.csr_array) -> Bag:
+        """Return the sparse features of a matrix that has the wide columns alone."""
+        columns, starts = (
+            torch.from_numpy(wide.indices).long(),
+            torch.from_numpy(wide.indptr).long(),
         )
+        values = torch.from_numpy(wide.data.astype(np.float64, copy=False))
+        return Bag(columns, self._squash(values, self.wide_scales[columns]), starts)
 
     def dense(
         self,

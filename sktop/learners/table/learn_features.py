@@ -70,7 +70,9 @@ class TrainingTable:
         """The columns to treat as dense, and the arrays that describe the sparse ones."""
         if self.rows.is_sparse:
             return _sparse_columns(self.rows, self.task.split.training)
-        return np.arange(self.n_cycles + self.rows.shape[1]), {}
+        texts = [self.n_cycles + j for j in self.encoder.words]
+        dense = np.delete(np.arange(self.n_cycles + self.rows.shape[1]), texts)
+        return dense, _word_arrays(self.rows, self.task.split.training) if texts else {}
 
     @cached_property
     def screening(self) -> Screening:
@@ -252,6 +254,16 @@ def _extremes(table: TrainingTable, columns: Indices) -> tuple[Floats, Floats, A
         lows, highs = np.fmin(lows, np.fmin.reduce(block)), np.fmax(highs, np.fmax.reduce(block))
         has_gaps |= np.isnan(block).any(axis=0)
     return lows, highs, has_gaps
+
+
+def _word_arrays(rows: Rows, training: Indices) -> dict[str, NDArray[Any]]:
+    """Return the arrays that describe the words of free text, which share one scale."""
+    weights, n_words = rows.words[training].data, rows.words.shape[1]
+    return {
+        "wide_columns": rows.shape[1] + np.arange(n_words),
+        "wide_scales": np.full(n_words, np.exp(np.log(weights).mean())),
+        "wide_gain": np.array([max(len(weights) / len(training), 1.0) ** -0.5]),
+    }
 
 
 def _sparse_columns(rows: Rows, training: Indices) -> tuple[Indices, dict[str, NDArray[Any]]]:

@@ -15,7 +15,6 @@ from sktop.data.splits import Split
 from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
 from sktop.learners.table.defaults import TUNED_OBJECTIVES, choose_preset, default_hyperparameters
-from sktop.learners.table.explain import Explainer
 from sktop.learners.table.learn_features import (
     TrainingTable,
     build_layer,
@@ -66,11 +65,11 @@ class TableLearner(TorchLearner):
         model, rows = super().fit(data, split, goal), self.task.data.encoded
         assert isinstance(model, TableModel)
         assert rows is not None
-        explainer = Explainer(model.module, goal.flagged)
+        explainer = model.explainer(goal.flagged)
         summary = explainer.summarize(rows, split.training, data.codes)
         is_used = summary.sizes * len(summary.sizes) > _USED_SHARE * summary.sizes.sum()
-        if self.earlier is None and model.schema.encoder is not None:
-            model.schema.encoder.watch_only(explainer.columns[is_used])
+        if self.earlier is None:
+            explainer.encoder.watch_only(explainer.columns[is_used])
         return replace(model, summary=summary)
 
     def hyper(self, task: Task, rows: Rows) -> Hyperparameters:

@@ -34,13 +34,15 @@ class TableLoader:
         self.rows, self.encoding, self.device, self.tables = rows, encoding, device, tables
         self._cache: Tensor | None = None
         small = encoding.n_tables * len(rows) * encoding.n_dense * 4 <= _CACHE_BYTES
-        if small and not (rows.is_sparse or rows.is_mapped or encoding.n_wide):
+        # Sparse input gives both kinds of features at once, whereas words come beside their table.
+        is_wide = encoding.n_wide and rows.words is None
+        if small and not (rows.is_sparse or rows.is_mapped or is_wide):
             self._cache = self._dense(np.arange(len(rows))[None])
 
     def _encode(self, indices: Indices) -> Features:
         tables = None if self.tables is None else self.tables.of(indices)
-        batch = self.rows.take(indices.ravel())
-        return self.encoding.encode(batch, len(indices), tables, float32=True)
+        batch, words = self.rows.take(indices.ravel()), self.rows.take_words(indices.ravel())
+        return self.encoding.encode(batch, words, len(indices), tables, float32=True)
 
     def _dense(self, indices: Indices) -> Tensor:
         # In pieces, which keeps the float64 temporaries in the processor's cache.
@@ -57,6 +59,8 @@ class TableLoader:
         if self._cache is not None:
             flat = indices + np.arange(len(self._cache))[:, None] * len(self.rows)
             dense = self._cache.flatten(0, 1).index_select(0, torch.from_numpy(flat.ravel()))
+            if self.rows.words is not None:
+                wide = self.encoding.bag(self.rows.take_words(indices.ravel()))
         elif not self.encoding.n_wide:
             dense = self._dense(indices)
         else:

@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from torch import Tensor
 
 from sktop.data.rows import Indices, Rows
-from sktop.learners.table.explain import Summary
+from sktop.learners.table.explain import Explainer, Summary
 from sktop.learners.table.features import FeatureLayer
 from sktop.learners.table.network import MeanScore, TableNetwork
 from sktop.learners.torch_model import SAVED_FIELDS, Schema, TorchModel
@@ -38,6 +38,10 @@ class TableModel(TorchModel):
     def n_members(self) -> int:
         return self.module.networks[0].n_members
 
+    def explainer(self, flagged: int | None) -> Explainer:
+        assert self.schema.encoder is not None
+        return Explainer(self.module, self.schema.encoder, flagged)
+
     def exact_near(self, cuts: list[float]) -> Self:
         return replace(self, cuts=tuple(cuts))
 
@@ -53,9 +57,10 @@ class TableModel(TorchModel):
             rounded.networks = copy.deepcopy(module.networks).float()
 
         def score(start: int) -> Tensor:
-            batch = rows.take(indices[start : start + _ROWS_AT_ONCE])
+            chosen = indices[start : start + _ROWS_AT_ONCE]
+            batch = rows.take(chosen)
             if rounded is None:
-                return module.score(encode(batch))
+                return module.score(encode(batch, rows.take_words(chosen)))
             scores = rounded.score(encode(batch, float32=True)).double()
             is_clear = ((scores - scores.new_tensor(self.cuts)).abs() > _MARGIN).all(dim=1)
             if not is_clear.all():
