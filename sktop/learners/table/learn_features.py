@@ -32,7 +32,7 @@ _MOST_SAMPLE_VALUES = 10_000_000
 _VALUES_AT_ONCE = 1 << 17
 # Wide tables get fewer bins a column, so that all together stay near this number. Past so many
 # numbers, as in embeddings, each has one bin and one split, and keeps some of its scale.
-_BIN_BUDGET = 256
+_BIN_BUDGET = 512
 MANY_NUMBERS = 128
 # A column with more values than this may be target-encoded; its commonest are still one-hot.
 _FEW_VALUES = 16
