@@ -367,8 +367,10 @@ def test_probabilities_of_several_classes_and_only_on_request():
 
 @pytest.mark.parametrize("params", [{}, {"cross_fit": True, "n_members": 4}, {"confidence": 0.9}])
 def test_sets_cover_and_grow_on_hard_rows(params):
-    pipeline = make_pipeline(StandardScaler(), quick(TopKClassifier, coverage=0.9, **params))
-    pipeline = pickle.loads(pickle.dumps(pipeline.fit(*multiclass(3000, shift=1.5))))
+    # 1,500 calibration rows keep the bounds below over three standard deviations away.
+    model = quick(TopKClassifier, coverage=0.9, max_epochs=2, **params)
+    pipeline = make_pipeline(StandardScaler(), model)
+    pipeline = pickle.loads(pickle.dumps(pipeline.fit(*multiclass(10_000, shift=1.5))))
     X, y = multiclass(10_000, seed=1, shift=1.5)
     sets, best = predict_set(pipeline, X), pipeline.predict_proba(X).max(axis=1)
     assert np.array_equal(sets, pipeline[-1].predict_set(pipeline[0].transform(X)))
