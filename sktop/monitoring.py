@@ -48,7 +48,8 @@ def track_threshold(
 
     The threshold is a quantile of recent scores. It is stricter while the log holds more errors
     than the target allows, and looser while it holds fewer. That this keeps the long-run rate is
-    a measured result, not a guarantee.
+    a measured result, not a guarantee. Flag the rows whose score is above the threshold, or assign
+    it to an estimator's ``threshold_``.
 
     Parameters
     ----------
@@ -69,11 +70,6 @@ def track_threshold(
         rows for `tpr` and all rows for `top_fraction`. By default it is the rows among which three
         errors are allowed, or half of those between the log's latest changes of threshold if that
         is more. A longer one gives a steadier threshold, which follows drift more slowly.
-
-    Returns
-    -------
-    float
-        Flag the rows whose score is above it, or assign it to an estimator's ``threshold_``.
 
     Examples
     --------
@@ -246,11 +242,6 @@ def monitor_rate(
         Ids of rows whose errors may be correlated, such as their day. A group counts once, at its
         last row. The guarantee then needs whole groups, each with an expected rate within the
         target given its size and the earlier groups.
-
-    Returns
-    -------
-    MonitorResult
-        Its ``alarm`` is a row's position or None, and its ``evidence`` has a value for each row.
 
     Examples
     --------

@@ -143,14 +143,8 @@ class BalancedSampler(_Sampler):
         Rows in a batch, at least 2.
     positive_share : float, default=0.5
         The positives' share of a batch, which holds at least one row of each class.
-    rows : array-like of int, optional
-        The rows to draw from; all by default.
-    sample_weight : array-like of shape (n_rows,), optional
-        Within each class, rows are drawn in proportion to these.
-    n_batches : int, optional
-        Batches in an epoch; by default ``ceil(rows / batch_size)``.
-    seed : int or sequence of int, default=0
-        With the epoch's number, it decides the batches.
+    rows, sample_weight, n_batches, seed
+        As in :class:`ShuffledSampler`. The weights act within each class.
     """
 
     def __init__(

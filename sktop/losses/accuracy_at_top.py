@@ -39,7 +39,7 @@ class _AccuracyAtTopLoss(Loss):
         raise NotImplementedError
 
     def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Compute the loss.
+        """Return the mean loss of the members. One that lacks a needed class counts as 0.
 
         Parameters
         ----------
@@ -47,11 +47,6 @@ class _AccuracyAtTopLoss(Loss):
             Higher is more positive. Leading dimensions are members, each with its own threshold.
         labels : Tensor of shape (..., rows)
             1 for a positive and 0 for a negative.
-
-        Returns
-        -------
-        Tensor of shape ()
-            The mean over members. One that lacks a class that the loss needs counts as 0.
         """
         checked, labels = binary_inputs(scores, labels, self.check_values)
         with quietly():
@@ -78,20 +73,10 @@ class _AccuracyAtTopLoss(Loss):
         return inner(values, weights), gradient
 
     def threshold(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Compute the threshold that the loss uses on this batch.
+        """Return each member's threshold on this batch, given the arguments of :meth:`forward`.
 
-        Parameters
-        ----------
-        scores : Tensor of shape (..., rows) or (..., rows, 1)
-            Higher is more positive.
-        labels : Tensor of shape (..., rows)
-            1 for a positive and 0 for a negative.
-
-        Returns
-        -------
-        Tensor of shape (...)
-            Each member's threshold, differentiable in the scores. It is ``-inf`` where it would
-            come from negatives and there are none, and ``inf`` likewise for positives.
+        It is differentiable in the scores. It is ``-inf`` where it would come from negatives and
+        there are none, and ``inf`` likewise for positives.
         """
         checked, labels = binary_inputs(scores, labels, self.check_values)
         s, positive = finite(by_member(checked)), by_member(labels)

@@ -111,7 +111,7 @@ class ALMLoss(Loss):
         return scores, labels.to(scores.dtype), rows.to(self.multipliers.device, torch.int64)
 
     def forward(self, scores: Tensor, labels: Tensor, rows: Tensor) -> Tensor:
-        """Compute the loss.
+        """Return the loss, which is the base loss alone on a batch of one class.
 
         Parameters
         ----------
@@ -121,11 +121,6 @@ class ALMLoss(Loss):
             1 for a positive and 0 for a negative.
         rows : Tensor of shape (rows,)
             Each row's index in the training data.
-
-        Returns
-        -------
-        Tensor of shape ()
-            The loss, which is the base loss alone on a batch of one class.
         """
         s, y, rows = self._inputs(scores, labels, rows)
         q = margin_violations(s, y, self.delta)
@@ -138,10 +133,7 @@ class ALMLoss(Loss):
     def update(self, scores: Tensor, labels: Tensor, rows: Tensor) -> None:
         """Add ``mu * q`` to each positive's multiplier, once for each time that it is in the batch.
 
-        Parameters
-        ----------
-        scores, labels, rows : Tensor
-            As in :meth:`forward`.
+        The arguments are those of :meth:`forward`.
         """
         s, y, rows = self._inputs(scores, labels, rows)
         q = margin_violations(s, y, self.delta).to(self.multipliers)
@@ -149,13 +141,7 @@ class ALMLoss(Loss):
 
     @torch.no_grad()
     def end_epoch(self, validation_auc: float) -> None:
-        """Multiply mu by ``rho``, up to ``max_mu``, if the AUC fell since the previous epoch.
-
-        Parameters
-        ----------
-        validation_auc : float
-            The area under the ROC curve on validation rows.
-        """
+        """Multiply mu by ``rho``, up to ``max_mu``, if the ROC AUC fell since the last call."""
         auc = check_number("validation_auc", float(validation_auc), at_least=0, at_most=1)
         raised = (self.mu * self.rho).clamp(max=self.max_mu)
         self.mu.copy_(torch.where(self.previous_auc > auc, raised, self.mu))

@@ -167,7 +167,7 @@ class BinaryLoss(Loss):
                 self._scale = 2 * settings["scale"]
 
     def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Compute the loss.
+        """Return the mean loss of all rows.
 
         Parameters
         ----------
@@ -175,11 +175,6 @@ class BinaryLoss(Loss):
             Logits of the positive class, or cosines for ``"ldam"``.
         labels : Tensor of shape (..., rows)
             1 for a positive and 0 for a negative.
-
-        Returns
-        -------
-        Tensor of shape ()
-            The mean over all rows.
         """
         s, y = binary_inputs(scores, labels, self.check_values, compares_rows=False)
         if self.expects_cosine and self.check_values:

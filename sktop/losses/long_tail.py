@@ -78,10 +78,8 @@ class LDAMLoss(MultiClassLoss):
         The margin of the rarest class, in cosine units.
     scale : float, default=40.0
         The factor from a cosine to a logit.
-    reduction : {"mean", "sum", "none"}, default="mean"
-        How the rows' losses are combined.
-    ignore_index : int, default=-100
-        The label of rows to leave out.
+    reduction, ignore_index
+        As in :class:`FocalLoss`.
 
     See Also
     --------
@@ -126,15 +124,10 @@ class LogitAdjustedLoss(MultiClassLoss):
 
     Parameters
     ----------
-    class_counts : array-like of shape (classes,)
-        Each class's number of training rows, which may be weighted. A class with none counts as
-        the rarest class that has some.
+    class_counts, reduction, ignore_index
+        As in :class:`LDAMLoss`.
     tau : float, default=1.0
         The strength of the adjustment. With 0 this is cross-entropy.
-    reduction : {"mean", "sum", "none"}, default="mean"
-        How the rows' losses are combined.
-    ignore_index : int, default=-100
-        The label of rows to leave out.
 
     See Also
     --------

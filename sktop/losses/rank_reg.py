@@ -250,7 +250,7 @@ class RankRegLoss(_RankRegularised):
         super().__init__(base, weight, penalty, gamma, rank_on, buffer_in_base)
 
     def forward(self, scores: Tensor, labels: Tensor, n_buffered: int = 0) -> Tensor:
-        """Compute the loss.
+        """Return the mean loss of the members. One without positives has a rank term of 0.
 
         Parameters
         ----------
@@ -260,11 +260,6 @@ class RankRegLoss(_RankRegularised):
             1 for a positive and 0 for a negative.
         n_buffered : int, default=0
             How many of the last rows come from the buffer.
-
-        Returns
-        -------
-        Tensor of shape ()
-            The mean over members. One without positives has a rank term of 0.
         """
         s, y = binary_inputs(scores, labels, self.check_values)
         rows = self._base_rows(s.shape[-1], n_buffered)
@@ -287,16 +282,10 @@ class MultiClassRankRegLoss(_RankRegularised):
         The column of the critical class.
     base : torch.nn.Module, default=None
         A multi-class loss, such as :class:`FocalLoss`. None is cross-entropy.
-    weight : float, default=1.0
-        The weight of the rank term.
-    penalty : {"squared", "raw", "cubed", "exponential"}, default="squared"
-        The function of the relative rank r: ``r ** 2``, ``r``, ``r ** 3`` or ``exp(r)``.
-    gamma : float, default=1.0
-        The step of the blackbox gradient; see :func:`blackbox_rank`.
+    weight, penalty, gamma, buffer_in_base
+        As in :class:`RankRegLoss`.
     rank_on : {"probability", "logit"}, default="probability"
         Whether that step is taken on the critical class's probability, or on its log-odds.
-    buffer_in_base : bool, default=True
-        Whether the buffer's rows count in the base loss. They always count in the rank term.
     reduction : {"mean", "sum"}, default="mean"
         The sum is the mean times the number of rows. A rank depends on the other rows, so there is
         no loss for each row.
@@ -340,7 +329,7 @@ class MultiClassRankRegLoss(_RankRegularised):
         super().__setstate__(upgrade(state, "multiclass_loss"))
 
     def forward(self, scores: Tensor, labels: Tensor, n_buffered: int = 0) -> Tensor:
-        """Compute the loss.
+        """Return the mean loss of the members. One without critical rows has a rank term of 0.
 
         Parameters
         ----------
@@ -350,11 +339,6 @@ class MultiClassRankRegLoss(_RankRegularised):
             Class indices, or ``ignore_index``.
         n_buffered : int, default=0
             How many of the last rows come from the buffer.
-
-        Returns
-        -------
-        Tensor of shape ()
-            The mean over members. One without critical rows has a rank term of 0.
         """
         s, y, ignored = multiclass_inputs(scores, labels, self.check_values, self.ignore_index)
         critical, n_classes = self.critical_class, s.shape[-1]

@@ -50,16 +50,12 @@ class SmoothTopKLoss(MultiClassLoss):
 
     Parameters
     ----------
-    k : int, default=5
-        How many classes are predicted. It must be below the number of classes.
+    k, reduction, ignore_index
+        As in :class:`TopKHingeLoss`.
     tau : float, default=1.0
         The temperature. Towards 0 the loss becomes a hinge, with a sparse gradient.
     margin : float, default=1.0
         The cost of a set of k classes that lacks the label.
-    reduction : {"mean", "sum", "none"}, default="mean"
-        How the rows' losses are combined.
-    ignore_index : int, default=-100
-        The label of rows to leave out.
 
     See Also
     --------
@@ -140,13 +136,8 @@ def _expand(
 ) -> tuple[Tensor, Tensor]:
     """Evaluate the polynomials on each row of a matrix, leaving out its column in `without`.
 
-    Returns
-    -------
-    soft_kth : Tensor of shape (rows,)
-        ``temperature * log(σ_k / σ_(k-1))`` in float64, which is a smooth k-th largest score. It
-        is ``-inf`` in a row with fewer than k scores above ``-inf``.
-    gradient : Tensor of shape (rows, classes)
-        The gradient of ``soft_kth``, or the marginals if those are asked for.
+    Return ``soft_kth = temperature * log(σ_k / σ_(k-1))`` in float64, and its gradient or else the
+    marginals. It is a smooth k-th largest score, and ``-inf`` in a row with under k finite scores.
     """
     evaluate = _operator if torch.compiler.is_compiling() else _evaluate
     return evaluate(scores.detach(), k, temperature, without, marginals)

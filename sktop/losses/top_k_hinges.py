@@ -82,12 +82,8 @@ class ConvexTopKHingeLoss(_TopKHinge):
 
     Parameters
     ----------
-    k : int, default=5
-        How many classes are predicted. It must be below the number of classes.
-    reduction : {"mean", "sum", "none"}, default="mean"
-        How the rows' losses are combined.
-    ignore_index : int, default=-100
-        The label of rows to leave out.
+    k, reduction, ignore_index
+        As in :class:`TopKHingeLoss`.
 
     See Also
     --------
@@ -111,12 +107,8 @@ class CalibratedTopKHingeLoss(_TopKHinge):
 
     Parameters
     ----------
-    k : int, default=5
-        How many classes are predicted. It must be below the number of classes.
-    reduction : {"mean", "sum", "none"}, default="mean"
-        How the rows' losses are combined.
-    ignore_index : int, default=-100
-        The label of rows to leave out.
+    k, reduction, ignore_index
+        As in :class:`TopKHingeLoss`.
 
     See Also
     --------
@@ -251,7 +243,7 @@ def noised_kth_largest(
     Parameters
     ----------
     scores : Tensor of shape (..., classes)
-        Scores.
+        Scores. The result has their shape without the last dimension.
     k : int
         The rank, 1 for the largest.
     epsilon : float, default=0.2
@@ -260,10 +252,6 @@ def noised_kth_largest(
         The number of draws to average, at most 1,000.
     generator : torch.Generator, default=None
         The source of the noise, best on the scores' device. None is torch's global generator.
-
-    Returns
-    -------
-    Tensor of shape (...)
     """
     k = check_integer("k", k)
     epsilon = check_number("epsilon", epsilon, at_least=0)
@@ -314,18 +302,12 @@ class NoisedTopKLoss(_NoisedLoss):
 
     Parameters
     ----------
-    k : int, default=5
-        How many classes are predicted. It must be below the number of classes.
+    k, reduction, ignore_index
+        As in :class:`TopKHingeLoss`.
     epsilon : float, default=0.2
         The standard deviation of the noise. With 0 this is :class:`CalibratedTopKHingeLoss`.
-    n_samples : int, default=5
-        The number of draws for each row, at most 1,000.
-    generator : torch.Generator, default=None
-        The source of the noise, best on the scores' device. None is torch's global generator.
-    reduction : {"mean", "sum", "none"}, default="mean"
-        How the rows' losses are combined.
-    ignore_index : int, default=-100
-        The label of rows to leave out.
+    n_samples, generator
+        As in :func:`noised_kth_largest`.
 
     See Also
     --------
@@ -364,25 +346,16 @@ class ImbalancedNoisedTopKLoss(_NoisedLoss):
 
     Parameters
     ----------
-    class_counts : array-like of shape (classes,)
-        Each class's number of training rows, which may be weighted. A class with none counts as
-        the rarest class that has some.
-    k : int, default=5
-        How many classes are predicted. It must be below the number of classes.
+    class_counts, max_margin
+        As in :class:`LDAMLoss`.
+    k, reduction, ignore_index
+        As in :class:`TopKHingeLoss`.
     epsilon : float, default=0.01
         The standard deviation of the noise, in cosine units.
-    n_samples : int, default=5
-        The number of draws for each row, at most 1,000.
-    max_margin : float, default=0.2
-        The margin of the rarest class, in cosine units.
+    n_samples, generator
+        As in :func:`noised_kth_largest`.
     scale : float, default=60.0
         The factor on the loss.
-    generator : torch.Generator, default=None
-        The source of the noise, best on the scores' device. None is torch's global generator.
-    reduction : {"mean", "sum", "none"}, default="mean"
-        How the rows' losses are combined.
-    ignore_index : int, default=-100
-        The label of rows to leave out.
 
     See Also
     --------

@@ -85,6 +85,8 @@ def tpr_at_fpr(
 ) -> float:
     """Return the highest true positive rate of any threshold within a false positive rate.
 
+    Higher is better. Constant scores give 0 at any `fpr` under 1.
+
     Parameters
     ----------
     y_true : array-like of shape (n_samples,)
@@ -97,11 +99,6 @@ def tpr_at_fpr(
         The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
     sample_weight : array-like of shape (n_samples,), optional
         Row weights.
-
-    Returns
-    -------
-    float
-        Higher is better. Constant scores give 0 at any `fpr` under 1.
 
     Examples
     --------
@@ -129,23 +126,14 @@ def fpr_at_tpr(
 ) -> float:
     """Return the lowest false positive rate of any threshold that reaches a true positive rate.
 
+    Lower is better. Constant scores give 1 at any `tpr` above 0.
+
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        True labels. Every class but `pos_label` is negative.
-    y_score : array-like of shape (n_samples,)
-        Scores; higher is more positive.
+    y_true, y_score, pos_label, sample_weight
+        As in `tpr_at_fpr`.
     tpr : float in [0, 1], default=0.95
         The smallest share of positives that must be flagged.
-    pos_label : label, optional
-        The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights.
-
-    Returns
-    -------
-    float
-        Lower is better. Constant scores give 1 at any `tpr` above 0.
 
     Examples
     --------
@@ -174,21 +162,10 @@ def precision_at_recall(
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        True labels. Every class but `pos_label` is negative.
-    y_score : array-like of shape (n_samples,)
-        Scores; higher is more positive.
+    y_true, y_score, pos_label, sample_weight
+        As in `tpr_at_fpr`.
     recall : float in (0, 1], default=0.95
         The smallest share of positives that must be flagged.
-    pos_label : label, optional
-        The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights.
-
-    Returns
-    -------
-    float
-        Higher is better.
     """
     recall = check_rate(recall, "recall", "(0, 1]")
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
@@ -206,25 +183,14 @@ def recall_at_precision(
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """Return the highest recall of any threshold that reaches a precision.
+    """Return the highest recall of any threshold that reaches a precision, or 0 if none does.
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        True labels. Every class but `pos_label` is negative.
-    y_score : array-like of shape (n_samples,)
-        Scores; higher is more positive.
+    y_true, y_score, pos_label, sample_weight
+        As in `tpr_at_fpr`.
     precision : float in (0, 1], default=0.9
         The smallest share of flagged rows that must be positive.
-    pos_label : label, optional
-        The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights.
-
-    Returns
-    -------
-    float
-        Higher is better. It is 0 if no threshold reaches `precision`.
 
     Examples
     --------
@@ -252,27 +218,17 @@ def recall_at_top(
 ) -> float:
     """Return the share of positives that are among the highest-scored rows.
 
-    Tied rows that do not all fit into the top are all left out.
+    Tied rows that do not all fit into the top are all left out. A row of weight 2 counts as two
+    rows, towards the size of the top too.
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        True labels. Every class but `pos_label` is negative.
-    y_score : array-like of shape (n_samples,)
-        Scores; higher is more positive.
+    y_true, y_score, pos_label, sample_weight
+        As in `tpr_at_fpr`.
     k : int, optional
         The size of the top as a number of rows. Pass this or `top_fraction`.
     top_fraction : float in (0, 1], optional
         The size of the top as a share of all rows.
-    pos_label : label, optional
-        The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights. A row of weight 2 counts as two rows, towards the size of the top too.
-
-    Returns
-    -------
-    float
-        Higher is better.
     """
     check_top(k, top_fraction)
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
@@ -325,21 +281,10 @@ def mean_tpr(
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        True labels. Every class but `pos_label` is negative.
-    y_score : array-like of shape (n_samples,)
-        Scores; higher is more positive.
+    y_true, y_score, pos_label, sample_weight
+        As in `tpr_at_fpr`.
     fpr_range : (float, float), default=(0.0, 0.05)
         The lowest and the highest false positive rate.
-    pos_label : label, optional
-        The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights.
-
-    Returns
-    -------
-    float
-        Higher is better.
     """
     low, high = check_range(fpr_range, "fpr_range")
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
@@ -355,25 +300,14 @@ def mean_fpr(
     pos_label: Any = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """Return the mean of `fpr_at_tpr` over a range of true positive rates.
+    """Return the mean of `fpr_at_tpr` over a range of true positive rates. Lower is better.
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        True labels. Every class but `pos_label` is negative.
-    y_score : array-like of shape (n_samples,)
-        Scores; higher is more positive.
+    y_true, y_score, pos_label, sample_weight
+        As in `tpr_at_fpr`.
     tpr_range : (float, float), default=(0.9, 1.0)
         The lowest and the highest true positive rate.
-    pos_label : label, optional
-        The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights.
-
-    Returns
-    -------
-    float
-        Lower is better.
     """
     low, high = check_range(tpr_range, "tpr_range")
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)

@@ -59,16 +59,8 @@ class Interval(NamedTuple):
 class Cells:
     """Rows merged wherever all models agree on their values, to be reweighted as one.
 
-    Parameters
-    ----------
-    values : list of ndarray
-        What each model says of each row, as far as the metric can tell.
-    scores : ndarray
-        One model's finest values, which show how alike the rows of a group are.
-    weights : ndarray or None
-        Positive row weights.
-    groups : ndarray or None
-        Each row's group code.
+    `values` holds what each model says of each row, as far as the metric can tell. One model's
+    exact `scores` show how alike the rows of a group are. The weights must be positive.
     """
 
     def __init__(
@@ -337,8 +329,9 @@ def confidence_interval(
 ) -> Interval:
     """Return a metric with its confidence interval, or its difference between two models.
 
-    The interval covers the chance in the choice of test rows, and with it that in the threshold.
-    It does not cover the chance in training. It errs on the wide side.
+    The interval covers the chance in the choice of test rows, and with it that in the threshold. It
+    does not cover the chance in training. It errs on the wide side. The result is the named tuple
+    (estimate, low, high).
 
     Parameters
     ----------
@@ -362,11 +355,6 @@ def confidence_interval(
         Seeds the reweightings.
     **params
         The metric's own parameters, such as ``fpr``, ``pos_label`` and ``sample_weight``.
-
-    Returns
-    -------
-    estimate, low, high : float
-        As a named tuple.
     """
     if metric not in _METRICS:
         names = ", ".join(known.__name__ for known in _METRICS)

@@ -69,11 +69,6 @@ def topk_accuracy(
         classes that the model knows.
     sample_weight : array-like of shape (n_samples,), optional
         Row weights.
-
-    Returns
-    -------
-    float
-        Higher is better.
     """
     k = check_integer("k", k)
     data = check_multiclass(y_true, y_score, labels, sample_weight)
@@ -91,27 +86,8 @@ def macro_topk(
 ) -> float:
     """Return the mean, over the classes in `y_true`, of each one's top-k accuracy.
 
-    A tie counts against the true class, and a class without a column is a miss.
-
-    Parameters
-    ----------
-    y_true : array-like of shape (n_samples,)
-        True labels.
-    y_score : array-like of shape (n_samples, n_classes)
-        Scores or probabilities.
-    k : int, default=5
-        The number of guesses.
-    labels : array-like of shape (n_classes,), optional
-        The class of each column, usually ``estimator.classes_``. By default a data frame's column
-        names, or else the sorted classes of `y_true`, which is right only if they are the very
-        classes that the model knows.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights, which act within each class. A class of zero weight is left out.
-
-    Returns
-    -------
-    float
-        Higher is better.
+    The parameters and the rule for ties are those of `topk_accuracy`. Weights act within each
+    class, and a class of zero weight is left out.
 
     Examples
     --------
@@ -136,27 +112,18 @@ def topk_by_frequency(
 ) -> dict[str, float]:
     """Return `macro_topk` for the classes with few, a medium number of, and many training rows.
 
+    The keys are "few", "medium" and "many". A group with no class in `y_true` has NaN.
+
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        True labels.
-    y_score : array-like of shape (n_samples, n_classes)
-        Scores or probabilities.
+    y_true, y_score, k, sample_weight
+        As in `topk_accuracy`. Weights act within each class.
     y_train : array-like
         The training labels, which give each class's frequency.
-    k : int, default=5
-        The number of guesses.
     bounds : (int, int), default=(20, 100)
         The fewest and the most training rows of a "medium" class, both included.
     labels : array-like of shape (n_classes,), optional
         The class of each column. By default the sorted classes of `y_train`.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights, which act within each class.
-
-    Returns
-    -------
-    dict
-        With the keys "few", "medium" and "many". A group with no class in `y_true` has NaN.
     """
     k = check_integer("k", k)
     if np.shape(bounds) != (2,) or not 0 <= bounds[0] <= bounds[1]:
@@ -193,13 +160,14 @@ def error_at_tpr(
 ) -> float:
     """Return the other classes' mean error when a critical class reaches a true positive rate.
 
-    Rows at or above the highest threshold that reaches `tpr` get the critical class, and any
-    other row the best of the rest. With two classes this is `fpr_at_tpr`.
+    Rows at or above the highest threshold that reaches `tpr` get the critical class, and any other
+    row the best of the rest. With two classes this is `fpr_at_tpr`. Every other class in `y_true`
+    counts the same. Lower is better.
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        True labels.
+    y_true, labels, sample_weight
+        As in `topk_accuracy`. Weights act within each class.
     y_score : array-like of shape (n_samples, n_classes)
         If every row is a probability distribution, rows are ranked by the critical class's
         probability; otherwise by its column's lead over the best other one. With two classes,
@@ -208,16 +176,6 @@ def error_at_tpr(
         The smallest share of the critical class that must be found.
     pos_label : label, optional
         The critical class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
-    labels : array-like of shape (n_classes,), optional
-        The class of each column, usually ``estimator.classes_``. By default the sorted classes of
-        `y_true`.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights, which act within each class.
-
-    Returns
-    -------
-    float
-        Lower is better. Every other class in `y_true` counts the same.
     """
     tpr = check_rate(tpr, "tpr", "(0, 1]")
     if to_numpy(y_score).ndim == 1 and len(encode_labels(y_true)[0]) <= 2:
@@ -255,25 +213,17 @@ def set_coverage(
 ) -> Any:
     """Return the share of rows whose set holds their class.
 
+    A class without a column is a miss. Higher is better, at the same `set_size`.
+
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        True labels. A class without a column is a miss.
+    y_true, labels, sample_weight
+        As in `topk_accuracy`. Under "macro", weights act within each class.
     y_set : array-like of bool, of shape (n_samples, n_classes)
         Whether each class is in each row's set, as ``predict_set`` gives it.
-    labels : array-like of shape (n_classes,), optional
-        The class of each column, usually ``estimator.classes_``. By default a data frame's column
-        names, or else the sorted classes of `y_true`.
     average : {"micro", "macro"} or None, default="micro"
         Whether every row or every class in `y_true` counts the same. None gives a figure for the
         class of each column, which is NaN if it has no rows.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights. Under "macro" they act within each class.
-
-    Returns
-    -------
-    float or ndarray of shape (n_classes,)
-        Higher is better, at the same `set_size`.
 
     Examples
     --------
@@ -295,24 +245,7 @@ def set_size(
 ) -> Any:
     """Return the mean number of classes in a row's set.
 
-    Parameters
-    ----------
-    y_true : array-like of shape (n_samples,)
-        True labels.
-    y_set : array-like of bool, of shape (n_samples, n_classes)
-        Whether each class is in each row's set, as ``predict_set`` gives it.
-    labels : array-like of shape (n_classes,), optional
-        The class of each column, as in `set_coverage`.
-    average : {"micro", "macro"} or None, default="micro"
-        Whether every row or every class in `y_true` counts the same. None gives a figure for the
-        class of each column, which is NaN if it has no rows.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights. Under "macro" they act within each class.
-
-    Returns
-    -------
-    float or ndarray of shape (n_classes,)
-        Lower is better, at the same `set_coverage`.
+    The parameters are those of `set_coverage`. Lower is better, at the same coverage.
 
     Examples
     --------

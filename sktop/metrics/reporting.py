@@ -54,15 +54,11 @@ def operating_point_report(
     pos_label : label, optional
         The positive class. By default the estimator's ``pos_label_``; failing that, 1 or True for
         {0, 1}, {-1, 1} or boolean labels.
-    sample_weight : array-like of shape (n_samples,), optional
-        Row weights.
-    groups : array-like of shape (n_samples,), optional
-        Ids of rows that belong together. The intervals then allow for their correlation.
+    sample_weight, groups, confidence_level
+        As in `decision_report`.
     segment : str, int or array-like of shape (n_samples,), optional
         A column of X, by name or position, or each row's value: the report is broken down by it.
         By default the estimator's own `segment`.
-    confidence_level : float, default=0.95
-        The level of the intervals.
 
     Returns
     -------
@@ -151,10 +147,6 @@ def decision_report(
         Each row's segment, such as its country or month: the report is broken down by it.
     confidence_level : float, default=0.95
         The level of the intervals.
-
-    Returns
-    -------
-    OperatingPointReport
 
     Examples
     --------

@@ -49,10 +49,6 @@ class Scorer:
         sample_weight : bool, str or None
             True passes them, False does not, a string names an alias, and None makes it an error
             to be offered any.
-
-        Returns
-        -------
-        self
         """
         if not get_config()["enable_metadata_routing"]:
             raise RuntimeError(
@@ -94,28 +90,19 @@ class _CriticalClassScorer(Scorer):
 
 
 def tpr_at_fpr_scorer(fpr: float = 0.01, pos_label: Any = None) -> Scorer:
-    """Return a scorer of `tpr_at_fpr`.
-
-    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
-    """
+    """Return a scorer of `tpr_at_fpr`, which explains the parameters."""
     fpr = check_rate(fpr, "fpr")
     return _BinaryScorer("tpr_at_fpr", binary.tpr_at_fpr, fpr=fpr, pos_label=pos_label)
 
 
 def neg_fpr_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
-    """Return a scorer of `fpr_at_tpr`, negated.
-
-    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
-    """
+    """Return a negated scorer of `fpr_at_tpr`, which explains the parameters."""
     tpr = check_rate(tpr, "tpr")
     return _BinaryScorer("neg_fpr_at_tpr", binary.fpr_at_tpr, tpr=tpr, pos_label=pos_label)
 
 
 def precision_at_recall_scorer(recall: float = 0.95, pos_label: Any = None) -> Scorer:
-    """Return a scorer of `precision_at_recall`.
-
-    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
-    """
+    """Return a scorer of `precision_at_recall`, which explains the parameters."""
     recall = check_rate(recall, "recall", "(0, 1]")
     return _BinaryScorer(
         "precision_at_recall", binary.precision_at_recall, recall=recall, pos_label=pos_label
@@ -123,10 +110,7 @@ def precision_at_recall_scorer(recall: float = 0.95, pos_label: Any = None) -> S
 
 
 def recall_at_precision_scorer(precision: float = 0.9, pos_label: Any = None) -> Scorer:
-    """Return a scorer of `recall_at_precision`.
-
-    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
-    """
+    """Return a scorer of `recall_at_precision`, which explains the parameters."""
     precision = check_rate(precision, "precision", "(0, 1]")
     return _BinaryScorer(
         "recall_at_precision", binary.recall_at_precision, precision=precision, pos_label=pos_label
@@ -136,11 +120,7 @@ def recall_at_precision_scorer(precision: float = 0.9, pos_label: Any = None) ->
 def recall_at_top_scorer(
     *, k: int | None = None, top_fraction: float | None = None, pos_label: Any = None
 ) -> Scorer:
-    """Return a scorer of `recall_at_top`.
-
-    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
-    `k` counts rows in each fold.
-    """
+    """Return a scorer of `recall_at_top`, which explains the parameters. `k` is for each fold."""
     binary.check_top(k, top_fraction)
     return _BinaryScorer(
         "recall_at_top", binary.recall_at_top, k=k, top_fraction=top_fraction, pos_label=pos_label
@@ -148,10 +128,7 @@ def recall_at_top_scorer(
 
 
 def mean_tpr_scorer(fpr_range: tuple[float, float] = (0.0, 0.05), pos_label: Any = None) -> Scorer:
-    """Return a scorer of `mean_tpr`.
-
-    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
-    """
+    """Return a scorer of `mean_tpr`, which explains the parameters."""
     fpr_range = binary.check_range(fpr_range, "fpr_range")
     return _BinaryScorer("mean_tpr", binary.mean_tpr, fpr_range=fpr_range, pos_label=pos_label)
 
@@ -159,19 +136,13 @@ def mean_tpr_scorer(fpr_range: tuple[float, float] = (0.0, 0.05), pos_label: Any
 def neg_mean_fpr_scorer(
     tpr_range: tuple[float, float] = (0.9, 1.0), pos_label: Any = None
 ) -> Scorer:
-    """Return a scorer of `mean_fpr`, negated.
-
-    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
-    """
+    """Return a negated scorer of `mean_fpr`, which explains the parameters."""
     tpr_range = binary.check_range(tpr_range, "tpr_range")
     return _BinaryScorer("neg_mean_fpr", binary.mean_fpr, tpr_range=tpr_range, pos_label=pos_label)
 
 
 def neg_error_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
-    """Return a scorer of `error_at_tpr`, negated.
-
-    Its parameters are the metric's. `pos_label` is by default the estimator's ``pos_label_``.
-    """
+    """Return a negated scorer of `error_at_tpr`, which explains the parameters."""
     tpr = check_rate(tpr, "tpr", "(0, 1]")
     return _CriticalClassScorer(
         "neg_error_at_tpr", multiclass.error_at_tpr, tpr=tpr, pos_label=pos_label

@@ -178,18 +178,12 @@ class LogRocDisplay:
 
         Parameters
         ----------
-        y_true : array-like of shape (n_samples,)
-            True labels. Every class but the positive one is negative.
-        y_score : array-like of shape (n_samples,)
-            Scores; higher is more positive.
+        y_true, y_score, pos_label, sample_weight
+            As in `sktop.metrics.tpr_at_fpr`.
         threshold : float, optional
             Marks the point at which the scores above it are flagged.
         end : {"auto", "fpr", "tpr"}, default="auto"
             The end to stretch. "auto" follows the curves in `ax`, or else is "fpr".
-        pos_label : label, optional
-            The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
-        sample_weight : array-like of shape (n_samples,), optional
-            Row weights.
         confidence_level : float or None, default=0.95
             The level of the band, at each point on its own. None draws no band.
         name : str, optional
@@ -340,14 +334,8 @@ class ScoreDistributionDisplay:
 
         Parameters
         ----------
-        estimator : fitted classifier
-            Any classifier, Pipeline or search.
-        X : array-like of shape (n_samples, n_features)
-            Rows that it was not fitted on.
-        y : array-like of shape (n_samples,)
-            Their labels. Every class but the positive one is negative.
-        pos_label : label, optional
-            The positive class. By default the estimator's ``pos_label_``.
+        estimator, X, y, pos_label
+            As in `LogRocDisplay.from_estimator`.
         sample_weight, bins, ax
             As in `from_predictions`, which also takes any other arguments.
         """
@@ -389,16 +377,10 @@ class ScoreDistributionDisplay:
 
         Parameters
         ----------
-        y_true : array-like of shape (n_samples,)
-            True labels. Every class but the positive one is negative.
-        y_score : array-like of shape (n_samples,)
-            Finite scores; higher is more positive.
+        y_true, y_score, pos_label, sample_weight
+            As in `sktop.metrics.tpr_at_fpr`. The scores must be finite.
         threshold : float, optional
             Where to draw the threshold.
-        pos_label : label, optional
-            The positive class. Needed unless the labels are {0, 1}, {-1, 1} or booleans.
-        sample_weight : array-like of shape (n_samples,), optional
-            Row weights.
         bins : int, default=50
             The number of bins.
         ax : matplotlib Axes, optional

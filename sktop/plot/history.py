@@ -50,10 +50,6 @@ class HistoryDisplay:
             figure.
         **kwargs
             Passed to ``ax.plot``.
-
-        Returns
-        -------
-        self
         """
         keys = {key for epoch in self.history for key, value in epoch.items() if value is not None}
         panels = {title: curves for title, curves in _PANELS.items() if keys & curves.keys()}
@@ -100,15 +96,8 @@ class HistoryDisplay:
         ----------
         estimator : fitted estimator
             A neural estimator, also inside a Pipeline, a search or a wrapper of one model.
-        ax : matplotlib Axes or array-like of them, optional
-            One for each panel, or a single one whose place the panels share. By default a new
-            figure.
-        **kwargs
-            Passed to ``ax.plot``.
-
-        Returns
-        -------
-        HistoryDisplay
+        ax, **kwargs
+            As in `plot`.
         """
         walk = walk_estimators(estimator)
         trained = [model for model in walk if hasattr(model, "history_") and not delegates(model)]

@@ -119,18 +119,12 @@ class TopKCurveDisplay:
 
         Parameters
         ----------
-        y_true : array-like of shape (n_samples,)
-            True labels.
-        y_score : array-like of shape (n_samples, n_classes)
-            Scores or probabilities.
+        y_true, y_score, labels, sample_weight
+            As in `sktop.metrics.topk_accuracy`.
         max_k : int, default=20
             The largest k, unless there are fewer classes.
         average : {"micro", "macro"}, default="micro"
             Whether every row or every class counts the same.
-        labels : array-like of shape (n_classes,), optional
-            The class of each column. By default the sorted classes of `y_true`.
-        sample_weight : array-like of shape (n_samples,), optional
-            Row weights.
         name : str, optional
             The label in the legend.
         ax : matplotlib Axes, optional
@@ -222,16 +216,10 @@ class TopKFrequencyDisplay:
 
         Parameters
         ----------
-        estimator : fitted classifier
-            Any classifier, Pipeline or search.
-        X : array-like of shape (n_samples, n_features)
-            Rows that it was not fitted on.
-        y : array-like of shape (n_samples,)
-            Their labels.
+        estimator, X, y, name
+            As in `TopKCurveDisplay.from_estimator`.
         k : int, optional
             The number of guesses. By default the final estimator's own `k`, or else 5.
-        name : str, optional
-            The label in the legend. By default the estimator's class name.
         y_train, sample_weight, ax
             As in `from_predictions`, which also takes any other arguments.
         """
@@ -265,24 +253,10 @@ class TopKFrequencyDisplay:
 
         Parameters
         ----------
-        y_true : array-like of shape (n_samples,)
-            True labels.
-        y_score : array-like of shape (n_samples, n_classes)
-            Scores or probabilities.
-        y_train : array-like
-            The training labels, which give each class's frequency.
-        k : int, default=5
-            The number of guesses.
-        labels : array-like of shape (n_classes,), optional
-            The class of each column. By default the sorted classes of `y_train`.
-        sample_weight : array-like of shape (n_samples,), optional
-            Row weights.
-        name : str, optional
-            The label in the legend.
-        ax : matplotlib Axes, optional
-            Where to draw. By default in a new figure.
-        **kwargs
-            Passed to ``ax.plot``.
+        y_true, y_score, y_train, k, labels, sample_weight
+            As in `sktop.metrics.topk_by_frequency`.
+        name, ax, **kwargs
+            As in `TopKCurveDisplay.from_predictions`.
         """
         data = check_multiclass(y_true, y_score, labels, sample_weight, y_train=y_train)
         accuracy = data.class_means(true_ranks(data) <= check_integer("k", k))
