@@ -59,6 +59,17 @@ def _rates(flagged: Mask) -> dict[str, Rate]:
 
 
 RATES, _BASELINE_RATES = _rates(FLAGGED), _rates(BASELINE_FLAGGED)
+# The rates of each kind of report.
+BINARY_RATES = ("tpr", "fpr", "precision", "alert_rate")
+SET_RATES = ("coverage", "answered", "accuracy")
+
+
+def rate_key(name: str) -> str:
+    """Return the key in `RATES` of a report's rate.
+
+    An answer is counted like an alert, and a set that holds the true class like a positive.
+    """
+    return {"answered": "alert_rate", "accuracy": "precision"}.get(name, name)
 
 
 def find_cells(is_positive: Any, is_labelled: Any, flagged: Any, baseline: Any = False) -> Any:

@@ -1,10 +1,9 @@
-"""Reports of what a classifier does at the threshold that it really uses, and how they print."""
+"""The two reports: of a classifier at its threshold, and of prediction sets."""
 
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from html import escape
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,30 +12,28 @@ from sktop.data.checks import check_choice
 from sktop.metrics.confusion import (
     ALL,
     BINARY_CELLS,
+    BINARY_RATES,
     FLAGGED,
     GAINED,
     LOST,
     NEGATIVE,
     POSITIVE,
+    SET_RATES,
     UNLABELLED,
     Confusion,
+    rate_key,
 )
 from sktop.metrics.intervals import Interval
+from sktop.metrics.printing import Page, operating_point_page, prediction_set_page
 from sktop.thresholds import Target
 
-Table = list[tuple[str, ...]]
-
-_MAX_PRINTED_SEGMENTS = 30
 _KINDS_OF_ROW = {"positives": POSITIVE, "negatives": NEGATIVE, "unlabelled": UNLABELLED}
 
 
 class _Report:
-    """What both kinds of report share: intervals, the verdict, exports and printing."""
+    """What both kinds of report share: intervals, the verdict and the exports."""
 
-    # Each rate's name in a `Confusion`, its title, and what it is a share of.
-    _RATES: ClassVar[dict[str, tuple[str, str, str]]]
-    # What the rows with a positive decision, and the others, are called.
-    _SIDES: ClassVar[tuple[str, str]]
+    _RATES: ClassVar[tuple[str, ...]]
     target: Target | None
     confidence_level: float
     labelled: bool
@@ -46,11 +43,11 @@ class _Report:
     def _confusion(self) -> Confusion:
         raise NotImplementedError
 
-    def _title(self) -> str:
+    def _page(self) -> Page:
         raise NotImplementedError
 
     def _rate(self, rate: str) -> float:
-        name = self._RATES[rate][0]
+        name = rate_key(rate)
         return self._confusion.rate(name) if self.labelled or name == "alert_rate" else math.nan
 
     @property
@@ -71,7 +68,7 @@ class _Report:
         """
         if self.target is None:
             return None
-        rate = next(k for k, x in self._RATES.items() if x[0] == self.target.traits.measured)
+        rate = next(x for x in self._RATES if rate_key(x) == self.target.traits.measured)
         low, high = self.interval(rate)
         if math.isnan(low):
             return None
@@ -81,7 +78,7 @@ class _Report:
         """Return the low and the high end of the confidence interval of a rate, given its name."""
         if math.isnan(self._rate(check_choice("rate", rate, self._RATES))):
             return math.nan, math.nan
-        return self._confusion.interval(self._RATES[rate][0], self.confidence_level)
+        return self._confusion.interval(rate_key(rate), self.confidence_level)
 
     def to_metrics(self, prefix: str = "") -> dict[str, float]:
         """Return a flat dict of floats, such as ``mlflow.log_metrics`` takes.
@@ -120,85 +117,11 @@ class _Report:
     def _row_counts(self) -> dict[str, int]:
         return {"n_rows": self.n_rows, "n_unlabelled": self.n_unlabelled}
 
-    def _is_weighted(self, rate: str) -> bool:
-        hits, n_rows = self._confusion.fraction(self._RATES[rate][0])
-        return not (math.isnan(self._rate(rate)) or math.isclose(self._rate(rate), hits / n_rows))
-
-    def _count_text(self, rate: str) -> str:
-        name, _, noun = self._RATES[rate]
-        hits, n_rows = self._confusion.fraction(name)
-        if self.n_unlabelled and name != "alert_rate":
-            if name in ("fpr", "coverage"):  # their denominators hold unlabelled rows too
-                return f"{hits:,} among the labelled {self._SIDES[0]}"
-            noun = f"labelled {noun}"
-        return f"{hits:,} of {n_rows:,} {noun}" + ", unweighted" * self._is_weighted(rate)
-
-    def _rate_table(self) -> Table:
-        table: Table = [("", "value", f"{100 * self.confidence_level:g}% interval", "count")]
-        for rate, (_, title, _) in self._RATES.items():
-            if not math.isnan(value := self._rate(rate)):
-                title += ", weighted" * self._is_weighted(rate)
-                interval = " to ".join(map(_percent, self.interval(rate)))
-                table.append((title, _percent(value), interval, self._count_text(rate)))
-            elif self.labelled:
-                table.append((title, "not measured", "", ""))
-        return table
-
-    def _segment_cells(self) -> dict[str, str]:
-        """Return what the table of segments shows of this report, by the title of the column."""
-        return {title: _percent(self._rate(rate)) for rate, (_, title, _) in self._RATES.items()}
-
-    def _remarks(self) -> list[str]:
-        return ["target broken"] if self.target_is_broken else []
-
-    def _tables(self) -> list[Table]:
-        if not self.segments:
-            return [self._rate_table()]
-        by_size = sorted(self.segments.items(), key=lambda item: -item[1].n_rows)
-        largest = dict(by_size[:_MAX_PRINTED_SEGMENTS])
-        table: Table = [("segment", "rows", *self._segment_cells(), "")]
-        for value, report in self.segments.items():
-            if value in largest:
-                name = "(missing)" if value is None else str(value)
-                cells = report._segment_cells().values()
-                table.append((name, f"{report.n_rows:,}", *cells, ", ".join(report._remarks())))
-        filled = [column for column in zip(*table, strict=True) if any(column[1:])]
-        return [self._rate_table(), list(zip(*filled, strict=True))]
-
-    def _notes(self) -> list[str]:
-        notes, (flagged, others) = [], self._SIDES
-        if (n_segments := len(self.segments or {})) > _MAX_PRINTED_SEGMENTS:
-            notes.append(f"These are the largest of {n_segments:,} segments; to_frame() has all.")
-        if self.labelled and self.n_unlabelled:
-            notes.append(
-                f"{self.n_unlabelled:,} of {self.n_rows:,} rows have no label. The labelled rows "
-                f"stand for them, which assumes\nthat labels are missing at random among the "
-                f"{flagged}, and among the {others}."
-            )
-        elif any(map(self._is_weighted, self._RATES)):
-            notes.append("Rates are weighted; counts are rows.")
-        if self._confusion.effective_rows is not None:
-            notes.append("The intervals allow for the groups.")
-        return notes
-
-    def _verdict(self) -> list[str]:
-        if self.target_is_broken is None:
-            return []
-        return [
-            "The target is clearly broken: the whole interval is beyond it."
-            if self.target_is_broken
-            else "The target is not clearly broken on these rows.",
-            "This verdict is for one look. Repeated looks raise false alarms: use monitor_rate.",
-        ]
-
     def __repr__(self) -> str:
-        tables = "\n\n".join(map(_as_text, self._tables()))
-        return "\n".join([self._title(), tables, *self._notes(), *self._verdict()])
+        return self._page().as_text()
 
     def _repr_html_(self) -> str:
-        tables = "".join(map(_as_html, self._tables()))
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes() + self._verdict())
-        return f"<div><p><strong>{escape(self._title())}</strong></p>{tables}{notes}</div>"
+        return self._page().as_html()
 
 
 @dataclass(frozen=True, repr=False)
@@ -243,13 +166,7 @@ class OperatingPointReport(_Report):
         With missing labels or a baseline, the finer sums from which the rates are computed.
     """
 
-    _RATES: ClassVar = {
-        "tpr": ("tpr", "TPR (recall)", "positives"),
-        "fpr": ("fpr", "FPR", "negatives"),
-        "precision": ("precision", "Precision", "alerts"),
-        "alert_rate": ("alert_rate", "Alert rate", "rows"),
-    }
-    _SIDES: ClassVar = ("alerts", "other rows")
+    _RATES: ClassVar = BINARY_RATES
 
     pos_label: Any
     threshold: float | None
@@ -395,77 +312,8 @@ class OperatingPointReport(_Report):
             counts |= {f"{kind}_{change}": n for kind, n in (by_label or {}).items()}
         return super()._row_counts() | counts
 
-    def _title(self) -> str:
-        title = f"Operating point for class {self.pos_label!r}"
-        if any(x.threshold != self.threshold for x in (self.segments or {}).values()):
-            title += ", thresholds by segment"
-        elif self.threshold is not None:
-            title += f", threshold {self.threshold:.6g}"
-        return title if self.target is None else f"{title}, set for {self.target}"
-
-    def _count_text(self, rate: str) -> str:
-        return super()._count_text(rate) + ", from validation" * (rate == self.from_validation)
-
-    def _segment_cells(self) -> dict[str, str]:
-        threshold = "" if self.threshold is None else f"{self.threshold:.4g}"
-        return {"threshold": threshold, **super()._segment_cells()}
-
-    def _remarks(self) -> list[str]:
-        return super()._remarks() + (["alert rate moved"] if self.alert_rate_has_moved else [])
-
-    def _tables(self) -> list[Table]:
-        rates, *segments = super()._tables()
-        if self.alert_rate_at_fit is not None:
-            rates.append(("Alert rate at fit", _percent(self.alert_rate_at_fit), "", ""))
-        if self.baseline is None:
-            return [rates, *segments]
-        comparison: Table = [("", "baseline", "difference in points", rates[0][2])]
-        for rate, (_, title, _) in self._RATES.items():
-            if not math.isnan((difference := self.difference(rate)).estimate):
-                value, low, high = (f"{100 * x:+.2f}" for x in difference)
-                before = _percent(self.baseline._rate(rate))
-                comparison.append((title, before, value, f"{low} to {high}"))
-        changes: Table = [("Alerts", *_KINDS_OF_ROW)]
-        for change, by_label in [("gained", self.gained), ("lost", self.lost)]:
-            changes.append((change, *(f"{n:,}" for n in (by_label or {}).values())))
-        return [rates, comparison, changes, *segments]
-
-    def _notes(self) -> list[str]:
-        notes, confusion = super()._notes(), self._confusion
-        without_labels = confusion.strata_without_labels() & self.labelled
-        alerts = {"alerts": FLAGGED}
-        if self.baseline is not None:
-            alerts = {
-                "alerts gained": GAINED,
-                "alerts lost": LOST,
-                "shared alerts": FLAGGED & ~GAINED,
-            }
-        for kind, cells in alerts.items():
-            if n_rows := confusion.rows(without_labels & cells):
-                notes.append(f"None of the {n_rows:,} {kind} has a label, which some rates need.")
-        if (without_labels & ~FLAGGED).any() and not math.isnan(self.fpr):
-            notes.append("Only alerts have labels, so the FPR counts the other rows as negative.")
-        if self.labelled and not self.n_unlabelled and not (self.n_positives and self.n_negatives):
-            absent = "negative " if self.n_positives else "positive " if self.n_negatives else ""
-            notes.append(
-                f"y has no {absent}rows, so some rates cannot be measured."
-                if self.source == "new"
-                else f"No {absent}rows were held out. To measure every rate, call\n"
-                "operating_point_report(model, X_test, y_test) on new rows of both classes."
-            )
-        if self.source == "out_of_fold":
-            notes.append("The rates are those of the members' out-of-fold scores.")
-        if self.from_validation is not None:
-            notes.append("Validation rows steered training, so their rate is a little too good.")
-        if self.alert_rate_has_moved:
-            change = (
-                "over twice" if self.alert_rate > (self.alert_rate_at_fit or 0) else "under half"
-            )
-            notes.append(f"The alert rate has moved: it is clearly {change} that at fit.")
-        return notes
-
-    def _verdict(self) -> list[str]:
-        return super()._verdict() if self.source == "new" or self.target_is_broken else []
+    def _page(self) -> Page:
+        return operating_point_page(self, self._confusion)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -487,13 +335,7 @@ class PredictionSetReport(_Report):
         A report for each value of the segment column; None stands for missing values.
     """
 
-    # An answer is counted like an alert, and a set that holds the true class like a positive.
-    _RATES: ClassVar = {
-        "coverage": ("coverage", "Coverage", "rows"),
-        "answered": ("alert_rate", "Answered", "rows"),
-        "accuracy": ("precision", "Accuracy of answers", "answers"),
-    }
-    _SIDES: ClassVar = ("answers", "empty sets")
+    _RATES: ClassVar = SET_RATES
 
     _sums: Confusion
     _size: Interval
@@ -537,44 +379,9 @@ class PredictionSetReport(_Report):
     def _row_counts(self) -> dict[str, int]:
         return super()._row_counts() | {"n_answered": self._sums.rows(FLAGGED)}
 
-    def _title(self) -> str:
-        return "Prediction sets" + ("" if self.target is None else f", set for {self.target}")
-
-    def _rate_table(self) -> Table:
-        size, low, high = (f"{x:.2f}" for x in self._size)
-        return [*super()._rate_table(), ("Set size", size, f"{low} to {high}", "")]
-
-    def _segment_cells(self) -> dict[str, str]:
-        return super()._segment_cells() | {"Set size": f"{self.set_size:.2f}"}
+    def _page(self) -> Page:
+        return prediction_set_page(self, self._sums)
 
 
 def _with_ends(name: str, value: float, low: float, high: float) -> dict[str, float]:
     return {name: value, f"{name}_low": low, f"{name}_high": high}
-
-
-def _percent(rate: float) -> str:
-    if math.isnan(rate):
-        return ""
-    # Two significant digits of the distance from 0% or 100%, so that neither is shown falsely.
-    distance = 100 * min(rate, 1 - rate)
-    decimals = max(1, 1 - math.floor(math.log10(distance))) if distance > 0 else 0
-    return f"{100 * rate:.{decimals}f}%"
-
-
-def _as_text(table: Table) -> str:
-    columns = []
-    for j, column in enumerate(zip(*table, strict=True)):
-        is_words = j == 0 or column[0] in ("", "count") or column[0].endswith("interval")
-        width = max(map(len, column))
-        columns.append([cell.ljust(width) if is_words else cell.rjust(width) for cell in column])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-
-
-def _as_html(table: Table) -> str:
-    header, *rows = ([escape(cell) for cell in row] for row in table)
-    head = "".join(f"<th>{cell}</th>" for cell in header)
-    body = "".join(
-        f"<tr><th>{title}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
-        for title, *cells in rows
-    )
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
