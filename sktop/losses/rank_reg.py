@@ -1,6 +1,5 @@
 """RankReg: a base loss plus a penalty on the positives' ranks, differentiated as a black box."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -47,22 +46,18 @@ _PENALTIES: dict[str, Callable[[Array], tuple[Array, Array | float]]] = {
 }
 
 
-@functools.lru_cache(maxsize=4)
-def _falling_ranks(n: int) -> np.ndarray:
-    return np.arange(n, 0, -1) / n
-
-
 def relative_ranks(values: Array) -> Array:
     """Compute, along the last axis, the share of the values that are at least as large as each."""
     n = values.shape[-1]
     if not isinstance(values, np.ndarray):
         values = values.contiguous()
         return (n - torch.searchsorted(values.sort().values, values)).to(values.dtype) / n
+    # One sort and no search: two to four times as fast as numpy's searchsorted.
     order = values.argsort()
     if values.ndim > 1:
         order += np.arange(0, values.size, n).reshape(*values.shape[:-1], 1)
     ordered = values.take(order)
-    by_position = _falling_ranks(n)
+    by_position = np.arange(n, 0, -1) / n
     tied = ordered[..., 1:] == ordered[..., :-1]
     if np.count_nonzero(tied):
         # Each run of equal values takes the rank of its first, which is the worst.
@@ -136,12 +131,13 @@ class _RankRegularised(Loss):
 
     def __init__(
         self,
-        base: nn.Module | None,
-        weight: float,
-        penalty: str,
-        gamma: float,
-        rank_on: str,
-        buffer_in_base: bool,
+        *,
+        base: nn.Module | None = None,
+        weight: float = 1.0,
+        penalty: str = "squared",
+        gamma: float = 1.0,
+        rank_on: str = "probability",
+        buffer_in_base: bool = True,
     ) -> None:
         super().__init__()
         self.base = None if base is None else check_base(base)
@@ -237,18 +233,6 @@ class RankRegLoss(_RankRegularised):
     Minimizing False Positives at a High True Positive Rate".
     """
 
-    def __init__(
-        self,
-        *,
-        base: nn.Module | None = None,
-        weight: float = 1.0,
-        penalty: str = "squared",
-        gamma: float = 1.0,
-        rank_on: str = "probability",
-        buffer_in_base: bool = True,
-    ) -> None:
-        super().__init__(base, weight, penalty, gamma, rank_on, buffer_in_base)
-
     def forward(self, scores: Tensor, labels: Tensor, n_buffered: int = 0) -> Tensor:
         """Return the mean loss of the members. One without positives has a rank term of 0.
 
@@ -315,7 +299,14 @@ class MultiClassRankRegLoss(_RankRegularised):
         reduction: str = "mean",
         ignore_index: int = -100,
     ) -> None:
-        super().__init__(base, weight, penalty, gamma, rank_on, buffer_in_base)
+        super().__init__(
+            base=base,
+            weight=weight,
+            penalty=penalty,
+            gamma=gamma,
+            rank_on=rank_on,
+            buffer_in_base=buffer_in_base,
+        )
         self.critical_class = check_integer("critical_class", critical_class, 0)
         if reduction == "none":
             raise ValueError(

@@ -1,6 +1,5 @@
 """The top-k hinge losses: three plain ones, and two that are smoothed with noise."""
 
-import functools
 import math
 from statistics import NormalDist
 
@@ -41,6 +40,8 @@ def _leads(scores: Tensor, label: Tensor, columns: Tensor) -> Tensor:
 
 
 class _TopKHinge(MultiClassLoss):
+    """A loss that asks for the label among the k largest scores."""
+
     def __init__(self, k: int = 5, *, reduction: str = "mean", ignore_index: int = -100) -> None:
         super().__init__(reduction, ignore_index)
         self.k = check_integer("k", k)
@@ -125,26 +126,21 @@ class CalibratedTopKHingeLoss(_TopKHinge):
         return (1 + _leads(scores, labels.unsqueeze(1), rival)).squeeze(1).relu()
 
 
-def _check_n_samples(n_samples: int) -> int:
+def _check_noise(epsilon: float, n_samples: int, generator: object) -> tuple[float, int]:
+    """Check the settings of the noise, and return ``epsilon`` and ``n_samples``."""
     if check_integer("n_samples", n_samples) > _MAX_SAMPLES:
         raise ValueError(
             f"n_samples={n_samples:,} is over the limit of {_MAX_SAMPLES:,}. Every row gets that "
             "many draws of noise in every step, and about 5 are enough to train with."
         )
-    return int(n_samples)
-
-
-def _check_generator(generator: object) -> torch.Generator | None:
-    """Return ``generator``, or raise unless it is a torch generator or None."""
     if generator is not None and not isinstance(generator, torch.Generator):
         raise TypeError(
             "generator must be None or a torch.Generator, such as "
             f"torch.Generator().manual_seed(0); got {generator!r}."
         )
-    return generator
+    return check_number("epsilon", epsilon, at_least=0), int(n_samples)
 
 
-@functools.lru_cache(maxsize=16)
 def _negligible_gap(k: int, n_classes: int) -> float:
     """Return how far below the k-th largest, in units of the noise, a score needs no noise.
 
@@ -254,8 +250,7 @@ def noised_kth_largest(
         The source of the noise, best on the scores' device. None is torch's global generator.
     """
     k = check_integer("k", k)
-    epsilon = check_number("epsilon", epsilon, at_least=0)
-    n_samples = _check_n_samples(n_samples)
+    epsilon, n_samples = _check_noise(epsilon, n_samples, generator)
     s = full_precision(scores)
     if s.ndim == 0 or s.numel() == 0 or k > s.shape[-1]:
         raise ValueError(
@@ -263,7 +258,7 @@ def noised_kth_largest(
             f"{tuple(s.shape)}."
         )
     s = s.reshape(-1, s.shape[-1])
-    columns, noise = _draw(s, k, epsilon, n_samples, _check_generator(generator))
+    columns, noise = _draw(s, k, epsilon, n_samples, generator)
     return like_scores((s.gather(1, columns) + noise).mean(1).reshape(scores.shape[:-1]), scores)
 
 
@@ -272,17 +267,17 @@ class _NoisedLoss(_TopKHinge):
 
     def __init__(
         self,
-        k: int,
-        epsilon: float,
-        n_samples: int,
-        generator: torch.Generator | None,
-        reduction: str,
-        ignore_index: int,
+        k: int = 5,
+        epsilon: float = 0.2,
+        n_samples: int = 5,
+        generator: torch.Generator | None = None,
+        *,
+        reduction: str = "mean",
+        ignore_index: int = -100,
     ) -> None:
         super().__init__(k, reduction=reduction, ignore_index=ignore_index)
-        self.epsilon = check_number("epsilon", epsilon, at_least=0)
-        self.n_samples = _check_n_samples(n_samples)
-        self.generator = _check_generator(generator)
+        self.epsilon, self.n_samples = _check_noise(epsilon, n_samples, generator)
+        self.generator = generator
 
     def _hinge(self, scores: Tensor, labels: Tensor, margins: Tensor | float) -> Tensor:
         """Compute each row's ``max(0, margin + noised (k+1)-th largest score - s_y)``."""
@@ -319,18 +314,6 @@ class NoisedTopKLoss(_NoisedLoss):
     Garcin, Servajean, Joly and Salmon, "Stochastic Smoothing of the Top-K Calibrated Hinge Loss for
     Deep Imbalanced Classification".
     """
-
-    def __init__(
-        self,
-        k: int = 5,
-        epsilon: float = 0.2,
-        n_samples: int = 5,
-        generator: torch.Generator | None = None,
-        *,
-        reduction: str = "mean",
-        ignore_index: int = -100,
-    ) -> None:
-        super().__init__(k, epsilon, n_samples, generator, reduction, ignore_index)
 
     def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
         check_k(self.k, scores)
@@ -384,7 +367,9 @@ class ImbalancedNoisedTopKLoss(_NoisedLoss):
         reduction: str = "mean",
         ignore_index: int = -100,
     ) -> None:
-        super().__init__(k, epsilon, n_samples, generator, reduction, ignore_index)
+        super().__init__(
+            k, epsilon, n_samples, generator, reduction=reduction, ignore_index=ignore_index
+        )
         self.max_margin = check_number("max_margin", max_margin, at_least=0)
         self.scale = check_number("scale", scale, above=0)
         margins = class_margins(check_class_counts(class_counts), self.max_margin)
