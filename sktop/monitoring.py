@@ -14,12 +14,10 @@ from scipy.special import ndtri
 from sklearn.isotonic import IsotonicRegression
 
 from sktop.data.labels import check_groups
-from sktop.metrics.inputs import Log, check_scores, read_log
-from sktop.thresholds import Target
+from sktop.metrics.confusion import Floats, Mask
+from sktop.metrics.inputs import Log, check_binary_scores, read_log
+from sktop.thresholds import Target, check_rate
 from sktop.thresholds.conformal import just_above
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 # The scores' least half-life by default, in allowed errors: 300 negative rows at fpr=0.01.
 _MIN_HALF_LIFE = 3
@@ -87,7 +85,11 @@ def track_threshold(
     if y_pred is None:
         y_pred = np.full(np.shape(y_score)[:1], np.nan)
     log = read_log(y_true, y_pred, pos_label)
-    scores = _read_scores(y_score, len(log.is_decided))
+    scores = check_binary_scores(y_score, len(log.is_decided)).astype(np.float64, copy=False)
+    if np.isinf(scores).any():
+        raise ValueError(
+            f"y_score is infinite in row {np.isinf(scores).argmax()}. Clip it to a finite range."
+        )
     # At a high TPR, the first rows after the deployment may well all be alerts.
     decisions = log.is_flagged[log.is_decided] if tpr is None else log.is_flagged
     if len(decisions) >= 20 and decisions.all():
@@ -120,20 +122,6 @@ def track_threshold(
     # Misses have low scores, so a TPR's threshold is that of the negated scores.
     sign = 1 if tpr is None else -1
     return sign * _upper_quantile(sign * scores[recent], recent_weights, aim)
-
-
-def _read_scores(y_score: ArrayLike, n_rows: int) -> Floats:
-    scores = check_scores(y_score, n_rows)
-    if scores.size != n_rows:
-        raise ValueError(
-            f"y_score must hold one score for each row, but its shape is {scores.shape}. Pass "
-            "the positive class's column, such as predict_proba(X)[:, 1]."
-        )
-    if np.isinf(scores).any():
-        raise ValueError(
-            f"y_score is infinite in row {np.isinf(scores).argmax()}. Clip it to a finite range."
-        )
-    return scores.reshape(-1).astype(np.float64, copy=False)
 
 
 def _estimate_labels_from_scores(log: Log, scores: Floats) -> Floats:
@@ -250,8 +238,7 @@ def monitor_rate(
     1080
     """
     target = _read_target(fpr=fpr, tpr=tpr, top_fraction=top_fraction, precision=precision)
-    if not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
-        raise ValueError(f"confidence must be a number in (0, 1), like 0.95, got {confidence!r}.")
+    confidence = check_rate(confidence, "confidence", "(0, 1)")
     log = read_log(y_true, y_pred, pos_label)
     codes = check_groups(groups, len(log.is_decided))
     if not log.is_decided.any():
@@ -270,7 +257,7 @@ def monitor_rate(
         np.maximum.at(last_rows, codes, steps)
         steps = steps[last_rows[codes] == steps]
         order = np.argsort(last_rows)[-len(steps) :]
-        weights, errors = np.bincount(codes, weights)[order], np.bincount(codes, errors)[order]
+        weights, errors = np.array([np.bincount(codes, x)[order] for x in (weights, errors)])
     values = _e_process(weights, errors, target.error, np.cumsum(log.is_decided)[steps])
 
     evidence = np.repeat(np.r_[1.0, values], np.diff(np.r_[0, steps, len(log.is_decided)]))

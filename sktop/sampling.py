@@ -44,12 +44,14 @@ class _Sampler:
     def __init__(
         self,
         n_rows: int,
-        batch_size: int,
-        rows: ArrayLike | None,
-        sample_weight: ArrayLike | None,
-        n_batches: int | None,
-        seed: int | Sequence[int],
+        batch_size: int = 32,
+        *,
+        rows: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        n_batches: int | None = None,
+        seed: int | Sequence[int] = 0,
     ) -> None:
+        n_rows = check_integer("n_rows", n_rows)
         self.batch_size = check_integer("batch_size", batch_size)
         self.seed = seed
         self.epoch = 0
@@ -115,19 +117,6 @@ class ShuffledSampler(_Sampler):
         With the epoch's number, it decides the batches.
     """
 
-    def __init__(
-        self,
-        n_rows: int,
-        batch_size: int = 32,
-        *,
-        rows: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        n_batches: int | None = None,
-        seed: int | Sequence[int] = 0,
-    ) -> None:
-        n_rows = check_integer("n_rows", n_rows)
-        super().__init__(n_rows, batch_size, rows, sample_weight, n_batches, seed)
-
     def _batches(self, rng: np.random.Generator) -> Indices:
         return self._columns(self._rows, self.batch_size, rng)
 
@@ -160,7 +149,14 @@ class BalancedSampler(_Sampler):
     ) -> None:
         is_positive = _check_binary_labels(labels)
         check_integer("batch_size", batch_size, 2)
-        super().__init__(len(is_positive), batch_size, rows, sample_weight, n_batches, seed)
+        super().__init__(
+            len(is_positive),
+            batch_size,
+            rows=rows,
+            sample_weight=sample_weight,
+            n_batches=n_batches,
+            seed=seed,
+        )
         share = check_number("positive_share", positive_share, above=0, below=1)
         self.n_positives = min(max(round(share * batch_size), 1), batch_size - 1)
         self._rows = self._rows[np.argsort(~is_positive[self._rows], kind="stable")]
@@ -282,16 +278,10 @@ class PositiveBuffer(ReplayBuffer):
             return
         kept = self.rows
         n_leaving = len(kept) + len(new) - self.size
-        if n_leaving > 0:
-            if self.policy != "fifo":
-                buffered_scores = scores[n_batch:]
-                kept = kept[
-                    (-buffered_scores if self.policy == "max" else buffered_scores).argsort(
-                        kind="stable"
-                    )
-                ]
-            kept = kept[n_leaving:]
-        self.rows = np.concatenate([kept, new])
+        if n_leaving > 0 and self.policy != "fifo":
+            sign = -1 if self.policy == "max" else 1
+            kept = kept[np.argsort(sign * scores[n_batch:], kind="stable")]
+        self.rows = np.concatenate([kept[max(n_leaving, 0) :], new])
 
 
 def _check_binary_labels(labels: ArrayLike) -> NDArray[np.bool_]:

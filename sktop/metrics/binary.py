@@ -107,12 +107,7 @@ def tpr_at_fpr(
     """
     fpr = check_rate(fpr, "fpr")
     positives, negatives = check_binary(y_true, y_score, pos_label, sample_weight)
-    threshold = threshold_within(negatives, fpr * negatives.total)
-    return (
-        1.0
-        if threshold is None
-        else positives.weigh(positives.scores > threshold) / positives.total
-    )
+    return positives.share_above(threshold_within(negatives, fpr * negatives.total))
 
 
 @supports_make_scorer(measure_binary)
@@ -236,12 +231,8 @@ def recall_at_top(
     if positives.weights is not None and negatives.weights is not None:
         weights = np.concatenate([positives.weights, negatives.weights])
     rows = Sample(np.concatenate([positives.scores, negatives.scores]), weights)
-    threshold = threshold_within(rows, k or float(top_fraction or 0) * rows.total)
-    return (
-        1.0
-        if threshold is None
-        else positives.weigh(positives.scores > threshold) / positives.total
-    )
+    size = k or float(top_fraction or 0) * rows.total
+    return positives.share_above(threshold_within(rows, size))
 
 
 def share_at_or_above(rows: Sample, thresholds: NDArray[Any]) -> NDArray[np.float64]:

@@ -33,6 +33,10 @@ class Sample(NamedTuple):
         """Return the weight of the rows in a mask."""
         return float(np.count_nonzero(mask) if self.weights is None else self.weights[mask].sum())
 
+    def share_above(self, threshold: Any) -> float:
+        """Return the share of the weight that scores above a threshold; all of it for None."""
+        return 1.0 if threshold is None else self.weigh(self.scores > threshold) / self.total
+
     def take(self, mask: NDArray[np.bool_]) -> "Sample":
         """Return the rows in a mask."""
         return Sample(self.scores[mask], None if self.weights is None else self.weights[mask])
@@ -101,7 +105,18 @@ def check_scores(y_score: ArrayLike, n_rows: int | None = None) -> NDArray[Any]:
     return scores
 
 
-def positive_mask(labels: NDArray[Any], pos_label: Any) -> NDArray[np.bool_]:
+def check_binary_scores(y_score: ArrayLike, n_rows: int) -> NDArray[Any]:
+    """Return one score for each row."""
+    scores = check_scores(y_score, n_rows)
+    if scores.ndim == 2 and scores.shape[1] != 1:
+        raise ValueError(
+            f"y_score must hold one score for each row, but its shape is {scores.shape}. Pass "
+            "the positive class's column, such as predict_proba(X)[:, 1]."
+        )
+    return scores.reshape(-1)
+
+
+def _positive_mask(labels: NDArray[Any], pos_label: Any) -> NDArray[np.bool_]:
     """Return which of some checked labels are positive."""
     if pos_label is None and labels.dtype.kind in "biuf":
         # The usual labels are recognised without the sort that finding the classes takes.
@@ -124,14 +139,9 @@ def check_binary(
 ) -> tuple[Sample, Sample]:
     """Return the positive rows and the negative ones, as copies, less those of zero weight."""
     labels = check_labels(y_true, name="y_true")
-    scores = check_scores(y_score, len(labels))
-    if scores.ndim == 2 and scores.shape[1] != 1:
-        raise ValueError(
-            f"y_score must hold one score for each row, but its shape is {scores.shape}. Pass "
-            "the positive class's column, such as predict_proba(X)[:, 1]."
-        )
-    rows = Sample(scores.reshape(-1), _check_weights(sample_weight, len(labels)))
-    is_positive = positive_mask(labels, pos_label)
+    scores = check_binary_scores(y_score, len(labels))
+    rows = Sample(scores, _check_weights(sample_weight, len(labels)))
+    is_positive = _positive_mask(labels, pos_label)
     is_negative = ~is_positive
     if rows.weights is not None:
         is_positive &= rows.weights > 0

@@ -138,12 +138,12 @@ def _class_scores(estimator: Any, X: Any, prefer_proba: bool) -> tuple[NDArray[A
     return scores, method == "decision_function"
 
 
-def class_scores(estimator: Any, X: Any, *, prefer_proba: bool = False) -> NDArray[Any]:
+def class_scores(estimator: Any, X: Any) -> NDArray[Any]:
     """Return scores with one column for each of `classes_`.
 
-    Decision values come first by default, since probabilities that round to 0 or 1 tie.
+    Decision values come first, since probabilities that round to 0 or 1 tie.
     """
-    return _class_scores(estimator, X, prefer_proba)[0]
+    return _class_scores(estimator, X, prefer_proba=False)[0]
 
 
 def margin(scores: NDArray[Any], column: int) -> NDArray[np.float64]:
@@ -229,17 +229,14 @@ def best_columns(scores: NDArray[Any], k: int) -> NDArray[np.intp]:
 def predict_set(estimator: Any, X: Any) -> NDArray[np.bool_]:
     """Return each row's set of classes, from a classifier that has ``predict_set``.
 
+    The result has a boolean for each row and each of ``classes_``.
+
     Parameters
     ----------
     estimator : fitted classifier
         A ``TopKClassifier`` that makes prediction sets, or a Pipeline or search that ends in one.
     X : array-like of shape (n_samples, n_features)
         Input, as ``estimator.predict`` takes it.
-
-    Returns
-    -------
-    ndarray of bool, of shape (n_samples, n_classes)
-        Whether each of ``classes_`` is in the row's set.
     """
     final = final_estimator(estimator)
     if not hasattr(final, "predict_set"):

@@ -77,6 +77,7 @@ class Scorer:
         return f"{self.name}_scorer({', '.join(given)})"
 
 
+# Saved models name these three classes, so their names are fixed.
 class _BinaryScorer(Scorer):
     _measure = staticmethod(measure_binary)
 

@@ -1,10 +1,12 @@
 """Displays of one class against the rest: the ROC curve, and the distribution of the scores."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sktop.data.checks import check_choice
 from sktop.data.labels import positive_index
 from sktop.metrics.binary import mirror, share_at_or_above
 from sktop.metrics.inputs import Sample, check_binary
@@ -23,6 +25,7 @@ _BAND_POINTS = 40
 _BAND_RESAMPLES = 1000
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class LogRocDisplay:
     """The ROC curve on a log axis, with a confidence band and the operating point.
 
@@ -52,24 +55,13 @@ class LogRocDisplay:
     figure_ : matplotlib Figure
     """
 
-    def __init__(
-        self,
-        *,
-        fpr: NDArray[Any],
-        tpr: NDArray[Any],
-        end: Literal["fpr", "tpr"] = "fpr",
-        min_error: float = 1e-4,
-        band: NDArray[Any] | None = None,
-        operating_point: tuple[float, float] | None = None,
-        name: str | None = None,
-    ) -> None:
-        self.fpr = fpr
-        self.tpr = tpr
-        self.end = end
-        self.min_error = min_error
-        self.band = band
-        self.operating_point = operating_point
-        self.name = name
+    fpr: NDArray[Any]
+    tpr: NDArray[Any]
+    end: Literal["fpr", "tpr"] = "fpr"
+    min_error: float = 0.0001
+    band: NDArray[Any] | None = None
+    operating_point: tuple[float, float] | None = None
+    name: str | None = None
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the curve in `ax`, or in a new figure. Other arguments go to ``ax.plot``."""
@@ -198,11 +190,8 @@ class LogRocDisplay:
             positives, negatives, _choose_end(end, ax, "fpr"), confidence_level
         )
         if threshold is not None:
-            fpr, tpr = (
-                rows.weigh(rows.scores > np.float64(threshold)) / rows.total
-                for rows in (negatives, positives)
-            )
-            display.operating_point = (fpr, tpr)
+            at = np.float64(threshold)  # a Python float would be rounded to the scores' dtype
+            display.operating_point = (negatives.share_above(at), positives.share_above(at))
         display.name = name
         return display.plot(ax, **kwargs)
 
@@ -244,11 +233,11 @@ def _end_of(ax: Any) -> str | None:
 
 
 def _choose_end(end: str, ax: Any, default: str) -> str:
-    if end not in ("auto", "fpr", "tpr"):
-        raise ValueError(f"end must be 'auto', 'fpr' or 'tpr', got {end!r}.")
+    check_choice("end", end, ("auto", "fpr", "tpr"))
     return (_end_of(ax) or default) if end == "auto" else end
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ScoreDistributionDisplay:
     """Histograms of the positives' and the negatives' scores, with the threshold.
 
@@ -276,20 +265,11 @@ class ScoreDistributionDisplay:
     figure_ : matplotlib Figure
     """
 
-    def __init__(
-        self,
-        *,
-        edges: NDArray[Any],
-        positives: NDArray[Any],
-        negatives: NDArray[Any],
-        threshold: float | None = None,
-        pos_label: Any = None,
-    ) -> None:
-        self.edges = edges
-        self.positives = positives
-        self.negatives = negatives
-        self.threshold = threshold
-        self.pos_label = pos_label
+    edges: NDArray[Any]
+    positives: NDArray[Any]
+    negatives: NDArray[Any]
+    threshold: float | None = None
+    pos_label: Any = None
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the histograms in `ax`, or in a new figure. Other arguments go to ``ax.stairs``."""

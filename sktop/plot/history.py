@@ -96,8 +96,8 @@ class HistoryDisplay:
         ----------
         estimator : fitted estimator
             A neural estimator, also inside a Pipeline, a search or a wrapper of one model.
-        ax, **kwargs
-            As in `plot`.
+        ax
+            As in `plot`, which also takes any other arguments.
         """
         walk = walk_estimators(estimator)
         trained = [model for model in walk if hasattr(model, "history_") and not delegates(model)]

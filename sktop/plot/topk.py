@@ -1,17 +1,19 @@
 """Top-k accuracy against k, and against the frequency of the class."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sktop.data.checks import check_integer
+from sktop.data.checks import check_choice, check_integer
 from sktop.metrics.inputs import check_multiclass
 from sktop.metrics.multiclass import training_counts, true_ranks
 from sktop.metrics.responses import class_scores, final_estimator, fitted_classes
 from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class TopKCurveDisplay:
     """Top-k accuracy against k.
 
@@ -34,16 +36,9 @@ class TopKCurveDisplay:
     figure_ : matplotlib Figure
     """
 
-    def __init__(
-        self,
-        *,
-        accuracy: NDArray[Any],
-        average: Literal["micro", "macro"] = "micro",
-        name: str | None = None,
-    ) -> None:
-        self.accuracy = accuracy
-        self.average = average
-        self.name = name
+    accuracy: NDArray[Any]
+    average: Literal["micro", "macro"] = "micro"
+    name: str | None = None
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the curve in `ax`, or in a new figure. Other arguments go to ``ax.plot``."""
@@ -132,8 +127,7 @@ class TopKCurveDisplay:
         **kwargs
             Passed to ``ax.plot``.
         """
-        if average not in ("micro", "macro"):
-            raise ValueError(f"average must be 'micro' or 'macro', got {average!r}.")
+        check_choice("average", average, ("micro", "macro"))
         data = check_multiclass(y_true, y_score, labels, sample_weight)
         ranks = true_ranks(data)
         hits = (ranks <= k + 1 for k in range(min(check_integer("max_k", max_k), len(data.labels))))
@@ -144,6 +138,7 @@ class TopKCurveDisplay:
         return cls(accuracy=np.array(accuracy), average=average, name=name).plot(ax, **kwargs)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class TopKFrequencyDisplay:
     """Each class's top-k accuracy against its number of training rows.
 
@@ -168,13 +163,10 @@ class TopKFrequencyDisplay:
     figure_ : matplotlib Figure
     """
 
-    def __init__(
-        self, *, counts: NDArray[Any], accuracy: NDArray[Any], k: int, name: str | None = None
-    ) -> None:
-        self.counts = counts
-        self.accuracy = accuracy
-        self.k = k
-        self.name = name
+    counts: NDArray[Any]
+    accuracy: NDArray[Any]
+    k: int
+    name: str | None = None
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the curve in `ax`, or in a new figure. Other arguments go to ``ax.plot``."""
@@ -255,8 +247,8 @@ class TopKFrequencyDisplay:
         ----------
         y_true, y_score, y_train, k, labels, sample_weight
             As in `sktop.metrics.topk_by_frequency`.
-        name, ax, **kwargs
-            As in `TopKCurveDisplay.from_predictions`.
+        name, ax
+            As in `TopKCurveDisplay.from_predictions`. Other arguments go to ``ax.plot``.
         """
         data = check_multiclass(y_true, y_score, labels, sample_weight, y_train=y_train)
         accuracy = data.class_means(true_ranks(data) <= check_integer("k", k))
