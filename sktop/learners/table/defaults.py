@@ -51,6 +51,8 @@ class Kind:
         The weight decay under Muon, as a multiple of ``weight_decay``.
     screened : bool
         Whether it reads only the numbers that are significant by themselves.
+    sparse : bool
+        Whether it reads the sparse features, such as words.
     """
 
     bins: bool
@@ -64,6 +66,7 @@ class Kind:
     l1: float = 0.0
     decay: float = 1.0
     screened: bool = False
+    sparse: bool = True
 
     def checked(self) -> Self:
         """Return it with the user's settings checked."""
@@ -176,11 +179,14 @@ _PRESET_KEYS = ("kinds", "n_bins", "supervised_bins", "rates", "averaging")
 _KIND_KEYS = ("hidden_sizes", "activation", "dropout", "column_dropout", "gates", "l1")
 
 
-def choose_preset(settings: Settings, task: Task, rows: Rows) -> Preset:
+def choose_preset(settings: Settings, task: Task, rows: Rows, n_texts: int) -> Preset:
     """Return the preset for this data, with ``module_params`` in place of its defaults."""
     given = settings.module_params
     check_keys("module_params", given, [*_PRESET_KEYS, *_KIND_KEYS], "the built-in network")
-    preset = replace(_preset(task, rows), **{k: given[k] for k in _PRESET_KEYS if k in given})
+    preset = _preset(task, rows)
+    if n_texts:
+        preset = _BAG_OF_WORDS if n_texts == rows.shape[1] else _with_free_text(preset)
+    preset = replace(preset, **{k: given[k] for k in _PRESET_KEYS if k in given})
     if not (isinstance(preset.kinds, list | tuple) and preset.kinds):
         raise ValueError(
             f"kinds must be a tuple of one or more of {tuple(preset.networks)}; got "
@@ -201,8 +207,6 @@ def choose_preset(settings: Settings, task: Task, rows: Rows) -> Preset:
 
 
 def _preset(task: Task, rows: Rows) -> Preset:
-    if rows.words is not None:
-        return _BAG_OF_WORDS
     if rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape):
         return _BAG_OF_WORDS
     if task.goal.n_outputs > 1:
@@ -210,6 +214,15 @@ def _preset(task: Task, rows: Rows) -> Preset:
     if len(task.split.training) < _SMALL_ROWS:
         return _SMALL_BINARY
     return _BINARY_CROSS_FIT if task.split.cross_fit else _BINARY
+
+
+def _with_free_text(table: Preset) -> Preset:
+    """Train the network for words beside one for the other columns, which wins if they say more."""
+    words, both = _BAG_OF_WORDS, table.networks["both"]
+    # The kinds share an optimizer, so these factors give Muon the steps that it takes on a table.
+    lr, decay = (table.optimizer[key] / words.optimizer[key] for key in ("lr", "weight_decay"))
+    both = replace(both, muon=both.muon * lr, decay=both.decay * decay, sparse=False)
+    return replace(words, networks={**words.networks, "both": both}, kinds=("ramps", "both"))
 
 
 def _l1(task: Task, rows: Rows) -> float:
@@ -248,6 +261,7 @@ def default_hyperparameters(
 def _n_members(preset: Preset, task: Task, rows: Rows) -> int:
     n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else 1
     n_inputs += 0 if rows.words is None else rows.words.shape[1]
-    sizes = (preset.networks[name].hidden_sizes or [task.goal.n_outputs] for name in preset.kinds)
-    affordable = _FIRST_LAYER_WEIGHTS // (n_inputs * sum(widths[0] for widths in sizes))
+    kinds = (preset.networks[name] for name in preset.kinds)
+    width = sum((kind.hidden_sizes or [task.goal.n_outputs])[0] for kind in kinds if kind.sparse)
+    affordable = _FIRST_LAYER_WEIGHTS // max(n_inputs * width, 1)
     return int(np.clip(affordable, 1, preset.n_members))

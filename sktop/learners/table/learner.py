@@ -73,7 +73,8 @@ class TableLearner(TorchLearner):
         return replace(model, summary=summary)
 
     def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
-        self.preset = choose_preset(self.settings, task, rows)
+        assert self.schema.encoder is not None
+        self.preset = choose_preset(self.settings, task, rows, len(self.schema.encoder.words))
         return default_hyperparameters(self.preset, self.settings, task, rows)
 
     def build(
@@ -146,7 +147,8 @@ class TableLearner(TorchLearner):
         for name in dict.fromkeys(self.preset.kinds):
             kind = self.preset.networks[name]
             start, stop = features.span(bins=kind.bins, smooth=kind.smooth)
-            shape = stop - start, features.n_wide, kind.hidden_sizes, task.goal.n_outputs, n_members
+            n_wide = features.n_wide if kind.sparse else 0
+            shape = stop - start, n_wide, kind.hidden_sizes, task.goal.n_outputs, n_members
             network = TableNetwork(*shape, kind.activation, cosine, name, start)
             rngs = [stream(task.seed, Use.WEIGHTS, m, len(networks)) for m in range(n_members)]
             initialize(network, rngs)

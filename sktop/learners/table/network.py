@@ -91,7 +91,7 @@ class TableNetwork(nn.Module):
 
     def _first_layer(self, dense: Tensor, wide: Any, weight: Tensor, bias: Tensor) -> Tensor:
         hidden = torch.baddbmm(bias, dense.expand(self.n_members, -1, -1), weight)
-        if wide is None:
+        if wide is None or not self.wide_weight.shape[1]:
             return hidden
         if not isinstance(wide, Bag):
             return hidden + wide @ self.wide_weight
