@@ -142,13 +142,13 @@ class Categories:
                 if not issubclass(kind, _NAMEABLE) and kind.__name__ != "Interval":
                     raise self._wrong_type(column, kind)
         if not self.names:
-            return column.spread(np.where(column.is_present, UNSEEN, np.nan))
+            return column.per_row(np.where(column.is_present, UNSEEN, np.nan))
         known = self._index(str)
         names = self._spell(column)
         codes = [known[x] if x in known else self._match(x, column) for x in names]
         if UNSEEN in codes and column.holds(NUMBERS):
             self._check_numbers(column.values[codes.index(UNSEEN)], column)
-        return column.spread(codes)
+        return column.per_row(codes)
 
     def _check_numbers(self, unseen: Any, column: Column) -> None:
         """Raise if numbers are unseen only because the column has changed its dtype."""

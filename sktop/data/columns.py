@@ -13,8 +13,8 @@ from sktop.data.categories import Categories, ExactCategories
 from sktop.data.dates import Dates
 from sktop.data.drift import Profile, check_same_scale
 from sktop.data.frames import Column, check_columns, column_names, open_table
-from sktop.data.numbers import Numbers, check_numbers, check_table
-from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.numbers import Numbers
+from sktop.data.rows import Indices, Rows, as_rows, check_numbers, check_table
 from sktop.data.text import FreeText
 from sktop.migrations import stamp, upgrade
 

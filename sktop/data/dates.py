@@ -91,7 +91,7 @@ class Dates:
                 "pd.to_datetime and its format, or write its dates as 2024-01-31."
             ) from None
         if np.isnan(times.clock).all():
-            return column.spread(times.clock)
+            return column.per_row(times.clock)
         if (times.zone is None) != (self.zone is None):
             raise ValueError(
                 f"Column {column.name!r} has {'a' if times.zone else 'no'} time zone, unlike in "
@@ -103,9 +103,9 @@ class Dates:
                 "their time zone with .dt.tz_convert."
             )
         if self.zone in (None, OFFSETS, times.zone):
-            return column.spread(times.clock)
+            return column.per_row(times.clock)
         utc = times.clock - times.offsets
-        return column.spread(utc + _offsets_at(utc, self.zone))
+        return column.per_row(utc + _offsets_at(utc, self.zone))
 
 
 class _Times(NamedTuple):

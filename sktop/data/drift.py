@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sktop.data.checks import warn
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Indices, Rows, sample_of
 
 Floats = NDArray[np.float64]
 
@@ -159,10 +159,3 @@ def _quantiles(rows: Rows, columns: Indices, levels: list[float]) -> Floats:
     counts = np.count_nonzero(~np.isnan(sample), axis=0)
     positions = np.outer(levels, np.maximum(counts - 1, 0)).astype(np.intp)
     return np.where(counts < 20, np.nan, np.take_along_axis(np.sort(sample, axis=0), positions, 0))
-
-
-def sample_of(n_rows: int, size: int) -> NDArray[np.intp]:
-    """Return the same sorted random rows every time. Even steps could fall in with a period."""
-    if size >= n_rows:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))

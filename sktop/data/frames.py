@@ -63,7 +63,7 @@ class Column:
         counts = np.bincount(self.codes[rows] + 1, minlength=len(self.values) + 1)[1:]
         return counts * self.is_present
 
-    def spread(self, numbers: ArrayLike) -> NDArray[np.float64]:
+    def per_row(self, numbers: ArrayLike) -> NDArray[np.float64]:
         """Return each row's number, given one for each value. A missing row gets NaN."""
         return np.append(np.asarray(numbers, dtype=np.float64), np.nan).take(self.codes)
 

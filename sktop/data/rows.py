@@ -1,6 +1,6 @@
-"""One interface to the rows of arrays, sparse matrices and frames, read a batch at a time."""
+"""One interface to the rows of arrays, sparse matrices and frames, with checks on them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -9,12 +9,14 @@ from narwhals.dependencies import get_pyarrow, is_into_dataframe, is_into_series
 from numpy.typing import NDArray
 from scipy import sparse
 
+from sktop.data.checks import warn
 from sktop.data.labels import holds_text, to_numpy
 
 Indices = NDArray[np.integer]
 
 # A pass over all rows reads about this many values at a time.
 _BLOCK_VALUES = 1 << 20
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Rows:
@@ -113,3 +115,99 @@ def _from_list(rows: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
         return np.asarray(rows, dtype=object if holds_text(rows) else None)
     except ValueError:  # rows of unequal length
         return np.fromiter(rows, dtype=object, count=len(rows))
+
+
+def sample_of(n_rows: int, size: int) -> NDArray[np.intp]:
+    """Return the same sorted random rows every time. Even steps could fall in with a period."""
+    if size >= n_rows:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+
+
+def check_table(rows: Rows) -> None:
+    """Raise unless the rows form a table with at least one row and one column."""
+    shape = rows.shape
+    if len(shape) == 1 and len(rows) and isinstance(rows.data[0], Mapping):
+        raise ValueError("X is a list of dicts. Make it a data frame first: pd.DataFrame(X).")
+    if len(shape) == 1 and any(isinstance(value, str) for value in rows.data[:100]):
+        raise ValueError(
+            "Expected a 2D table, got a 1D array of text instead. Pass it as a column: "
+            "df[['text']], or pd.DataFrame({'text': texts}). Your own module needs "
+            "train_transform and eval_transform to read text."
+        )
+    if len(shape) == 1:
+        raise ValueError(
+            "Expected a 2D array, got a 1D array instead. Reshape your data with X.reshape(-1, 1) "
+            "if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if len(shape) > 2:
+        raise ValueError(
+            f"X has shape {shape}, but the built-in network takes tables. Flatten it with "
+            "X.reshape(len(X), -1), or pass your own module."
+        )
+    check_not_empty(shape)
+
+
+def check_not_empty(shape: tuple[int, ...]) -> None:
+    """Raise if there are no rows, or no columns."""
+    for size, what in zip(shape, ("sample", "feature"), strict=False):
+        if size == 0:
+            raise ValueError(
+                f"Found array with 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
+            )
+
+
+def check_numbers(rows: Rows, names: Sequence[Any] | None, *, allow_nan: bool) -> None:
+    """Raise, naming the column, at a value that a network cannot take."""
+    kind = rows.data.dtype.kind
+    if kind == "c":
+        raise ValueError("Complex data not supported. Give real and imaginary parts a column each.")
+    if kind not in "biuf":
+        raise ValueError(
+            f"X has dtype {rows.data.dtype}, where numbers are expected. Convert it to numbers, "
+            "or pass train_transform and eval_transform with your own module."
+        )
+    if kind != "f":
+        return
+    limit = min(_FLOAT32_MAX, float(np.finfo(rows.data.dtype).max))
+    values = rows.data.data if rows.is_sparse else rows.data
+    extremes = (np.fmin, np.fmax) if allow_nan else (np.minimum, np.maximum)
+    if all(abs(extreme.reduce(values, None, initial=0)) <= limit for extreme in extremes):
+        return
+    for block in rows.blocks():
+        values = block.data if rows.is_sparse else block
+        bad = np.abs(values) > limit if allow_nan else ~(np.abs(values) <= limit)
+        if not bad.any():
+            continue
+        first = int(bad.argmax())
+        where = "X"
+        if len(rows.shape) == 2:
+            column = int(block.indices[first]) if rows.is_sparse else first % rows.shape[1]
+            where = f"Column {column if names is None else names[column]!r} of X"
+        raise ValueError(f"{where} contains {_describe_bad_value(float(values.flat[first]))}")
+
+
+def _describe_bad_value(value: float) -> str:
+    if np.isnan(value):
+        return "NaN, which your own module cannot take. Impute it, as with SimpleImputer."
+    if np.isinf(value):
+        return "infinity. Replace it with a finite number, or with NaN if the value is missing."
+    return f"{value:g}, which is too large for float32. Rescale it, or take its logarithm."
+
+
+def warn_if_float32_merges(rows: Rows, names: Sequence[Any] | None) -> None:
+    """Warn of a column whose values differ by less than float32 can tell."""
+    if rows.is_sparse or len(rows.shape) != 2 or rows.data.dtype == np.float32:
+        return
+    sample = np.sort(rows.take(np.arange(0, len(rows), len(rows) // 1000 + 1)), axis=0)
+    n_steps, n_steps_in_float32 = (
+        np.count_nonzero(values[1:] != values[:-1], axis=0)
+        for values in (sample, sample.astype(np.float32))
+    )
+    large = np.abs(sample[len(sample) // 2].astype(np.float64)) > 2**24
+    for column in np.flatnonzero(large & (n_steps_in_float32 < 0.9 * n_steps))[:1].tolist():
+        warn(
+            f"Column {column if names is None else names[column]!r} has large values with small "
+            "differences, which your module's float32 rounds away. Subtract their offset first, "
+            "as StandardScaler does."
+        )

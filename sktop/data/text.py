@@ -91,7 +91,7 @@ class FreeText:
 
     def encode(self, column: Column) -> NDArray[np.float64]:
         """Return each text's length, which is no feature, but shows a feed that has broken."""
-        return column.spread([len(spell(text).strip()) or np.nan for text in column.values])
+        return column.per_row([len(spell(text).strip()) or np.nan for text in column.values])
 
     def tfidf(self, column: Column) -> sparse.csr_array:
         """Return the features, of shape (rows, words). A row without a known word is all zero."""

@@ -13,8 +13,7 @@ from torch import Tensor, nn
 from sktop.data.checks import warn
 from sktop.data.columns import TableEncoder
 from sktop.data.frames import check_columns, column_names
-from sktop.data.numbers import check_not_empty, check_numbers, check_table
-from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.rows import Indices, Rows, as_rows, check_not_empty, check_numbers, check_table
 from sktop.goals.base import Rule
 from sktop.learners.base import Finish, Model
 from sktop.modules.decision import DecisionModule

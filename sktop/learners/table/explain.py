@@ -16,8 +16,7 @@ from torch import Tensor
 
 from sktop.data.columns import TableEncoder
 from sktop.data.dataset import Floats
-from sktop.data.drift import sample_of
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Indices, Rows, sample_of
 from sktop.learners.table.features import Bag, Features
 from sktop.learners.table.network import MeanScore
 from sktop.modules.decision import positive_score

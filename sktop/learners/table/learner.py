@@ -9,8 +9,7 @@ from typing import Any
 from torch import nn
 
 from sktop.data.dataset import Data
-from sktop.data.numbers import check_table
-from sktop.data.rows import Rows, as_rows
+from sktop.data.rows import Rows, as_rows, check_table
 from sktop.data.splits import Split
 from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
