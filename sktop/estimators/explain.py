@@ -84,5 +84,5 @@ def _shown(raw: Rows, encoded: Rows, encoder: TableEncoder) -> NDArray[Any]:
         column, data = open_table(raw).column(j), data.astype(object, copy=False)
         values = column.values
         texts = np.datetime_as_string(values, "auto") if values.dtype.kind == "M" else values
-        data[:, j] = np.array([*map(spell, texts), ""], dtype=object)[column.codes]
+        data[:, j] = np.array([*map(spell, texts), "(missing)"], dtype=object)[column.codes]
     return data

@@ -58,6 +58,11 @@ def test_categories_and_identifiers_are_no_free_text(values):
     assert learn(values) is None
 
 
+def test_a_cell_of_digits_is_text_like_the_others():
+    kind = learn([404, 404, 404.0, *remarks(50)])
+    assert kind.tfidf(column([404.0])).toarray()[0].tolist() == [x == "404" for x in kind.words]
+
+
 def test_a_script_without_spaces_is_split_into_characters():
     assert learn(remarks(100, list("包裹迟到退款👍"), "")).words == sorted("包裹迟到退款👍")
 
@@ -95,6 +100,8 @@ def test_onnxruntime_finds_the_same_tokens():
     cases = {
         "Can't pay: 3x £20…": ["Can", "t", "pay", "3x", "20"],
         "Привет,\nCafé 退款👍 ok": ["Привет", "Café", "退", "款", "👍", "ok"],
+        "किताबें हैं। cafe\u0301 தமிழ்": ["किताबें", "हैं", "cafe\u0301", "தமிழ்"],
+        "كَتَبَ، می\u200cروم؟ שָׁלוֹם ไป": ["كَتَبَ", "می\u200cروم", "שָׁלוֹם", "ไ", "ป"],
         "": [],
     }
     session = onnxruntime.InferenceSession(model.SerializeToString())

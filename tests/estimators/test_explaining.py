@@ -129,6 +129,17 @@ def test_reasons_and_importances_are_saved(fitted):
     )
 
 
+@pytest.mark.parametrize("name", ["channel", "day"])
+def test_shap_scatters_a_column_with_gaps(fitted, name):
+    X, _ = claims(40, seed=1)
+    X.loc[:4, name] = None
+    shap.plots.scatter(shap.Explanation(**fitted.explain(X))[:, name], show=False)
+    axes = plt.gcf().axes[0]
+    assert len(axes.collections[0].get_offsets()) == len(X)
+    assert "(missing)" in {label.get_text() for label in axes.get_xticklabels()}
+    plt.close("all")
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_shap_draws_the_users_own_values(fitted):
     X, _ = claims(40, seed=1)
