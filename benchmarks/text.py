@@ -80,7 +80,9 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     args = parser.parse_args()
     # The first fit of a process pays for imports.
-    TopKClassifier(k=1, max_epochs=1, early_stopping=False).fit(np.arange(200)[:, None], np.arange(200) % 2)
+    TopKClassifier(k=1, max_epochs=1, early_stopping=False).fit(
+        np.arange(200)[:, None], np.arange(200) % 2
+    )
     for table, texts, cls in CASES:
         frame = pd.read_csv(args.folder / f"{table}.csv.gz")
         for name in args.models:

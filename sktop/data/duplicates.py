@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 from sklearn.neighbors import NearestNeighbors
 
 from sktop.data.dataset import Data, Floats, rows_or_none
-from sktop.data.drift import sample_of
 from sktop.data.frames import open_table
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Indices, Rows, sample_of
 
 # A larger set of equal rows is taken to be a common value of discrete data. As a group it would
 # keep that value out of training, which costs most of the recall.
@@ -58,6 +57,9 @@ def group_duplicates(data: Data, positive: int | None) -> Data:
     _, first, sets, sizes = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
+    # One column whose values each have a few rows holds categories, unless all were copied alike.
+    if _values_in_a_row(rows) == 1 and np.median(sizes) >= 3 and np.gcd.reduce(sizes) == 1:
+        return data
     is_duplicate = _are_copies(sizes, sets[data.codes != data.codes[first][sets]])[sets]
     shares = (
         is_duplicate[data.active],

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from sktop.data.dataset import Data, rows_or_none
 from sktop.data.dates import Dates
-from sktop.data.drift import sample_of
 from sktop.data.frames import open_table
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Indices, Rows, sample_of
 
 # The number of folds of a cross-fit, unless the user gives one.
 CROSS_FIT_FOLDS = 6

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from sktop.data.checks import warn
 from sktop.data.dataset import Data, Floats, Scored
-from sktop.data.drift import sample_of
-from sktop.data.rows import Indices
+from sktop.data.rows import Indices, sample_of
 from sktop.data.splits import Split
 from sktop.goals.base import FitScores, Goal
 

@@ -149,7 +149,7 @@ def test_a_frozen_layer_keeps_its_weights_under_mixed_precision():
         {"n_bins": 2},
         {"supervised_bins": False},
         {"gates": False},
-        {"l1": 5.0},
+        {"l1": 1.0},
         {"averaging": 0},
         {"kinds": ("both",)},
     ],

@@ -130,6 +130,13 @@ def test_copies_of_discrete_rows_are_groups_and_errors_say_so():
         wrapper(fpr=0.01, confidence=0.95).fit(np.tile(X[:300], (2, 1)), np.tile(y[:300], 2))
 
 
+def test_one_column_holds_categories_unless_its_rows_were_copied_alike():
+    merchants = np.random.default_rng(0).integers(500, size=3000)
+    assert group_duplicates(read_data(merchants[:, None], merchants % 9 == 0), 1).groups is None
+    copied = group_duplicates(read_data(np.tile(X[:, :1], (3, 1)), np.tile(y, 3)), 1)
+    assert copied.groups.tolist() == [*range(3000)] * 3
+
+
 def test_discrete_or_distinct_rows_get_no_groups():
     circle = np.exp(2j * np.pi * np.arange(3000) / 3000).view(float).reshape(-1, 2)
     for rows in (X, circle, X > 0, X.round(), np.vstack([X[:-5], X[:5]])):
