@@ -56,10 +56,10 @@ class ExportMixin(Classifier):
     def to_onnx(self, path: str | PathLike[str], X: Any = None) -> None:
         """Write an ONNX file that goes from raw columns to the label, and needs only onnxruntime.
 
-        Each column is an input under its name, of shape (rows,): strings for categories, and else
-        float64, with dates as seconds since 1970. An array of numbers is the one input ``X``. The
-        outputs are ``label``, ``decision``; ``probabilities``, for top-k and with
-        ``probability=True``; and ``set``, with `coverage`. It needs the extra ``onnx``.
+        Each column is an input under its name, of shape (rows,): strings for categories and free
+        text, and else float64, with dates as seconds since 1970. An array of numbers is the one
+        input ``X``. The outputs are ``label``, ``decision``; ``probabilities``, for top-k and with
+        ``probability=True``; and ``set``, for prediction sets. It needs the extra ``onnx``.
 
         Parameters
         ----------

@@ -78,7 +78,7 @@ TRAINING_PARAMETERS = """objective_params : dict, optional
     distributed : bool, default=False
         Whether the processes that ``torchrun`` started share the fit.
     n_jobs : int, optional
-        Cores for the built-in network: None is one, and -1 all. The model does not depend on it."""
+        Threads with which the built-in network predicts: None is one, and -1 all."""
 NETWORK_ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
         The labels.
     objective_, objective_params_ : str, dict
@@ -155,8 +155,8 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The built-in network takes missing values and columns of text. With your own module,
-            X may have any shape and type.
+            The built-in network takes missing values, dates, categories and free text. With your
+            own module, X may have any shape and type.
         y : array-like of shape (n_samples,)
             Labels of any type.
         sample_weight : array-like of shape (n_samples,), optional

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import NDArray
-from scipy.special import softmax
 from torch import from_numpy
 
-from sktop.data.checks import check_choice, check_integer, warn
+from sktop.data.checks import check_choice, check_flag, check_integer, warn
 from sktop.data.dataset import Data, Floats
 from sktop.estimators.neural import NETWORK_ATTRIBUTES, TRAINING_PARAMETERS, NeuralClassifier
 from sktop.goals.base import Goal
@@ -35,13 +34,20 @@ class TopKClassifier(NeuralClassifier):
     coverage : float, optional
         How often ``predict_set`` must hold the true class, averaged as `average` says. The sets
         are those of split conformal prediction.
+    classwise : bool, default=False
+        Whether `coverage` must hold for each class, by a threshold of its own.
+    precision : float, optional
+        How often an answer must be right. ``predict_set`` then gives the k best classes where
+        they are likely enough, and elsewhere an empty set, which means "ask a person". This is
+        selective classification. It counts rows whatever `average` says, and excludes `coverage`.
     confidence : float, optional
-        The probability with which the coverage holds on new rows. With None it holds on average.
+        The probability with which the coverage or the precision holds on new rows; with
+        `classwise`, for each class on its own. With None it holds on average.
     time_ordered : bool, default=False
-        Whether the rows are oldest first. With `coverage`, the latest rows then set the threshold,
+        Whether the rows are oldest first. The latest rows then set the threshold of the sets,
         training uses only earlier ones, and there is no cross-fit.
     cross_fit : bool or "auto", default="auto"
-        Whether out-of-fold scores keep the coverage, so that no rows are held out. "auto" does so
+        Whether out-of-fold scores set that threshold, so that no rows are held out. "auto" does so
         for the built-in network when rows are scarce, and never with `confidence`.
     objective : str or loss, default="auto"
         "auto", "cross_entropy", a loss object, or a method of :doc:`/methods/top_k`: "smooth",
@@ -56,7 +62,10 @@ class TopKClassifier(NeuralClassifier):
     temperature_ : float
         What ``predict_proba`` divides the scores by; 1 without validation rows.
     threshold_ : float
-        With `coverage`, the probability above which a class is in a row's set.
+        With `coverage`, the probability above which a class is in a row's set. With `precision`,
+        the summed probability of the k best above which a row is answered.
+    thresholds_ : dict
+        With `classwise`, the classes' thresholds. Classes with too few rows share `threshold_`.
     {NETWORK_ATTRIBUTES}
 
     See Also
@@ -85,6 +94,8 @@ class TopKClassifier(NeuralClassifier):
     k: int
     average: str
     coverage: float | None
+    classwise: bool
+    precision: float | None
     confidence: float | None
     k_: int
     temperature_: float
@@ -95,6 +106,8 @@ class TopKClassifier(NeuralClassifier):
         k: int = 5,
         average: str = "micro",
         coverage: float | None = None,
+        classwise: bool = False,
+        precision: float | None = None,
         confidence: float | None = None,
         time_ordered: bool = False,
         cross_fit: bool | str = "auto",
@@ -127,6 +140,8 @@ class TopKClassifier(NeuralClassifier):
         self.k = k
         self.average = average
         self.coverage = coverage
+        self.classwise = classwise
+        self.precision = precision
         self.confidence = confidence
         self.time_ordered = time_ordered
         self.cross_fit = cross_fit
@@ -165,20 +180,33 @@ class TopKClassifier(NeuralClassifier):
                 "model is trained and scored with k=1. Pass a smaller k."
             )
             k = 1
+        classwise = check_flag("classwise", self.classwise)
+        if classwise and self.coverage is None:
+            raise ValueError("classwise=True asks for a coverage in each class. Set coverage too.")
+        return TopK(data.classes, 0, k, macro, target=self._target(), classwise=classwise), "top_k"
+
+    def _target(self) -> Target | None:
+        if self.coverage is not None and self.precision is not None:
+            raise ValueError(
+                "Set coverage or precision, not both: a set for a coverage is never empty, and "
+                "one for a precision is empty wherever the model is unsure."
+            )
         if self.coverage is not None:
-            target = Target("coverage", self.coverage, self.confidence)
-            return TopK(data.classes, 0, k, macro, target=target), "top_k"
+            return Target("coverage", self.coverage, self.confidence)
+        if self.precision is not None:
+            return Target("precision", self.precision, self.confidence)
         if self.confidence is not None:
             raise ValueError(
-                f"confidence={self.confidence!r} is of the coverage. Set coverage too."
+                f"confidence={self.confidence!r} needs a target. Set coverage or precision too."
             )
-        return TopK(data.classes, 0, k, macro), "top_k"
+        return None
 
     def predict_set(self, X: Any) -> NDArray[np.bool_]:
-        """Return each row's set of classes, which holds the true one as often as `coverage` says.
+        """Return each row's set of classes. It needs `coverage` or `precision`.
 
-        Easy rows get short lists and hard rows long ones; the best class is always there. For a
-        Pipeline, use the function :func:`sktop.predict_set`.
+        With `coverage`, easy rows get small sets and hard rows large ones; the best class is
+        always there. With `precision`, a set is the k best classes, or empty where a person should
+        decide. For a Pipeline, use the function :func:`sktop.predict_set`.
 
         Parameters
         ----------
@@ -224,7 +252,7 @@ class TopKClassifier(NeuralClassifier):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._apply(X, lambda rule, scores: softmax(scores / rule.temperature, axis=1))
+        return self._apply(X, lambda rule, scores: rule.probabilities(scores))
 
     def topk_marginals(self, X: Any) -> NDArray[np.float64]:
         """Return each class's probability of being among the ``k_`` guesses.

@@ -55,12 +55,15 @@ class Goal(ABC):
         The rate that must hold on new rows, if there is one.
     probability : bool
         Whether Platt scaling is fitted too, which needs validation rows.
+    classwise : bool
+        Whether the target must hold within each class.
     """
 
     classes: NDArray[Any]
     positive: int
     target: Target | None = field(default=None, kw_only=True)
     probability: bool = field(default=False, kw_only=True)
+    classwise: bool = field(default=False, kw_only=True)
 
     @property
     def weighs_classes_equally(self) -> bool:

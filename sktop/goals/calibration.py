@@ -75,9 +75,12 @@ def _threshold(goal: Goal, target: Target, split: Split, population: _Population
     def of_rows(rows: Scored, interpolate: bool) -> Threshold:
         scores, is_positive = goal.ranking(rows.scores), rows.codes == goal.positive
         arguments = target, scores, is_positive, rows.weights, rows.groups, population.heaviest
-        if target.traits.among_alerts:
+        if not target.traits.among_alerts:
+            return conformal_threshold(*arguments, interpolate)
+        if is_positive.any() and not is_positive.all():
             return precision_threshold(*arguments)
-        return conformal_threshold(*arguments, interpolate)
+        problem = f"{target} needs held-out rows of both classes, at their own balance. Add some."
+        return Threshold(np.nan, problem, lacks_rows=True)
 
     rows = population.calibration
     threshold = of_rows(rows, interpolate=split.cross_fit)

@@ -14,6 +14,7 @@ from sktop.data.labels import name_labels
 from sktop.data.segments import SegmentColumn
 from sktop.goals.base import Goal, Output, Rule
 from sktop.metrics import OperatingPointReport
+from sktop.metrics.responses import best_columns
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -156,11 +157,20 @@ class TopKRule(Rule):
         # Of two classes scikit-learn expects one value.
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
+    def probabilities(self, scores: Floats) -> Floats:
+        return softmax(scores / self.temperature, axis=1)
+
+    def guesses(self, scores: Floats) -> tuple[NDArray[np.bool_], Floats]:
+        """Return whether each class is among each row's k best, and their summed probability."""
+        is_guess = np.zeros(scores.shape, dtype=bool)
+        np.put_along_axis(is_guess, best_columns(scores, self.goal.k), True, axis=1)
+        return is_guess, np.sum(self.probabilities(scores), axis=1, where=is_guess).clip(max=1)
+
     def sets(self, scores: Floats) -> NDArray[np.bool_]:
         """Return whether each class is in each row's prediction set."""
         raise ValueError(
-            "This model was fitted without coverage, so it makes no prediction sets. Fit it with "
-            "coverage=0.95, or use predict_topk."
+            "This model was fitted without coverage or precision, so it makes no prediction sets. "
+            "Fit it with one of them, or use predict_topk."
         )
 
     def attributes(self) -> dict[str, Any]:
@@ -182,8 +192,12 @@ class PredictionSetRule(TopKRule):
     tag: ClassVar[str] = "prediction_sets"
     threshold: float
 
+    def by_class(self) -> Floats:
+        """Return each class's threshold."""
+        return np.full(len(self.goal.classes), self.threshold)
+
     def sets(self, scores: Floats) -> NDArray[np.bool_]:
-        sets = softmax(scores / self.temperature, axis=1) > self.threshold
+        sets = self.probabilities(scores) > self.by_class()
         sets[np.arange(len(sets)), scores.argmax(axis=1)] = True
         return sets
 
@@ -194,7 +208,45 @@ class PredictionSetRule(TopKRule):
         return replace(super().edited(attributes), threshold=attributes["threshold_"])
 
     def state(self) -> dict[str, Any]:
+        target = self.goal.target
         return super().state() | {
-            "coverage": [self.goal.target.rate, self.goal.target.confidence],
+            target.kind: [target.rate, target.confidence],
             "threshold": self.threshold,
         }
+
+
+@dataclass(frozen=True)
+class ClasswiseRule(PredictionSetRule):
+    """Some classes have thresholds of their own, and all others share one."""
+
+    tag: ClassVar[str] = "classwise_sets"
+    thresholds: dict[Any, float]
+
+    def by_class(self) -> Floats:
+        labels = self.goal.classes.tolist()
+        if unknown := self.thresholds.keys() - set(labels):
+            raise ValueError(
+                f"thresholds_ has the keys {name_labels(list(unknown))}, which are not among the "
+                f"classes, {name_labels(labels)}."
+            )
+        return np.array([self.thresholds.get(label, self.threshold) for label in labels], float)
+
+    def attributes(self) -> dict[str, Any]:
+        return {**super().attributes(), "thresholds_": self.thresholds}
+
+    def edited(self, attributes: Mapping[str, Any]) -> Self:
+        return replace(super().edited(attributes), thresholds=attributes["thresholds_"])
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"thresholds": [list(pair) for pair in self.thresholds.items()]}
+
+
+@dataclass(frozen=True)
+class SelectiveRule(PredictionSetRule):
+    """A row's set is its k best if their summed probability is above the threshold, else empty."""
+
+    tag: ClassVar[str] = "selective_sets"
+
+    def sets(self, scores: Floats) -> NDArray[np.bool_]:
+        is_guess, probability = self.guesses(scores)
+        return is_guess & (probability > self.threshold)[:, None]

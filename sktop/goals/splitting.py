@@ -1,7 +1,7 @@
 """The splitter: which rows train a model, which validate it, and which calibrate its threshold.
 
-It keeps groups whole. It samples calibration rows within each segment and, where every class counts
-the same, within each class; of time-ordered rows it takes the latest.
+It keeps groups whole. It samples calibration rows within each stratum that gets a threshold of its
+own, which is a segment or a class; of time-ordered rows it takes the latest.
 """
 
 import math
@@ -127,14 +127,17 @@ def _wants_cross_fit(choice: bool | str, goal: Goal, data: Data, n_folds: int) -
         return False
     n_errors = _FEW_ERRORS if n_folds >= _FEW_FOLDS else _TOO_FEW_ERRORS
     if target.traits.among_alerts:
-        n_positives = data.independent_counts(data.active)[goal.positive] / data.n_segments
+        n_positives = (
+            _n_independent(data, _could_be_true(data, data.active, goal)) / data.n_segments
+        )
         return bool(
             USUAL_SHARE * n_positives < 2 * wanted_positives(target) * n_errors / _FEW_ERRORS
         )
     n_rows: float = _n_independent(data, _counted(data, data.active, goal))
-    if goal.weighs_classes_equally:
+    if goal.weighs_classes_equally or goal.classwise:
         n_rows = min(n_rows, _balanced_size(data.independent_counts(data.active)))
-    return bool(0 < USUAL_SHARE * n_rows / data.n_segments * target.error < n_errors)
+    n_thresholds = len(data.classes) if goal.classwise else data.n_segments
+    return bool(0 < USUAL_SHARE * n_rows / n_thresholds * target.error < n_errors)
 
 
 def _can_cross_fit(
@@ -264,10 +267,10 @@ def _sample(data: Data, goal: Goal, target: Target, rng: Rng) -> Indices:
     """Return the sorted calibration rows."""
     if data.time_ordered:
         return _latest_rows(data, goal, target)
-    if data.segments is not None:
-        return _sample_segments(data, goal, target, rng)
+    if strata := _strata(data, goal):
+        return _sample_strata(data, strata, goal, target, rng)
     drawn = _sample_rows(data, goal, target, rng)
-    if not goal.weighs_classes_equally or data.groups is not None:
+    if not goal.weighs_classes_equally or target.traits.among_alerts or data.groups is not None:
         return drawn
     # Every class gives its share, and at least one row if it has two.
     n_effective = int(_balanced_size(np.maximum(data.counts(data.active), 1)))
@@ -283,26 +286,37 @@ def _latest_rows(data: Data, goal: Goal, target: Target) -> Indices:
     """Return the shortest run of latest rows, of all classes, that holds enough counted ones."""
     counted = _counted(data, data.active, goal)
     n_rows, n_groups = _sample_size(data, counted, goal, target)
-    if data.segments is not None:
-        n_rows = max(n_rows, int(_share_for_segments(data, goal, target) * len(counted)))
+    if strata := _strata(data, goal):
+        n_rows = max(n_rows, int(_largest_share(data, strata, goal, target) * len(counted)))
     if data.groups is not None and n_groups:
         ages = np.sort(np.unique(data.groups[counted[::-1]], return_index=True)[1])
         n_rows = max(n_rows, ages[n_groups - 1] + 1)
     return data.active[data.active >= counted[-n_rows]] if n_rows else counted[:0]
 
 
-def _sample_segments(data: Data, goal: Goal, target: Target, rng: Rng) -> Indices:
-    """Sample calibration rows within each segment."""
+def _strata(data: Data, goal: Goal) -> list[Indices]:
+    """Return the counted rows of each segment or class, if these get thresholds of their own."""
+    if data.segments is None and not goal.classwise:
+        return []
+    rows = _counted(data, data.active, goal)
+    codes = data.codes if data.segments is None else data.segments.codes
+    return [rows[members] for members in rows_by_segment(codes[rows]).values()]
+
+
+def _sample_strata(
+    data: Data, strata: list[Indices], goal: Goal, target: Target, rng: Rng
+) -> Indices:
+    """Sample calibration rows within each stratum."""
     counted = _counted(data, data.active, goal)
     if data.groups is None:
         samples = [
-            rng.choice(rows, _segment_size(data, rows, goal, target), replace=False)
-            for rows in _rows_of_segments(data, counted)
+            rng.choice(rows, _stratum_size(data, rows, goal, target), replace=False)
+            for rows in strata
         ]
         drawn = np.sort(np.concatenate(samples))
     else:
-        # A group may span segments, and draws for each would add up. So one draw serves them all.
-        ids, share = np.unique(data.groups[counted]), _share_for_segments(data, goal, target)
+        # A group may span strata, and draws for each would add up. So one draw serves them all.
+        ids, share = np.unique(data.groups[counted]), _largest_share(data, strata, goal, target)
         chosen = rng.choice(ids, math.ceil(share * len(ids)), replace=False)
         drawn = counted[np.isin(data.groups[counted], chosen)]
     if _n_independent(data, drawn) < target.min_rows:
@@ -310,23 +324,17 @@ def _sample_segments(data: Data, goal: Goal, target: Target, rng: Rng) -> Indice
     return drawn
 
 
-def _rows_of_segments(data: Data, rows: Indices) -> list[Indices]:
-    assert data.segments is not None
-    return [rows[members] for members in rows_by_segment(data.segments.codes[rows]).values()]
-
-
-def _segment_size(data: Data, counted: Indices, goal: Goal, target: Target) -> int:
-    """Return how many of a segment's counted rows calibrate: at most half of them."""
+def _stratum_size(data: Data, counted: Indices, goal: Goal, target: Target) -> int:
+    """Return how many of a stratum's counted rows calibrate: at most half of them."""
     n_units = _n_independent(data, counted)
     n_rows = _wanted_size(data, counted, goal, target, len(counted))
     by_groups = _wanted_size(data, counted, goal, target, n_units) * len(counted) // n_units
     return min(max(n_rows, by_groups), len(counted) // 2)
 
 
-def _share_for_segments(data: Data, goal: Goal, target: Target) -> float:
-    """Return the largest share of its counted rows that any segment gives for calibration."""
-    parts = _rows_of_segments(data, _counted(data, data.active, goal))
-    return max(_segment_size(data, rows, goal, target) / len(rows) for rows in parts)
+def _largest_share(data: Data, strata: list[Indices], goal: Goal, target: Target) -> float:
+    """Return the largest share of its counted rows that any stratum gives for calibration."""
+    return max(_stratum_size(data, rows, goal, target) / len(rows) for rows in strata)
 
 
 def _sample_rows(data: Data, goal: Goal, target: Target, rng: Rng) -> Indices:
@@ -346,7 +354,9 @@ def _wanted_size(data: Data, counted: Indices, goal: Goal, target: Target, total
     refuse_weights(target, weights)
     if not target.traits.among_alerts:
         return calibration_size(target, total, weights if total == len(counted) else None)
-    share = wanted_positives(target) / max(_n_independent(data, counted[is_positive]), 1)
+    share = wanted_positives(target) / max(
+        _n_independent(data, _could_be_true(data, counted, goal)), 1
+    )
     return math.floor(min(max(share, USUAL_SHARE), 0.5) * total)
 
 
@@ -384,6 +394,11 @@ def _counted(data: Data, rows: Indices, goal: Goal) -> Indices:
     """Return those rows that the target's rate is measured on."""
     assert goal.target is not None
     return rows[goal.target.counts(data.codes[rows] == goal.positive)]
+
+
+def _could_be_true(data: Data, rows: Indices, goal: Goal) -> Indices:
+    """Return the rows that can count for a precision: positives, or for top-k guesses all."""
+    return rows if goal.flagged is None else rows[data.codes[rows] == goal.flagged]
 
 
 def _n_independent(data: Data, rows: Indices) -> int:

@@ -1,4 +1,4 @@
-"""The goals of many classes: top-k accuracy, and prediction sets with a coverage."""
+"""The goals of many classes: top-k accuracy, and prediction sets."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -6,16 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
-from scipy.special import softmax
 
-from sktop.data.checks import warn
 from sktop.data.dataset import Data, Floats, Scored
-from sktop.data.labels import name_labels
 from sktop.data.splits import Split
 from sktop.goals.base import FitScores, Goal, LossChoice, Rule, ValidationMetric
-from sktop.goals.rules import PredictionSetRule, TopKRule
+from sktop.goals.prediction_sets import calibrate_classwise, calibrate_coverage, calibrate_precision
+from sktop.goals.rules import TopKRule
 from sktop.metrics.scorers import Scorer, macro_topk_scorer, topk_scorer
-from sktop.thresholds import Target, find_threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,41 +36,16 @@ class TopK(Goal):
 
     def calibrate(self, data: Data, split: Split, scores: FitScores) -> TopKRule:
         temperature = 1.0 if scores.out_of_fold is None else _temperature(scores.out_of_fold)
+        rule = TopKRule(self, temperature)
         if self.target is None or scores.calibration is None:
-            return TopKRule(self, temperature)
-        threshold = self._set_threshold(self.target, split.source, scores.calibration, temperature)
-        return PredictionSetRule(self, temperature, threshold)
+            return rule
+        arguments = rule, self.target, split.source, scores.calibration
+        if self.target.traits.among_alerts:
+            return calibrate_precision(*arguments)
+        return (calibrate_classwise if self.classwise else calibrate_coverage)(*arguments)
 
     def scorer(self) -> Scorer:
         return (macro_topk_scorer if self.macro else topk_scorer)(self.k)
-
-    def _set_threshold(self, target: Target, data: Data, rows: Scored, temperature: float) -> float:
-        """Return the split conformal threshold of the true classes' probabilities."""
-        index = np.arange(len(rows.codes))
-        conformity = softmax(rows.scores / temperature, axis=1)[index, rows.codes]
-        # The best class is in every set, whatever the threshold.
-        conformity[rows.scores.argmax(axis=1) == rows.codes] = 2.0
-        weights, groups = rows.weights, rows.groups
-        heaviest = 0.0 if data.weights is None else data.weights.max()
-        if self.macro:
-            _warn_of_absent_classes(target, self.classes, rows.codes)
-            weights = np.ones(len(index)) if weights is None else weights
-            weights = weights / np.bincount(rows.codes, weights)[rows.codes]
-            # Room for one more error of the heaviest row would be room for a whole class. With
-            # each row as a group, the design effect measures how much the misses really vary.
-            groups, heaviest = index if groups is None else groups, 0.0
-        is_positive = np.zeros(len(index), dtype=bool)
-        return min(find_threshold(target, conformity, is_positive, weights, groups, heaviest), 1.0)
-
-
-def _warn_of_absent_classes(target: Target, classes: NDArray[Any], codes: NDArray[Any]) -> None:
-    absent = np.delete(classes, np.unique(codes))
-    if len(absent) > target.error * len(classes) / 2:
-        warn(
-            f"No row of {len(absent):,} of the {len(classes):,} classes, such as "
-            f"{name_labels(absent)}, could be held out, so {target} holds only as a mean "
-            "over the others. Add rows of these classes, or join them with others."
-        )
 
 
 def _temperature(rows: Scored) -> float:

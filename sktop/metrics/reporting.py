@@ -74,7 +74,7 @@ def operating_point_report(
             f"This {type(final).__name__} has {len(classes):,} classes and no operating point. "
             "Measure its guesses with sktop.metrics.topk_accuracy or macro_topk, or one class "
             "against the rest by naming it with pos_label. For a report of prediction sets, fit a "
-            "TopKClassifier with coverage."
+            "TopKClassifier with coverage or precision."
         )
     pos_label = resolve_pos_label(estimator, pos_label)
     flagged = _predictions(estimator, X) == pos_label
@@ -275,8 +275,9 @@ def _report_sets(
     cells = find_cells(is_covered, is_labelled, sizes > 0)
     weights = _scaled_weights(check_weights(sample_weight, n_rows), n_rows)
     groups = check_groups(groups, n_rows)
-    # A target that is a mean over the classes says nothing of the share of rows.
-    target = None if getattr(final, "average", None) == "macro" else _set_target(final)
+    # A coverage that is a mean over the classes says nothing of the share of rows.
+    is_macro = getattr(final, "average", None) == "macro" and getattr(final, "coverage", None)
+    target = None if is_macro and not getattr(final, "classwise", False) else _set_target(final)
 
     def report_on(rows: Any) -> PredictionSetReport:
         members = None if groups is None else groups[rows]

@@ -241,7 +241,7 @@ def predict_set(estimator: Any, X: Any) -> NDArray[np.bool_]:
     final = final_estimator(estimator)
     if not hasattr(final, "predict_set"):
         raise TypeError(
-            f"{type(final).__name__} makes no label sets. Fit a TopKClassifier(coverage=0.95)."
+            f"{type(final).__name__} makes no prediction sets. Fit a TopKClassifier(coverage=0.95)."
         )
     # A Pipeline forwards no method that scikit-learn does not know, so its steps are applied here.
     for wrapper in takewhile(delegates, walk_estimators(estimator)):

@@ -25,7 +25,14 @@ from torch.onnx import ONNXProgram
 from sktop import __version__
 from sktop.data.columns import TableEncoder
 from sktop.goals.base import Rule
-from sktop.goals.rules import PredictionSetRule, SegmentRule, ThresholdRule, TopKRule
+from sktop.goals.rules import (
+    ClasswiseRule,
+    PredictionSetRule,
+    SegmentRule,
+    SelectiveRule,
+    ThresholdRule,
+    TopKRule,
+)
 from sktop.modules.decision import DecisionModule, decide
 from sktop.modules.ensemble import Inputs
 from sktop.saving.onnx_columns import PREFIX, ROWS, Graph, add_columns, add_thresholds
@@ -106,8 +113,16 @@ def _top_k_outputs(rule: TopKRule, scores: Tensor) -> dict[str, Tensor]:
 def _prediction_set_outputs(rule: PredictionSetRule, scores: Tensor) -> dict[str, Tensor]:
     outputs = _top_k_outputs(rule, scores)
     is_best = torch.arange(scores.shape[1]) == scores.argmax(dim=1, keepdim=True)
-    is_likely = outputs["probabilities"] > scores.new_tensor(rule.threshold)
+    is_likely = outputs["probabilities"] > scores.new_tensor(rule.by_class().tolist())
     return {**outputs, "set": is_best | is_likely}
+
+
+def _selective_outputs(rule: SelectiveRule, scores: Tensor) -> dict[str, Tensor]:
+    outputs = _top_k_outputs(rule, scores)
+    best = scores.topk(rule.goal.k, dim=1).indices
+    is_guess = (best[..., None] == torch.arange(scores.shape[1])).any(dim=1)
+    probability = outputs["probabilities"].gather(1, best).sum(dim=1, keepdim=True).clamp(max=1)
+    return {**outputs, "set": is_guess & (probability > scores.new_tensor(rule.threshold))}
 
 
 # For each kind of rule, its outputs besides the label and the decision value.
@@ -116,6 +131,8 @@ _FURTHER_OUTPUTS: dict[str, Callable[[Any, Tensor], dict[str, Tensor]]] = {
     SegmentRule.tag: _threshold_outputs,
     TopKRule.tag: _top_k_outputs,
     PredictionSetRule.tag: _prediction_set_outputs,
+    ClasswiseRule.tag: _prediction_set_outputs,
+    SelectiveRule.tag: _selective_outputs,
 }
 
 

@@ -7,7 +7,15 @@ from numpy.typing import NDArray
 
 from sktop.data.segments import SegmentColumn
 from sktop.goals.base import Rule
-from sktop.goals.rules import PlattScaling, PredictionSetRule, SegmentRule, ThresholdRule, TopKRule
+from sktop.goals.rules import (
+    ClasswiseRule,
+    PlattScaling,
+    PredictionSetRule,
+    SegmentRule,
+    SelectiveRule,
+    ThresholdRule,
+    TopKRule,
+)
 from sktop.goals.threshold import ThresholdGoal
 from sktop.goals.top_k import TopK
 from sktop.metrics import OperatingPointReport
@@ -30,23 +38,30 @@ def _threshold(state: State, classes: NDArray[Any], positive: int) -> ThresholdR
 
 
 def _segment_thresholds(state: State, classes: NDArray[Any], positive: int) -> SegmentRule:
-    shared, column = (
-        _threshold(state, classes, positive),
-        SegmentColumn.from_state(state["segment"]),
-    )
+    shared = _threshold(state, classes, positive)
+    column = SegmentColumn.from_state(state["segment"])
     return SegmentRule(**vars(shared), column=column, thresholds=dict(state["thresholds"]))
 
 
-def _top_k(state: State, classes: NDArray[Any], positive: int) -> TopKRule:
-    return TopKRule(
-        TopK(classes, positive, k=state["k"], macro=state["macro"]), state["temperature"]
-    )
+def _top_k(state: State, classes: NDArray[Any], positive: int, **sets: Any) -> TopKRule:
+    goal = TopK(classes, positive, k=state["k"], macro=state["macro"], **sets)
+    return TopKRule(goal, state["temperature"])
 
 
 def _prediction_sets(state: State, classes: NDArray[Any], positive: int) -> PredictionSetRule:
-    target = Target("coverage", *state["coverage"])
-    goal = TopK(classes, positive, k=state["k"], macro=state["macro"], target=target)
-    return PredictionSetRule(goal, state["temperature"], state["threshold"])
+    plain = _top_k(state, classes, positive, target=Target("coverage", *state["coverage"]))
+    return PredictionSetRule(**vars(plain), threshold=state["threshold"])
+
+
+def _classwise_sets(state: State, classes: NDArray[Any], positive: int) -> ClasswiseRule:
+    target, thresholds = Target("coverage", *state["coverage"]), dict(state["thresholds"])
+    plain = _top_k(state, classes, positive, target=target, classwise=True)
+    return ClasswiseRule(**vars(plain), threshold=state["threshold"], thresholds=thresholds)
+
+
+def _selective_sets(state: State, classes: NDArray[Any], positive: int) -> SelectiveRule:
+    plain = _top_k(state, classes, positive, target=Target("precision", *state["precision"]))
+    return SelectiveRule(**vars(plain), threshold=state["threshold"])
 
 
 _LOADERS: dict[str, Callable[[State, NDArray[Any], int], Rule]] = {
@@ -54,4 +69,6 @@ _LOADERS: dict[str, Callable[[State, NDArray[Any], int], Rule]] = {
     SegmentRule.tag: _segment_thresholds,
     TopKRule.tag: _top_k,
     PredictionSetRule.tag: _prediction_sets,
+    ClasswiseRule.tag: _classwise_sets,
+    SelectiveRule.tag: _selective_sets,
 }

@@ -3,7 +3,6 @@
 A row is flagged if and only if its score is above the threshold.
 """
 
-from sktop.thresholds.conformal import find_threshold
 from sktop.thresholds.target import Target, check_rate
 
-__all__ = ["Target", "check_rate", "find_threshold"]
+__all__ = ["Target", "check_rate"]

@@ -140,11 +140,6 @@ def conformal_threshold(
     return Threshold(threshold)
 
 
-def find_threshold(target: Target, *arguments: Any, **options: Any) -> float:
-    """Return the value of `conformal_threshold`, and warn or raise if it has a problem."""
-    return conformal_threshold(target, *arguments, **options).accept(target)
-
-
 def check_finite(scores: Floats) -> Floats:
     """Return calibration scores in float64."""
     if not np.isfinite(scores).all():

@@ -32,17 +32,17 @@ def precision_threshold(
     groups: NDArray[Any] | None = None,
     heaviest: float = 0.0,
 ) -> Threshold:
-    """Return the lowest threshold that reaches the precision. See `conformal_threshold`."""
-    if is_positive.all() or not is_positive.any():
-        problem = f"{target} needs held-out rows of both classes, at their own balance. Add some."
-        return Threshold(np.nan, problem, lacks_rows=True)
+    """Return the lowest threshold that reaches the precision. See `conformal_threshold`.
+
+    If all rows may be positive, `heaviest` must be above zero.
+    """
     order = np.argsort(-check_finite(scores))
     scores, is_false = scores[order].astype(np.float64), ~is_positive[order]
     weights = np.ones(len(order)) if weights is None else weights[order]
     # A threshold can lie only after the last of some tied rows.
     ends = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))
     alerts, false = np.cumsum(weights)[ends], np.cumsum(weights * is_false)[ends]
-    unit, nothing = max(heaviest, weights[is_false].max()), out_of_reach(scores)
+    unit, nothing = max(heaviest, weights[is_false].max(initial=0)), out_of_reach(scores)
     true_alerts = np.flatnonzero(~is_false)
     if groups is not None:
         n_groups = count_groups(groups[is_positive])

@@ -102,6 +102,20 @@ def test_top_k_gives_its_probabilities_and_takes_a_frames_own_missing_values(tmp
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "params", [{"precision": 0.9, "k": 2}, {"coverage": 0.8, "classwise": True}], ids=str
+)
+def test_selective_and_classwise_sets(params, tmp_path):
+    X, y = multiclass(1500, shift=1.5)
+    X = pd.DataFrame(X, columns=list("abcdef"))
+    model = quick(TopKClassifier, **params).fit(X, y)
+    sets = model.predict_set(X)
+    assert len(set(sets.sum(axis=1))) > 1
+    assert_array_equal(run(model, X, tmp_path)["set"], sets)
+    assert dict(metadata_of(tmp_path)["thresholds"]) == getattr(model, "thresholds_", {})
+
+
+@pytest.mark.slow
 def test_a_sparse_matrix_is_one_dense_input(tmp_path):
     X, y = multiclass()
     X = np.where(np.abs(X) > 1, X, 0)

@@ -112,6 +112,11 @@ def cases():
             *binary(),
         ),
         "coverage": (quick(TopKClassifier, coverage=0.9, **small), *multiclass(shift=1)),
+        "classwise": (
+            quick(TopKClassifier, coverage=0.8, classwise=True, **small),
+            *multiclass(shift=1),
+        ),
+        "selective": (quick(TopKClassifier, k=2, precision=0.7, **small), *multiclass(shift=2)),
         "rich_table": (quick(**small), *rich_table()),
         "own_to_module": (quick(module=MLP(4, 1, width=3), n_members=2), *binary()),
         "zoned_dates": (quick(**small), *text_table("zoned")),
@@ -163,7 +168,7 @@ def outputs_of(model, X):
     found |= {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
     if hasattr(model, "operating_point_"):
         found["alert_counts"] = model.operating_point_.to_dict()["counts"]
-    if getattr(model, "coverage", None):
+    if isinstance(model, TopKClassifier) and hasattr(model, "threshold_"):
         found["sets"] = model.predict_set(X)
     labels = np.resize(model.classes_, len(X))
     if hasattr(model, "scorer_"):

@@ -10,7 +10,8 @@ from scipy.stats import beta, norm
 from sktop.data.dataset import read_data
 from sktop.goals.splitting import split_rows
 from sktop.goals.threshold import ThresholdGoal
-from sktop.thresholds import Target, find_threshold
+from sktop.thresholds import Target
+from sktop.thresholds.conformal import conformal_threshold
 
 
 def calibration_rows(target, is_positive, weights, rng):
@@ -18,6 +19,10 @@ def calibration_rows(target, is_positive, weights, rng):
     goal = ThresholdGoal(data.classes, 1, target)
     split = split_rows(data, None, goal, calibration_rng=rng, fold_rng=rng, cross_fit=False)
     return split.calibration
+
+
+def find_threshold(target, *arguments, **options):
+    return conformal_threshold(target, *arguments, **options).accept(target)
 
 
 def threshold_of(target, scores, weights=None):

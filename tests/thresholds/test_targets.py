@@ -18,19 +18,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ShuffleSplit, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from sktop import (
     DeepTopPushClassifier,
     OperatingPointClassifier,
     RankRegClassifier,
-    TopKClassifier,
     choose_threshold,
     operating_point_report,
-    predict_set,
 )
-from sktop.metrics import recall_at_precision, set_coverage
+from sktop.metrics import recall_at_precision
 from tests.support import MLP, binary, multiclass, quick
 
 pytestmark = pytest.mark.filterwarnings(
@@ -363,42 +360,3 @@ def test_probabilities_of_several_classes_and_only_on_request():
     assert not hasattr(quick(), "predict_proba")
     with pytest.raises(ValueError, match="Fit it again"):
         quick().fit(*binary()).set_params(probability=True).predict_proba(binary()[0])
-
-
-@pytest.mark.parametrize("params", [{}, {"cross_fit": True, "n_members": 4}, {"confidence": 0.9}])
-def test_sets_cover_and_grow_on_hard_rows(params):
-    # 1,500 calibration rows keep the bounds below over three standard deviations away.
-    model = quick(TopKClassifier, coverage=0.9, max_epochs=2, **params)
-    pipeline = make_pipeline(StandardScaler(), model)
-    pipeline = pickle.loads(pickle.dumps(pipeline.fit(*multiclass(10_000, shift=1.5))))
-    X, y = multiclass(10_000, seed=1, shift=1.5)
-    sets, best = predict_set(pipeline, X), pipeline.predict_proba(X).max(axis=1)
-    assert np.array_equal(sets, pipeline[-1].predict_set(pipeline[0].transform(X)))
-    assert 0.87 < set_coverage(y, sets) < 0.95
-    assert sets[np.arange(len(y)), pipeline.predict(X)].all()
-    assert sets[best > np.median(best)].sum() < 0.8 * sets[best <= np.median(best)].sum()
-
-
-@pytest.mark.parametrize("cross_fit", [False, True])
-@pytest.mark.slow
-def test_macro_sets_cover_rare_classes(cross_fit):
-    X, y = multiclass(20_000, 10, shift=1.5)
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < np.where(y < 2, 0.8, 0.03))
-    found = {}
-    for average in ("micro", "macro"):
-        model = quick(TopKClassifier, coverage=0.9, average=average, cross_fit=cross_fit)
-        found[average] = set_coverage(y, model.fit(X[rows], y[rows]).predict_set(X))
-    assert found["micro"] < 0.7 < 0.86 < found["macro"] < 0.97
-
-
-def test_sets_of_two_classes_and_without_coverage():
-    X, y = binary(shift=0.7)
-    model = quick(TopKClassifier, coverage=0.9).fit(X, y)
-    assert np.array_equal(predict_set(model, X), model.predict_set(X))
-    assert set(model.predict_set(X).sum(axis=1)) == {1, 2}
-    with pytest.raises(ValueError, match="fitted without coverage"):
-        quick(TopKClassifier).fit(X, y).predict_set(X)
-    with pytest.raises(ValueError, match="Set coverage too"):
-        quick(TopKClassifier, confidence=0.9).fit(X, y)
-    with pytest.raises(TypeError, match="makes no label sets"):
-        predict_set(LogisticRegression().fit(X, y), X)
