@@ -135,7 +135,29 @@ def _decision_module_to_2(state: State) -> State:
     return {**state, "segment": None, "_buffers": buffers}
 
 
-# Format 3 names the kind of each decision rule, and stores how a column's text is read.
+# Format 3 names the kind of each decision rule, stores how a column's text is read, and renames
+# parts of the built-in network.
+
+_NETWORK_NAMES_IN_3 = {
+    **{f"step_{x}": f"split_{x}" for x in ("columns", "lows", "widths", "centres")},
+    **{f"ramp_{x}": f"bin_{x}" for x in ("columns", "lows", "widths")},
+    **{f"flag_{x}": f"onehot_{x}" for x in ("columns", "codes")},
+    **{f"rate_{x}": f"target_{x}" for x in ("columns", "bounds", "keys", "tables")},
+    **{f"wide_{x}": f"sparse_{x}" for x in ("columns", "scales", "gain", "weight")},
+    "n_wide": "n_sparse",
+    "n_rates": "n_target_features",
+    "_narrow": "_dense_columns",
+    "knee": "asinh_scale",
+}
+
+
+def _network_to_3(state: Any) -> Any:
+    """Rename the keys in a state of the built-in network, or of one of its modules."""
+    if isinstance(state, list):
+        return [_network_to_3(part) for part in state]
+    if not isinstance(state, dict):
+        return state
+    return type(state)((_NETWORK_NAMES_IN_3.get(k, k), _network_to_3(x)) for k, x in state.items())
 
 
 def _estimator_to_3(state: State) -> State:
@@ -152,7 +174,7 @@ def _estimator_to_3(state: State) -> State:
         added = {"rule": "prediction_sets"}
     else:
         added = {"rule": "threshold" if fitted.get("operating_point") else "top_k"}
-    return {**state, "fitted": {**fitted, **added}}
+    return {**state, "fitted": {**fitted, **added, "network": _network_to_3(fitted.get("network"))}}
 
 
 def _encoder_to_3(state: State) -> State:
@@ -195,9 +217,9 @@ _MIGRATIONS: dict[str, dict[int, Callable[[State], State]]] = {
     "estimator": {2: _estimator_to_2, 3: _estimator_to_3},
     "encoder": {2: _encoder_to_2, 3: _encoder_to_3},
     "multiclass_loss": {2: _multiclass_loss_to_2},
-    "feature_layer": {2: _feature_layer_to_2},
-    "table_network": {2: _table_network_to_2},
-    "mean_score": {2: _mean_score_to_2},
+    "feature_layer": {2: _feature_layer_to_2, 3: _network_to_3},
+    "table_network": {2: _table_network_to_2, 3: _network_to_3},
+    "mean_score": {2: _mean_score_to_2, 3: _network_to_3},
     "decision_module": {2: _decision_module_to_2, 3: _decision_module_to_3},
 }
 

@@ -20,14 +20,14 @@ from sktop.data.rows import Indices, Rows, sample_of
 
 # A larger set of equal rows is taken to be a common value of discrete data. As a group it would
 # keep that value out of training, which costs most of the recall.
-_MOST_DUPLICATES = 10
+_MAX_DUPLICATES = 10
 # Many tables repeat a few rows by nature. Such a share of duplicates can raise an error rate by
 # at most about that share of itself, even for a model that memorises them.
 _NEGLIGIBLE_SHARE = 0.1
-_FEWEST_ROWS = 20
-_MOST_VALUES = 2_000_000  # read from one class
-_MOST_ROWS = 20_000
-_MOST_COLUMNS = 200
+_MIN_ROWS = 20
+_MAX_VALUES = 2_000_000  # read from one class
+_MAX_ROWS = 20_000
+_MAX_COLUMNS = 200
 _PROBES = 100
 _NEIGHBOURS = 25
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -80,7 +80,7 @@ def _are_copies(sizes: Indices, mixed: Indices) -> NDArray[np.bool_]:
     is_mixed = np.bincount(mixed, minlength=len(sizes)) > 0
     # Where chance never gives equal rows different labels, even large sets are copies.
     is_pure = len(sizes) >= 100 and not is_mixed.any()
-    is_small = (sizes > 1) & (sizes <= _MOST_DUPLICATES * (np.median(sizes) if is_pure else 1))
+    is_small = (sizes > 1) & (sizes <= _MAX_DUPLICATES * (np.median(sizes) if is_pure else 1))
     # Chance mixes labels in some of the small sets, and leaves more single rows than pairs.
     is_chance = np.sum(is_mixed & is_small) > 0.02 * np.sum(is_small)
     return is_small & ~(is_chance and np.sum(sizes == 1) > np.sum(sizes == 2))
@@ -110,19 +110,19 @@ def _oversampled_class(
     # Samplers append what they make, after rows in which the classes are mixed.
     run = int(np.argmax(codes[::-1] != last))
     earlier_share = (counts[last] - run) / (len(codes) - run)
-    is_appended = run >= _FEWEST_ROWS and earlier_share > 0 and earlier_share**run < 1e-12
+    is_appended = run >= _MIN_ROWS and earlier_share > 0 and earlier_share**run < 1e-12
     compared = sorted({last, *np.argsort(-counts)[:3].tolist()})
     suspects = [
         code
         for code in compared
         if calibrates[code]
-        and counts[code] >= _FEWEST_ROWS
+        and counts[code] >= _MIN_ROWS
         and counts[code] <= 1.5 * (rival := np.delete(counts, code).max())
         and (counts[code] >= rival / 4 or (is_appended and code == last))
     ]
     if not suspects:
         return None
-    size = min(_MOST_ROWS, _MOST_VALUES // max(_values_in_a_row(rows), 1) + _FEWEST_ROWS)
+    size = min(_MAX_ROWS, _MAX_VALUES // max(_values_in_a_row(rows), 1) + _MIN_ROWS)
     by_class = {code: data.active[codes == code] for code in compared}
     samples = {code: Rows(rows.take(x[sample_of(len(x), size)])) for code, x in by_class.items()}
     signs = {
@@ -144,7 +144,7 @@ def _oversampled_class(
 def check_disjoint(data: Data, validation: Data) -> None:
     """Raise if far more validation rows occur in X than X repeats by itself."""
     rows, validation_rows = rows_or_none(data.X), rows_or_none(validation.X)
-    if rows is None or validation_rows is None or len(validation.active) < _FEWEST_ROWS:
+    if rows is None or validation_rows is None or len(validation.active) < _MIN_ROWS:
         return
     hashes = _all_hashes(rows, with_text=True)[data.active]
     given = _all_hashes(validation_rows, with_text=True)[validation.active]
@@ -230,18 +230,18 @@ def _share_in_line(rows: Rows) -> float:
     rows = _flat(rows)
     if rows.is_sparse:
         columns, filled = np.unique(rows.data.indices, return_counts=True)
-        points = rows.data[:, columns[np.argsort(-filled)[:_MOST_COLUMNS]]].toarray()
+        points = rows.data[:, columns[np.argsort(-filled)[:_MAX_COLUMNS]]].toarray()
     else:
         points = _numbers(rows)
     # Samplers round what they make of whole numbers, which takes it off the line.
     usable = np.isfinite(points).all(axis=0) & (points != np.round(points)).any(axis=0)
-    points = points[:, np.flatnonzero(usable)[:_MOST_COLUMNS]].astype(np.float64)
+    points = points[:, np.flatnonzero(usable)[:_MAX_COLUMNS]].astype(np.float64)
     points = (
         points[np.unique(_hashes(Rows(points), with_text=False), return_index=True)[1]]
         if points.size
         else points
     )
-    if points.shape[1] < 2 or len(points) < _FEWEST_ROWS or np.abs(points).max() > 1e100:
+    if points.shape[1] < 2 or len(points) < _MIN_ROWS or np.abs(points).max() > 1e100:
         return 0.0
     probes = points[sample_of(len(points), _PROBES)]
     search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(points)), algorithm="brute")

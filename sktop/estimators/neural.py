@@ -25,7 +25,7 @@ from sktop.saving.tensors import pack, unpack
 from sktop.training.devices import isolated
 
 _DICT_PREFIXES = ("module", "optimizer", "objective")
-_MOST_CLASSES = 10_000  # of the built-in network
+_MAX_CLASSES = 10_000  # of the built-in network
 
 # The parts of a docstring that the three estimators share.
 TRAINING_PARAMETERS = """objective_params : dict, optional
@@ -179,10 +179,10 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
         settings = Settings.from_params(self.get_params(deep=False))
         kind = TableLearner if self.module is None else CustomLearner
         data, validation = read_data(kind.read(X).data, y, sample_weight, groups), None
-        if self.module is None and len(data.classes) > _MOST_CLASSES:
+        if self.module is None and len(data.classes) > _MAX_CLASSES:
             raise ValueError(
                 f"y has {len(data.classes):,} classes, and the built-in network takes at most "
-                f"{_MOST_CLASSES:,}. Check that y holds labels and not ids; then join rare "
+                f"{_MAX_CLASSES:,}. Check that y holds labels and not ids; then join rare "
                 "classes, or pass a module of your own."
             )
         require_two_classes(data)

@@ -21,9 +21,9 @@ from sktop.thresholds import Target
 from sktop.thresholds.conformal import Threshold, conformal_threshold
 from sktop.thresholds.precision import out_of_reach, precision_threshold
 
-_FEWEST_TIED_ROWS = 5
+_MIN_TIED_ROWS = 5
 # From fewer scores, an extrapolated tail would cost a segment nearly all of its alerts.
-_FEWEST_TAIL_ROWS = 4
+_MIN_TAIL_ROWS = 4
 
 
 class _Population(NamedTuple):
@@ -42,12 +42,12 @@ def calibrate_threshold(
     assert rows is not None
     training = scores.training or rows.take(slice(0))
     heaviest = _heaviest_by_segment(goal, target, source)
-    everyone = _Population(rows, training, heaviest.max())
+    all_rows = _Population(rows, training, heaviest.max())
     rule: ThresholdRule
     if source.segments is None:
-        rule = ThresholdRule(goal, _threshold(goal, target, split, everyone).accept(target))
+        rule = ThresholdRule(goal, _threshold(goal, target, split, all_rows).accept(target))
     else:
-        rule = _segment_rule(goal, target, split, everyone, heaviest)
+        rule = _segment_rule(goal, target, split, all_rows, heaviest)
     if goal.probability:
         assert scores.validation is not None
         balanced = _at_balance_of(data, scores.validation, by_segment=False)
@@ -102,10 +102,10 @@ def _threshold(goal: Goal, target: Target, split: Split, population: _Population
 
 
 def _segment_rule(
-    goal: Goal, target: Target, split: Split, everyone: _Population, heaviest: Floats
+    goal: Goal, target: Target, split: Split, all_rows: _Population, heaviest: Floats
 ) -> SegmentRule:
     """Give each large segment a threshold, and pool the small ones for the shared threshold."""
-    rows, training, _ = everyone
+    rows, training, _ = all_rows
     assert split.source.segments is not None
     assert rows.segments is not None
     assert training.segments is not None
@@ -128,7 +128,7 @@ def _segment_rule(
         heaviest[rest].max(),
     )
     if (common := _threshold(goal, target, split, pool)).lacks_rows:
-        common = _threshold(goal, target, split, everyone)
+        common = _threshold(goal, target, split, all_rows)
     # The segments that reach the target keep their alerts, whatever becomes of the others.
     if common.is_unreached and not all(x.is_unreached for x in large.values()):
         shared = common.value
@@ -160,7 +160,7 @@ def _small_segment_threshold(
     """Return the shared threshold, unless a segment's few rows call for a stricter one."""
     is_positive = rows.codes == goal.positive
     if not target.traits.among_alerts:
-        has_tail = np.count_nonzero(target.counts(is_positive)) >= _FEWEST_TAIL_ROWS
+        has_tail = np.count_nonzero(target.counts(is_positive)) >= _MIN_TAIL_ROWS
         is_stricter = target.direction * (extrapolated - shared) > 0
         return extrapolated if has_tail and is_stricter else shared
     # A precision has no tail to extrapolate. The segment loses its alerts if a binomial test shows
@@ -182,7 +182,7 @@ class _Tie(NamedTuple):
     @property
     def is_heavy(self) -> bool:
         """Whether letting them pass would raise the error rate by more than a quarter."""
-        return self.n_rows >= _FEWEST_TIED_ROWS and self.share > self.share_beyond / 4
+        return self.n_rows >= _MIN_TIED_ROWS and self.share > self.share_beyond / 4
 
 
 def _next_tie(goal: Goal, target: Target, rows: Scored, threshold: Threshold) -> _Tie:

@@ -38,7 +38,7 @@ _FEW_ERRORS = 10
 _FEW_FOLDS = 4
 _TOO_FEW_ERRORS = 2
 _SPARE_GROUPS = 5  # that a confidence must leave for training
-_MOST_SCORES = 20_000_000  # that cross_fit="auto" may keep in memory
+_MAX_SCORES = 20_000_000  # that cross_fit="auto" may keep in memory
 
 
 def split_rows(
@@ -123,7 +123,7 @@ def _wants_cross_fit(choice: bool | str, goal: Goal, data: Data, n_folds: int) -
     target = goal.target
     if target is None or choice != "auto":
         return target is not None and bool(choice)
-    if len(data.active) * goal.n_outputs >= _MOST_SCORES:
+    if len(data.active) * goal.n_outputs >= _MAX_SCORES:
         return False
     n_errors = _FEW_ERRORS if n_folds >= _FEW_FOLDS else _TOO_FEW_ERRORS
     if target.traits.among_alerts:

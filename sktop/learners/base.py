@@ -17,8 +17,8 @@ from sktop.goals.base import FitScores, Goal
 Finish = Callable[[Floats], NDArray[Any]]
 
 # Training rows that are scored to look for ties: in a cross-fit, and of a class not held out.
-_MOST_TRAINING_ROWS = 20_000
-_MOST_OTHER_ROWS = 200
+_MAX_TRAINING_ROWS = 20_000
+_MAX_OTHER_ROWS = 200
 
 
 class Model(ABC):
@@ -77,9 +77,9 @@ def score_split(learner: Learner, data: Data, split: Split, goal: Goal) -> FitSc
         rows, first = np.unique(out_of_fold.rows, return_index=True)
         validation = data.scored(rows, out_of_fold.scores[first])
 
-    rows, size = split.training, _MOST_TRAINING_ROWS
+    rows, size = split.training, _MAX_TRAINING_ROWS
     if not split.cross_fit:
-        rows, size = rows[~target.counts(data.codes[rows] == goal.positive)], _MOST_OTHER_ROWS
+        rows, size = rows[~target.counts(data.codes[rows] == goal.positive)], _MAX_OTHER_ROWS
     training = None
     if goal.flagged is not None and len(rows):
         training = learner.score(data, rows[sample_of(len(rows), size)])

@@ -31,7 +31,7 @@ CurveMetric = Callable[[Floats, Floats], Floats]
 
 # Resamples are drawn in blocks of about this many weights.
 _BLOCK = 1 << 20
-_FEWEST_GROUPS = 10
+_MIN_GROUPS = 10
 _MAX_RESAMPLES = 1_000_000
 _METRICS = (
     binary.tpr_at_fpr,
@@ -307,9 +307,9 @@ def _topk_bounds(
 
 
 def _check_enough(groups: NDArray[np.intp], what: str) -> None:
-    if (found := len(np.unique(groups))) < _FEWEST_GROUPS:
+    if (found := len(np.unique(groups))) < _MIN_GROUPS:
         raise ValueError(
-            f"The {what} come from {found} group(s), and an interval needs {_FEWEST_GROUPS} to "
+            f"The {what} come from {found} group(s), and an interval needs {_MIN_GROUPS} to "
             "tell how groups differ. Test on more groups, or use finer ones if those are "
             "independent."
         )

@@ -12,7 +12,7 @@ from sktop.modules.ensemble import Ensemble
 # A kind's share is in proportion to error ** (-1 / temperature). A small one is not worth its time.
 _TEMPERATURE = 0.3
 _ERROR_FLOOR = 1e-4
-_LEAST_SHARE = 0.08
+_MIN_SHARE = 0.08
 
 
 class Mixture(Ensemble):
@@ -83,5 +83,5 @@ def shares_by_error(errors: Sequence[float]) -> list[float]:
     """Return the kinds' shares, which sum to 1, from their validation errors."""
     logs = np.log(np.add(errors, _ERROR_FLOOR))
     shares = np.exp((logs.min() - logs) / _TEMPERATURE)
-    shares[shares < _LEAST_SHARE * shares.sum()] = 0
+    shares[shares < _MIN_SHARE * shares.sum()] = 0
     return (shares / shares.sum()).tolist()

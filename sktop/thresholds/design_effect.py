@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 from sktop.thresholds.target import Floats, Target
 
 # With fewer groups, how much they differ cannot be told well enough for a confidence.
-_FEWEST_GROUPS = 20
+_MIN_GROUPS = 20
 
 
 def count_groups(groups: NDArray[Any]) -> int:
@@ -26,7 +26,7 @@ def fewest_groups(target: Target) -> int:
     A confidence needs as many as it needs rows: a rare kind of group, which errs throughout, may
     be absent from fewer, and then no design effect can show it.
     """
-    return 1 if target.confidence is None else max(_FEWEST_GROUPS, target.min_rows)
+    return 1 if target.confidence is None else max(_MIN_GROUPS, target.min_rows)
 
 
 def effective_rows(

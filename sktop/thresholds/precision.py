@@ -19,7 +19,7 @@ from sktop.thresholds.design_effect import count_groups, effective_rows, fewest_
 from sktop.thresholds.target import SLACK, Floats, Target
 
 # With fewer true alerts, a few lucky rows would often carry a threshold of far lower precision.
-FEWEST_TRUE_ALERTS = 10
+MIN_TRUE_ALERTS = 10
 # Multiples of the fewest alerts that can pass at all.
 _STARTS = (1.5, 5, 15)
 
@@ -58,7 +58,7 @@ def precision_threshold(
         )
         unit = max(unit, weights[top].sum() / n_effective)
 
-    has_enough = np.searchsorted(true_alerts, ends, side="right") >= FEWEST_TRUE_ALERTS
+    has_enough = np.searchsorted(true_alerts, ends, side="right") >= MIN_TRUE_ALERTS
     passing = ends[has_enough & _passes(target, false / unit, alerts / unit)]
     if len(passing):
         n_flagged = passing.max() + 1
@@ -103,7 +103,7 @@ def _unreached(
     target: Target, nothing: float, precisions: Floats, n_alerts: NDArray[Any], n_positives: float
 ) -> Threshold:
     """Return the threshold that flags nothing, with the cause."""
-    needed = max(fewest_alerts(target), FEWEST_TRUE_ALERTS)
+    needed = max(fewest_alerts(target), MIN_TRUE_ALERTS)
     # Any model may be right about its first few rows.
     credible = np.where(n_alerts >= min(needed, n_alerts[-1]), precisions, 0)
     best = len(credible) - 1 - credible[::-1].argmax()

@@ -72,7 +72,7 @@ class Criterion(nn.Module):
         self._needs_two_logits: bool | None = None  # found in the first step, on the device
         self._sktop_losses = [part for part in self.parts.modules() if isinstance(part, Loss)]
 
-    def forward(self, scores: Tensor, labels: Tensor, rows: Indices, n_carried: int) -> Tensor:
+    def forward(self, scores: Tensor, labels: Tensor, rows: Indices, n_replayed: int) -> Tensor:
         if self.shift is not None:
             scores = scores + self.shift
         loss, labels = self._losses[0], _for_each_kind(labels, scores)
@@ -83,11 +83,11 @@ class Criterion(nn.Module):
         if loss is None:
             total = self._cross_entropy(scores, labels)
         elif self.takes_members:
-            total = loss(scores, labels, n_carried) if self.takes_buffer else loss(scores, labels)
+            total = loss(scores, labels, n_replayed) if self.takes_buffer else loss(scores, labels)
         else:
             total = self._member_by_member(scores, labels, rows)
         if self.cross_entropy_weight:
-            n_batch = labels.shape[1] - n_carried
+            n_batch = labels.shape[1] - n_replayed
             baseline = self._cross_entropy(scores[:, :n_batch], labels[:, :n_batch])
             total = total.add(baseline, alpha=self.cross_entropy_weight)
         return total if self.n_members == 1 else total * self.n_members

@@ -64,7 +64,7 @@ def build_net(
     net.averaging = Averaging(module.to(steps.device), hyper.averaging)
     net.stopping = Stopping(stops_early, hyper.patience, len(steps.objectives))
     checks = [] if validation is None else [validation]
-    net.own = [*first, LossWatch(), net.averaging, net.stopping, *checks, Progress(), *last]
+    net.builtins = [*first, LossWatch(), net.averaging, net.stopping, *checks, Progress(), *last]
     for _, callback in net.initialize().callbacks_:
         getattr(callback, "keys_ignored_", set[str]()).add("objective")  # loggers take only numbers
     return net
@@ -114,7 +114,7 @@ def run(
             is_cut_short = net.stopping.is_cut_short(net)
             net.notify("on_train_end", **data)
     finally:
-        for callback in net.own:
+        for callback in net.builtins:
             if isinstance(callback, Progress):
                 callback.close()
     if is_cut_short:

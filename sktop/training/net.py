@@ -84,23 +84,23 @@ class Net(ClassifierMixin, NeuralNet):
         From raw rows to a loader of them, and their number.
     rule : Rule or None
         What ``predict`` decides by: the operating point on the latest validation rows.
-    steps, averaging, stopping, validation, own, restart
+    steps, averaging, stopping, validation, builtins, restart
         The parts of a running fit. They hold the data, so neither ``net_`` nor a pickle has them.
     """
 
-    _RUNNING = ("steps", "averaging", "stopping", "validation", "own", "restart")
+    _RUNNING = ("steps", "averaging", "stopping", "validation", "builtins", "restart")
     steps: Steps
     averaging: Averaging
     stopping: Stopping
     validation: Validation | None
-    own: list[BuiltinCallback]
+    builtins: list[BuiltinCallback]
     restart: user.Restart
     read: Callable[[Any], tuple[Loader, int]]
     scoring: tuple[Mixture, int, int]  # the members' scorer, their number, and the rows at once
     rule: Rule | None = None
 
     def get_default_callbacks(self) -> list[Any]:
-        return [(f"sktop_{type(own).__name__}", own) for own in [EpochTimer(), *self.own]]
+        return [(f"sktop_{type(x).__name__}", x) for x in [EpochTimer(), *self.builtins]]
 
     def initialize_history(self) -> "Net":
         self.history = _History()
@@ -130,7 +130,7 @@ class Net(ClassifierMixin, NeuralNet):
                 for parameter in group["params"]:
                     parameter.grad = None
             scores = steps.scores(batch)
-            loss = steps.criterion(scores, batch.labels, batch.rows, batch.n_carried)
+            loss = steps.criterion(scores, batch.labels, batch.rows, batch.n_replayed)
             loss.backward()
             if not losses:  # some optimizers call this several times in a step
                 losses.append(loss.detach())
@@ -141,8 +141,8 @@ class Net(ClassifierMixin, NeuralNet):
             return loss
 
         optimizer.step(closure)
-        if steps.draws.memories:
-            steps.draws.carry_on(batch.rows, batch.scores)
+        if steps.sampling.buffers:
+            steps.sampling.update_buffers(batch.rows, batch.scores)
         if steps.criterion.needs_auc:
             steps.criterion.after_step(batch.scores, batch.labels, batch.rows)
         batch.loss = losses[0] / steps.hyper.n_members
@@ -176,7 +176,7 @@ class Net(ClassifierMixin, NeuralNet):
             for _, callback in self.callbacks_
             if asks_to_stop(callback.on_epoch_end, self, **kwargs)
         ]
-        for callback in self.own:
+        for callback in self.builtins:
             callback.after_epoch(self)
         if not self.callbacks:
             self.history[-1]["batches"].clear()  # nothing reads them, and they grow with each step
@@ -245,8 +245,8 @@ class Net(ClassifierMixin, NeuralNet):
             "trained": [parameter.requires_grad for parameter in self.module_.parameters()],
             "criterion": self.criterion_.state_dict(),
             "optimizer": self.optimizer_.state_dict(),
-            "draws": self.steps.draws.state_dict(),
-            "callbacks": {name: user.callback_state(own) for name, own in self.callbacks_},
+            "sampling": self.steps.sampling.state_dict(),
+            "callbacks": {name: user.callback_state(x) for name, x in self.callbacks_},
         }
 
     def load_snapshot(self, state: dict[str, Any]) -> None:
@@ -261,14 +261,14 @@ class Net(ClassifierMixin, NeuralNet):
             if name in state["callbacks"]:
                 user.load_callback_state(callback, state["callbacks"][name])
         self.steps.begin_stage(self.stopping.stage, self.criterion_[self.stopping.stage])
-        self.steps.draws.load_state_dict(state["draws"])
+        self.steps.sampling.load_state_dict(state["sampling"])
 
     def without_data(self) -> "Net":
         """Return a net that shares this one's module and callbacks, but not the running fit."""
         net = object.__new__(Net)
         net.__dict__.update({key: x for key, x in vars(self).items() if key not in self._RUNNING})
         kept = [pair for pair in self.callbacks_ if not pair[0].startswith("sktop_")]
-        net.__dict__.update(callbacks_=kept, own=[])
+        net.__dict__.update(callbacks_=kept, builtins=[])
         return net
 
     def __getstate__(self) -> dict[str, Any]:

@@ -29,10 +29,10 @@ _SUPPLIED |= {"reduction", "ignore_index"}
 
 
 @dataclass(frozen=True)
-class Carry:
+class Replay:
     """An objective's replay buffer, which starts with `size` random positives, or negatives."""
 
-    memory: Callable[..., ReplayBuffer]
+    make_buffer: Callable[..., ReplayBuffer]
     positives: bool
     size: int
 
@@ -48,14 +48,14 @@ class Objective:
         Its settings, defaults included.
     loss : callable or None
         None is cross-entropy.
-    carry : Carry or None
+    replay : Replay or None
         Its replay buffer.
     """
 
     name: str
     params: dict[str, Any]
     loss: Any
-    carry: Carry | None = None
+    replay: Replay | None = None
 
     @property
     def positive_share(self) -> float | None:
@@ -191,13 +191,13 @@ def _base_loss(kind: Any, given: Any, counts: np.ndarray) -> nn.Module:
     return losses.BinaryLoss(check_choice("base", kind, _BASE_LOSSES), counts, **settings)
 
 
-def _replay_buffer(params: dict[str, Any]) -> Carry | None:
+def _replay_buffer(params: dict[str, Any]) -> Replay | None:
     if check_flag("carry", params.get("carry", False)):
-        return Carry(CarriedThresholdRow, positives=False, size=1)
+        return Replay(CarriedThresholdRow, positives=False, size=1)
     size = check_integer("buffer_size", params.get("buffer_size", 0), 0)
     policy = check_choice(
         "buffer_policy", params.get("buffer_policy", "max"), ("max", "fifo", "min")
     )
     if size == 0:
         return None
-    return Carry(lambda rows: PositiveBuffer(len(rows), policy, rows=rows), True, size)
+    return Replay(lambda rows: PositiveBuffer(len(rows), policy, rows=rows), True, size)

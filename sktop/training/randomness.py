@@ -19,7 +19,7 @@ class Use(IntEnum):
     ENCODING = 3
     WEIGHTS = 4
     BATCHES = 5
-    CARRIED = 6
+    REPLAY = 6
     MODULE = 7
     LOSS = 8
     TRANSFORM = 9

@@ -17,11 +17,11 @@ from sktop.training.devices import to_device
 from sktop.training.distributed import Processes
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, derive, seed_globally, stream
-from sktop.training.task import Hyperparameters, Job, Loader, Task, with_carried
+from sktop.training.task import Hyperparameters, Job, Loader, Task, with_replayed
 
 
-class Draws:
-    """The members' samplers and memories. They are the same on every rank."""
+class Sampling:
+    """The members' samplers and replay buffers. They are the same on every rank."""
 
     def __init__(self, objective: Objective, task: Task, hyper: Hyperparameters) -> None:
         self.positive, seed = task.goal.positive, task.seed
@@ -42,15 +42,15 @@ class Draws:
             else:
                 common["positive_share"] = objective.positive_share
                 self.samplers.append(BalancedSampler(self.is_positive, hyper.batch_size, **common))
-            if objective.carry is not None:
-                pool = rows[self.is_positive[rows] == objective.carry.positives]
-                size = min(objective.carry.size, len(pool))
-                starts.append(stream(seed, Use.CARRIED, member).choice(pool, size, replace=False))
-        # Memories start full, and equally so: then every member has as many rows in a step.
-        self.memories: list[ReplayBuffer] = []
-        if objective.carry is not None:
+            if objective.replay is not None:
+                pool = rows[self.is_positive[rows] == objective.replay.positives]
+                size = min(objective.replay.size, len(pool))
+                starts.append(stream(seed, Use.REPLAY, member).choice(pool, size, replace=False))
+        # Buffers start full, and equally so: then every member has as many rows in a step.
+        self.buffers: list[ReplayBuffer] = []
+        if objective.replay is not None:
             size = min(map(len, starts))
-            self.memories = [objective.carry.memory(rows[:size]) for rows in starts]
+            self.buffers = [objective.replay.make_buffer(rows[:size]) for rows in starts]
         self._shape = (hyper.steps, hyper.n_members, hyper.batch_size)
         self._dtype = task.split.training.dtype
 
@@ -61,41 +61,41 @@ class Draws:
             rows[:, member] = sampler.batches(epoch)
         return rows
 
-    def carried(self) -> Indices | None:
-        """Return the rows to append, with shape (members, carried)."""
-        if len(self.memories) == 1:
-            return self.memories[0].rows[None]
-        return np.array([memory.rows for memory in self.memories]) if self.memories else None
+    def replayed(self) -> Indices | None:
+        """Return the rows to append, with shape (members, replayed)."""
+        if len(self.buffers) == 1:
+            return self.buffers[0].rows[None]
+        return np.array([buffer.rows for buffer in self.buffers]) if self.buffers else None
 
-    def carry_on(self, rows: Indices, scores: Tensor) -> None:
-        """Choose the rows to carry, from a step's rows and their detached scores."""
+    def update_buffers(self, rows: Indices, scores: Tensor) -> None:
+        """Choose the rows to replay, from a step's rows and their detached scores."""
         if scores.shape[-1] > 1:
             scores = positive_score(scores, self.positive)
         # The next rows depend on these scores, so this must wait for an accelerator.
         values = scores.numpy(force=True).reshape(-1, *rows.shape)
         values = values[0] if len(values) == 1 else values.mean(axis=0)  # over a mixture's kinds
         is_positive = self.is_positive[rows]
-        for member, memory in enumerate(self.memories):
-            memory._advance(rows[member], values[member], is_positive[member])
+        for member, buffer in enumerate(self.buffers):
+            buffer._advance(rows[member], values[member], is_positive[member])
 
     def state_dict(self) -> dict[str, Any]:
-        return {"memories": [memory.state_dict() for memory in self.memories]}
+        return {"buffers": [buffer.state_dict() for buffer in self.buffers]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for memory, own in zip(self.memories, state["memories"], strict=True):
-            memory.load_state_dict(own)
+        for buffer, saved in zip(self.buffers, state["buffers"], strict=True):
+            buffer.load_state_dict(saved)
 
 
 class Batch(tuple[Any, ...]):
     """What callbacks see of a step: the first member's sampled row indices, and their labels.
 
     The attributes have the rest. `rows`, `labels` and `scores` are those of all members and ranks,
-    with the carried rows; `inputs` is this rank's share; `number` counts from 1 in each epoch.
+    with the replayed rows; `inputs` is this rank's share; `number` counts from 1 in each epoch.
     """
 
     rows: Indices
     labels: Tensor
-    n_carried: int
+    n_replayed: int
     inputs: Any
     scores: Tensor
     loss: Tensor
@@ -119,16 +119,19 @@ class Steps:
     device: torch.device
     mixed_precision: bool
     criterion: Criterion = field(init=False)
-    draws: Draws = field(init=False)
+    sampling: Sampling = field(init=False)
 
     def __post_init__(self) -> None:
         self.targets = self.task.goal.training.targets(self.task.data.codes)
-        self._parallel, self._trained = self.scorer, list[bool]()
+        self._parallel: nn.Module = self.scorer
+        self._trained: list[bool] = []
 
     def begin_stage(self, stage: int, criterion: Criterion) -> None:
-        vars(self).pop("draws", None)  # first, since the samplers of a large fit take much memory
+        vars(self).pop(
+            "sampling", None
+        )  # first, since a large fit's samplers take much memory
         self.criterion = criterion
-        self.draws = Draws(self.objectives[stage], self.task, self.hyper)
+        self.sampling = Sampling(self.objectives[stage], self.task, self.hyper)
 
     def of_epoch(self, net: Any) -> Iterator[Batch]:
         """Yield an epoch's batches, until validation finds that the stage has stalled."""
@@ -136,7 +139,7 @@ class Steps:
         self.criterion.reseed(derive(seed, Use.LOSS, epoch), self.device)
         if self.hyper.draws_globally:
             seed_globally(derive(seed, Use.MODULE, epoch, rank))
-        sampled = self.draws.of_epoch(epoch)
+        sampled = self.sampling.of_epoch(epoch)
         share = self.processes.share(sampled.shape[2])
         first = derive(seed, Use.TRANSFORM, epoch, rank) // 2
         jobs = ((rows[:, share], first + 2 * i) for i, rows in enumerate(sampled))
@@ -166,18 +169,18 @@ class Steps:
             self._parallel = self.processes.parallel(self.scorer)
 
     def _load(self, sampled: Indices, job: Job, ahead: Any, is_watched: bool) -> Batch:
-        """Append the carried rows to the sampled ones, of which `job` is this rank's share."""
-        carried, n_sampled = self.draws.carried(), sampled.shape[1]
-        rows = with_carried(sampled, carried)
+        """Append the replayed rows to the sampled ones, of which `job` is this rank's share."""
+        replayed, n_sampled = self.sampling.replayed(), sampled.shape[1]
+        rows = with_replayed(sampled, replayed)
         labels = self.targets.take(rows)
         shown = sampled[0], labels[0, :n_sampled]
         batch = Batch(map(torch.from_numpy, shown) if is_watched else shown)
-        batch.rows, batch.n_carried = rows, rows.shape[1] - n_sampled
+        batch.rows, batch.n_replayed = rows, rows.shape[1] - n_sampled
         batch.labels = torch.from_numpy(labels)
         if self.device.type != "cpu":
             batch.labels = to_device(batch.labels, self.device)
         is_last = self.processes.rank == self.processes.size - 1
-        batch.inputs = self.loader.load(job, ahead, carried if is_last else None)
+        batch.inputs = self.loader.load(job, ahead, replayed if is_last else None)
         return batch
 
     def scores(self, batch: Batch) -> Tensor:
@@ -192,4 +195,4 @@ class Steps:
         if local.element_size() < 4:
             local = local.float()
         n_rows = batch.rows.shape[1]
-        return self.processes.gather(local, n_rows - batch.n_carried, n_rows)
+        return self.processes.gather(local, n_rows - batch.n_replayed, n_rows)

@@ -89,12 +89,12 @@ class Loader(Protocol):
     def prefetch(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Any]]:
         """Yield each job with what was loaded ahead for it, or None."""
 
-    def load(self, job: Job, ahead: Any, carried: Indices | None = None) -> Any:
-        """Return the input of a job's rows, followed by the carried ones."""
+    def load(self, job: Job, ahead: Any, replayed: Indices | None = None) -> Any:
+        """Return the input of a job's rows, followed by the replayed ones."""
 
 
-def with_carried(indices: Indices, carried: Indices | None) -> Indices:
-    return indices if carried is None else np.concatenate([indices, carried], axis=1)
+def with_replayed(indices: Indices, replayed: Indices | None) -> Indices:
+    return indices if replayed is None else np.concatenate([indices, replayed], axis=1)
 
 
 def chunks(indices: Indices, size: int) -> Iterator[Job]:

@@ -103,7 +103,7 @@ def test_values_that_differ_by_rounding_are_one():
 
 def test_wide_tables_get_fewer_bins():
     layer = learn(np.random.default_rng(0).normal(size=(300, 300)))[0]
-    assert (len(layer.ramp_columns), len(layer.step_columns)) == (300, 300)
+    assert (len(layer.bin_columns), len(layer.split_columns)) == (300, 300)
 
 
 def test_values_that_the_sample_misses_still_get_features(monkeypatch):
@@ -119,12 +119,12 @@ def test_sparse_rows_stay_sparse_and_match_their_dense_form():
     rare = sparse.random(80, 300, 0.01, random_state=0)
     X = sparse.hstack([rare, rng.normal(size=(80, 1))]).tocsr()
     layer = learn(X)[0]
-    assert set(layer.ramp_columns.tolist()) == {300}
-    assert layer.n_wide == len(set(X.indices)) - 1
+    assert set(layer.bin_columns.tolist()) == {300}
+    assert layer.n_sparse == len(set(X.indices)) - 1
     (dense, bag), expected = layer.encode(X), layer(torch.tensor(X.toarray()))
     torch.testing.assert_close(dense, expected.dense)
-    rebuilt = sparse.csr_array((bag.values, bag.columns, bag.starts), shape=expected.wide.shape)
-    np.testing.assert_allclose(rebuilt.toarray(), expected.wide)
+    rebuilt = sparse.csr_array((bag.values, bag.columns, bag.starts), shape=expected.sparse.shape)
+    np.testing.assert_allclose(rebuilt.toarray(), expected.sparse)
 
 
 @pytest.mark.parametrize("sizes", [(1,), (2, 1), (8, 9, 3)])
@@ -158,7 +158,7 @@ def shops(n=1500):
 def test_no_feature_of_a_member_depends_on_the_labels_of_its_fold():
     X, y = shops()
     layer, features, folds = learn(X, y, fraction=0.25, n_members=2)
-    assert layer.rate_columns.tolist() == [[0, 0], [1, 1], [3, 3], [0, 1]]
+    assert layer.target_columns.tolist() == [[0, 0], [1, 1], [3, 3], [0, 1]]
     changed, own = y.copy(), folds.split(0)[1]
     changed[own] = 1 - y[own]
     other = learn(X, changed, n_members=2, folds=folds)[1]
@@ -183,7 +183,7 @@ def test_no_pair_of_fewer_than_three_people_is_stored(rows_a_person):
     people = X[["0", "1"]].value_counts()
     groups = np.arange(len(y)).repeat(rows_a_person)
     layer = learn(X[["0", "1"]].iloc[groups], y[groups], groups)[0]
-    assert layer.rate_bounds.diff().tolist() == [40, 40, (people >= 3).sum()]
+    assert layer.target_bounds.diff().tolist() == [40, 40, (people >= 3).sum()]
 
 
 def test_an_exact_value_counts_only_beyond_a_trend_or_a_step():

@@ -80,7 +80,7 @@ def test_other_columns_keep_their_features():
     X["shop"] = pd.Categorical(np.arange(len(X)) % 30)
     layer = quick().fit(X, y).module_.encoding
     assert set(layer.sources().ravel()) == {1, 3, 4, 5}
-    assert layer.rate_columns.tolist() == [[5 + len(layer.cycle_columns)] * 2]
+    assert layer.target_columns.tolist() == [[5 + len(layer.cycle_columns)] * 2]
 
 
 def test_reasons_name_the_column_and_show_its_text(model):

@@ -55,7 +55,7 @@ class Sizes(Callback):
             self.sizes_.add((len(batch[0]), len(batch[1]), len(y_pred)))
 
 
-def test_callbacks_do_not_see_carried_rows():
+def test_callbacks_do_not_see_replayed_rows():
     model = quick(objective="deep_top_push", batch_size=20, callbacks=[("sizes", Sizes())])
     assert dict(model.fit(*binary()).net_.callbacks_)["sizes"].sizes_ == {(20, 20, 20)}
 

@@ -17,7 +17,7 @@ from sktop.data.rows import Indices, Rows
 from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype, members_of
 from sktop.training.devices import to_device
 from sktop.training.randomness import seeded
-from sktop.training.task import Job, with_carried
+from sktop.training.task import Job, with_replayed
 
 
 def _unchanged(batch: Any) -> Any:
@@ -142,18 +142,18 @@ class ModuleLoader:
         self._jobs[:] = jobs
         return zip(self._jobs, self._workers, strict=True)
 
-    def load(self, job: Job, ahead: Any, carried: Indices | None = None) -> Loaded:
+    def load(self, job: Job, ahead: Any, replayed: Indices | None = None) -> Loaded:
         """Return each member's input of a job's rows, followed by the replay buffer's."""
         indices, seed = job
         inputs = ahead
-        if ahead is not None and carried is not None:
-            replayed = self.reader[carried, seed + 1]
-            inputs = [_append(a, b, indices.shape[1]) for a, b in zip(ahead, replayed, strict=True)]
+        if ahead is not None and replayed is not None:
+            further = self.reader[replayed, seed + 1]
+            inputs = [_append(a, b, indices.shape[1]) for a, b in zip(ahead, further, strict=True)]
         if inputs is None or any(x is None for x in inputs):
-            inputs = self.reader[with_carried(indices, carried), seed]
+            inputs = self.reader[with_replayed(indices, replayed), seed]
         if self.device.type != "cpu":
             inputs = [self._to_device(x) for x in inputs]
-        return inputs, indices.shape[1] + (0 if carried is None else carried.shape[1])
+        return inputs, indices.shape[1] + (0 if replayed is None else replayed.shape[1])
 
     def _to_device(self, inputs: Inputs) -> Inputs:
         if isinstance(inputs, Tensor):

@@ -11,7 +11,7 @@ from sktop.data.dataset import Floats
 
 # The quantiles at which a column may be split. They are dense in the tails, where rare classes lie.
 _CANDIDATE_QUANTILES = np.sin(np.linspace(0, np.pi / 2, 256)) ** 2
-_FEWEST_ROWS_IN_A_BIN = 20
+_MIN_ROWS_IN_A_BIN = 20
 # Two values differ by rounding alone if their gap is this small a share of their size and range.
 _FLOAT32_NOISE = 1e-6
 _FLOAT64_NOISE = 1e-11
@@ -88,7 +88,7 @@ class Values:
         splits = np.zeros((n_splits, len(members)), dtype=np.intp)
         for split in splits:
             gains = entropy(left + right) - entropy(left) - entropy(right)
-            gains[np.minimum(left.sum(axis=0), right.sum(axis=0)) < _FEWEST_ROWS_IN_A_BIN] = 0
+            gains[np.minimum(left.sum(axis=0), right.sum(axis=0)) < _MIN_ROWS_IN_A_BIN] = 0
             best = np.where(gains.max(axis=1) > 1e-9, gains.argmax(axis=1), 0)
             split[:] = starts[best]
             offset = below - below[:, every_member, best, None]

@@ -193,7 +193,7 @@ def choose_preset(settings: Settings, task: Task, rows: Rows, n_texts: int) -> P
             f"{preset.kinds!r}."
         )
     # The L1 step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
-    changes = {"l1": _l1(task, rows) if settings.optimizer is None else 0.0}
+    changes: dict[str, Any] = {"l1": _l1(task, rows) if settings.optimizer is None else 0.0}
     changes |= {key: given[key] for key in _KIND_KEYS if key in given}
     return replace(
         preset,

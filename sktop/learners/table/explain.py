@@ -54,11 +54,11 @@ class Explainer:
     @cached_property
     def columns(self) -> Indices:
         """The columns that have a feature."""
-        return np.union1d(self.module.encoding.sources(), self._wide_sources)
+        return np.union1d(self.module.encoding.sources(), self._sparse_sources)
 
     @cached_property
-    def _wide_sources(self) -> Indices:
-        return self.encoder.sources(self.module.encoding.wide_columns.numpy())
+    def _sparse_sources(self) -> Indices:
+        return self.encoder.sources(self.module.encoding.sparse_columns.numpy())
 
     def explain(self, rows: Rows, summary: Summary | None) -> tuple[Floats, Floats]:
         """Return the contributions (rows, columns), and each row's score without them."""
@@ -97,14 +97,14 @@ class Explainer:
         pairs = np.searchsorted(self.columns, layer.sources()).ravel()
         halves = np.full(len(pairs), 0.5), pairs, np.arange(0, len(pairs) + 1, 2)
         owners = sparse.csr_array(halves, shape=(layer.n_dense, len(self.columns)))
-        wide_owners = np.searchsorted(self.columns, self._wide_sources)
+        sparse_owners = np.searchsorted(self.columns, self._sparse_sources)
         for start in range(0, len(indices), _ROWS_AT_ONCE):
             batch = indices[start : start + _ROWS_AT_ONCE]
             features = layer.encode(rows.take(batch), rows.take_words(batch))
-            dense, wide, base, score = self._integrate(features, n_steps)
+            dense, of_bag, base, score = self._integrate(features, n_steps)
             parts = sparse.csr_array(dense) @ owners
-            if isinstance(bag := features.wide, Bag):
-                cells = wide, wide_owners[bag.columns.numpy()], bag.starts.numpy()
+            if isinstance(bag := features.sparse, Bag):
+                cells = of_bag, sparse_owners[bag.columns.numpy()], bag.starts.numpy()
                 parts = parts + sparse.csr_array(cells, shape=parts.shape)
             # What the few steps miss is shared out by size, so an unused column keeps its 0.
             sizes = abs(parts).sum(axis=1)
@@ -113,9 +113,9 @@ class Explainer:
             yield batch, parts, score - parts.sum(axis=1)
 
     def _integrate(self, features: Features, n_steps: int) -> list[Floats]:
-        """Return the dense and the wide features' parts, and the scores at the path's two ends."""
+        """Return the dense and the sparse features' parts, and the scores at the path's ends."""
         dense, bag = features
-        wide = bag.values if isinstance(bag, Bag) else dense.new_zeros(0)
+        values = bag.values if isinstance(bag, Bag) else dense.new_zeros(0)
         with torch.no_grad():
             scores = self.module.score(features)
             at_zero = self.module.score(Features(torch.zeros_like(dense[:, :1]), None))
@@ -128,16 +128,16 @@ class Explainer:
                 scores = scores - scores.flip(1)
             return scores.gather(1, best)[:, 0]
 
-        slopes = [torch.zeros_like(dense), torch.zeros_like(wide)]
+        slopes = [torch.zeros_like(dense), torch.zeros_like(values)]
         nodes, weights = np.polynomial.legendre.leggauss(n_steps)
         for node, weight in zip(((nodes + 1) / 2).tolist(), (weights / 2).tolist(), strict=True):
-            point = [(part * node).requires_grad_() for part in (dense, wide)]
+            point = [(part * node).requires_grad_() for part in (dense, values)]
             scaled = bag._replace(values=point[1]) if isinstance(bag, Bag) else None
             total = explained(self.module.score(Features(point[0], scaled))).sum()
             found = torch.autograd.grad(total, point, allow_unused=True, materialize_grads=True)
             for slope, gradient in zip(slopes, found, strict=True):
                 slope.add_(gradient, alpha=weight)
-        parts = slopes[0].mul_(dense).sum(dim=0), slopes[1] * wide
+        parts = slopes[0].mul_(dense).sum(dim=0), slopes[1] * values
         return [
             x.numpy(force=True)
             for x in (*parts, explained(at_zero.expand_as(scores)), explained(scores))

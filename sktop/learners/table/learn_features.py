@@ -28,7 +28,7 @@ from sktop.training.task import Task
 # Bins are placed on a sample of the rows, and classes are counted on a larger one.
 _SAMPLE_ROWS = 50_000
 _COUNTED_ROWS = 500_000
-_MOST_SAMPLE_VALUES = 10_000_000
+_MAX_SAMPLE_VALUES = 10_000_000
 _VALUES_AT_ONCE = 1 << 17
 # Wide tables get fewer bins a column, so that all together stay near this number. Past so many
 # numbers, as in embeddings, each has one bin and one split, and keeps some of its scale.
@@ -36,13 +36,13 @@ _BIN_BUDGET = 512
 MANY_NUMBERS = 128
 # A column with more values than this may be target-encoded; its commonest are still one-hot.
 _FEW_VALUES = 16
-_MOST_ONE_HOT = 32
-_MOST_ONE_HOT_ALONE = 255
+_MAX_ONE_HOT = 32
+_MAX_ONE_HOT_ALONE = 255
 # The hour, the weekday and the day of the year: seconds in a unit, and units in the cycle.
 _CYCLES = ((3600, 24), (86_400, 7), (86_400, 365.2425))
 # Columns of sparse input that are filled this often are encoded like those of a dense table.
 _DENSE_SHARE = 0.9
-_MOST_DENSE_COLUMNS = 256
+_MAX_DENSE_COLUMNS = 256
 # A column keeps the scale that it shares with the others, unless it is off by more than this.
 _SCALE_SLACK = 4.0
 
@@ -85,7 +85,7 @@ class TrainingTable:
 
     def sample(self, most_rows: int, n_columns: int) -> Indices:
         """Return random training rows, sorted."""
-        training, affordable = self.task.split.training, _MOST_SAMPLE_VALUES // max(n_columns, 1)
+        training, affordable = self.task.split.training, _MAX_SAMPLE_VALUES // max(n_columns, 1)
         size = min(len(training), most_rows, max(1000, affordable))
         return np.sort(stream(self.task.seed, Use.ENCODING).choice(training, size, replace=False))
 
@@ -139,7 +139,7 @@ def learn_features(
     sampled, masks = table.values(sample, columns), table.masks(sample)
     codes, is_category = table.task.data.codes[sample], table.is_category(columns)
     lows, highs, has_gaps = _extremes(table, columns)
-    is_many_valued = ((lows < sampled.T) & (highs > sampled.T)).any(axis=0)
+    is_many_valued: Any = ((lows < sampled.T) & (highs > sampled.T)).any(axis=0)
     n_numbers = int(np.count_nonzero(is_many_valued & ~is_category))
     may_split = supervised_bins and n_bins >= 4
     n_bins = 1 if n_numbers > MANY_NUMBERS else min(_BIN_BUDGET // max(n_numbers, 1), n_bins)
@@ -152,7 +152,7 @@ def learn_features(
         if has_gaps[j] and highs[j] >= lows[j]:
             found["one-hot"].append((column, np.nan, 1 - is_present.mean()))
         if is_category[j]:
-            most = _MOST_ONE_HOT if target_encoding else _MOST_ONE_HOT_ALONE
+            most = _MAX_ONE_HOT if target_encoding else _MAX_ONE_HOT_ALONE
             found["one-hot"] += _one_hot(column, present, len(sample), most)
             found["categories"].append((len(np.unique(present)), column))
             continue
@@ -188,14 +188,14 @@ def learn_features(
     splits = np.reshape([arrays for _, arrays in found["splits"]], (-1, 3, table.n_members, 1))
     return {
         **table.cycles,
-        "step_columns": [column for column, _ in found["splits"]],
+        "split_columns": [column for column, _ in found["splits"]],
         **_named(
-            "step", "lows widths centres", splits.transpose(1, 2, 3, 0) if splits.size else ()
+            "split", "lows widths centres", splits.transpose(1, 2, 3, 0) if splits.size else ()
         ),
-        **_named("ramp", "columns lows widths", np.transpose(bins)),
-        **_named("flag", "columns codes", np.transpose(one_hot)),
+        **_named("bin", "columns lows widths", np.transpose(bins)),
+        **_named("onehot", "columns codes", np.transpose(one_hot)),
         "centres": [feature[-1] for feature in bins + one_hot],
-        "rate_columns": choose_lookups(large, found["exact"], len(table.task.goal.classes)),
+        "target_columns": choose_lookups(large, found["exact"], len(table.task.goal.classes)),
         **_named("smooth", "columns centres scales", smooth),
         **sparse_arrays,
     }
@@ -205,7 +205,7 @@ def build_layer(
     arrays: dict[str, Any], table: TrainingTable
 ) -> tuple[FeatureLayer, CrossFittedTables | None]:
     """Return the layer, target-encoded on this fit's rows, and the tables that training reads."""
-    lookups = arrays["rate_columns"]
+    lookups = arrays["target_columns"]
     if not len(lookups):
         return FeatureLayer(arrays), None
     columns = np.unique(lookups)
@@ -260,9 +260,9 @@ def _word_arrays(rows: Rows, training: Indices) -> dict[str, NDArray[Any]]:
     """Return the arrays that describe the words of free text, which share one scale."""
     weights, n_words = rows.words[training].data, rows.words.shape[1]
     return {
-        "wide_columns": rows.shape[1] + np.arange(n_words),
-        "wide_scales": np.full(n_words, np.exp(np.log(weights).mean())),
-        "wide_gain": np.array([max(len(weights) / len(training), 1.0) ** -0.5]),
+        "sparse_columns": rows.shape[1] + np.arange(n_words),
+        "sparse_scales": np.full(n_words, np.exp(np.log(weights).mean())),
+        "sparse_gain": np.array([max(len(weights) / len(training), 1.0) ** -0.5]),
     }
 
 
@@ -278,14 +278,14 @@ def _sparse_columns(rows: Rows, training: Indices) -> tuple[Indices, dict[str, N
         counts += np.bincount(block.indices[filled], minlength=n_columns)
         log_sums += np.bincount(block.indices[filled], np.log(sizes[filled]), minlength=n_columns)
     dense = np.flatnonzero(counts >= _DENSE_SHARE * len(training))
-    dense = np.sort(dense[np.argsort(-counts[dense], kind="stable")[:_MOST_DENSE_COLUMNS]])
+    dense = np.sort(dense[np.argsort(-counts[dense], kind="stable")[:_MAX_DENSE_COLUMNS]])
     others = np.setdiff1d(np.flatnonzero(counts), dense)
     # Geometric means of the filled cells, of each column and of all.
     scales = np.exp(log_sums[others] / counts[others])
     common = np.exp(log_sums[others].sum() / max(counts[others].sum(), 1))
     filled_in_a_row = max(counts[others].sum() / len(training), 1.0)
     return dense, {
-        "wide_columns": others,
-        "wide_scales": np.clip(common, scales / _SCALE_SLACK, scales * _SCALE_SLACK),
-        "wide_gain": np.array([filled_in_a_row**-0.5]),
+        "sparse_columns": others,
+        "sparse_scales": np.clip(common, scales / _SCALE_SLACK, scales * _SCALE_SLACK),
+        "sparse_gain": np.array([filled_in_a_row**-0.5]),
     }

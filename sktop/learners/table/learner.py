@@ -33,7 +33,7 @@ from sktop.training.randomness import Use, stream
 from sktop.training.task import Hyperparameters, Task
 
 # Training takes about 30 bytes for each weight.
-_MOST_WEIGHTS = 500_000_000
+_MAX_WEIGHTS = 500_000_000
 # A number's many bins would drown its one smooth value, so their gate starts nearly shut.
 _BINS_BESIDE_SMOOTH = 0.1
 # Log odds beyond this count ever less in a mean. Those of several classes have no fixed zero.
@@ -134,20 +134,20 @@ class TableLearner(TorchLearner):
         for name in self.preset.kinds:
             widths = [n_inputs, *self.preset.networks[name].hidden_sizes, task.goal.n_outputs]
             size += n_members * sum(a * b for a, b in pairwise(widths))
-        if size > _MOST_WEIGHTS:
+        if size > _MAX_WEIGHTS:
             raise ValueError(
                 f"The built-in network would have {size:,} weights or more, and its limit is "
-                f"{_MOST_WEIGHTS:,}. Lower n_members or module__hidden_sizes, or drop columns."
+                f"{_MAX_WEIGHTS:,}. Lower n_members or module__hidden_sizes, or drop columns."
             )
 
     def _new_networks(self, task: Task, n_members: int, cosine: bool) -> list[TableNetwork]:
         features, networks = self.features, list[TableNetwork]()
-        self._check_size(task, n_members, features.n_dense + features.n_wide)
+        self._check_size(task, n_members, features.n_dense + features.n_sparse)
         for name in dict.fromkeys(self.preset.kinds):
             kind = self.preset.networks[name]
             start, stop = features.span(bins=kind.bins, smooth=kind.smooth)
-            n_wide = features.n_wide if kind.sparse else 0
-            shape = stop - start, n_wide, kind.hidden_sizes, task.goal.n_outputs, n_members
+            n_sparse = features.n_sparse if kind.sparse else 0
+            shape = stop - start, n_sparse, kind.hidden_sizes, task.goal.n_outputs, n_members
             network = TableNetwork(*shape, kind.activation, cosine, name, start)
             rngs = [stream(task.seed, Use.WEIGHTS, m, len(networks)) for m in range(n_members)]
             initialize(network, rngs)

@@ -11,7 +11,7 @@ from sktop.data.rows import Indices, Rows
 from sktop.learners.table.features import Bag, FeatureLayer, Features
 from sktop.learners.table.target_encoding import CrossFittedTables
 from sktop.training.devices import to_device
-from sktop.training.task import Job, with_carried
+from sktop.training.task import Job, with_replayed
 
 # A dense table in memory is encoded once, if that takes no more than this.
 _CACHE_BYTES = 1 << 28
@@ -35,8 +35,8 @@ class TableLoader:
         self._cache: Tensor | None = None
         small = encoding.n_tables * len(rows) * encoding.n_dense * 4 <= _CACHE_BYTES
         # Sparse input gives both kinds of features at once, whereas words come beside their table.
-        is_wide = encoding.n_wide and rows.words is None
-        if small and not (rows.is_sparse or rows.is_mapped or is_wide):
+        was_fitted_sparse = encoding.n_sparse and rows.words is None
+        if small and not (rows.is_sparse or rows.is_mapped or was_fitted_sparse):
             self._cache = self._dense(np.arange(len(rows))[None])
 
     def _encode(self, indices: Indices) -> Features:
@@ -53,29 +53,30 @@ class TableLoader:
             dense[:, start : start + size] = self._encode(indices[:, start : start + size]).dense
         return dense
 
-    def load(self, job: Job, ahead: Any, carried: Indices | None = None) -> Features:
-        """Return the features of a job's rows, followed by the carried ones."""
-        indices, wide = with_carried(job[0], carried), None
+    def load(self, job: Job, ahead: Any, replayed: Indices | None = None) -> Features:
+        """Return the features of a job's rows, followed by the replayed ones."""
+        indices = with_replayed(job[0], replayed)
+        sparse: Bag | Tensor | None = None
         if self._cache is not None:
             flat = indices + np.arange(len(self._cache))[:, None] * len(self.rows)
             dense = self._cache.flatten(0, 1).index_select(0, torch.from_numpy(flat.ravel()))
             if self.rows.words is not None:
-                wide = self.encoding.bag(self.rows.take_words(indices.ravel()))
-        elif not self.encoding.n_wide:
+                sparse = self.encoding.bag(self.rows.take_words(indices.ravel()))
+        elif not self.encoding.n_sparse:
             dense = self._dense(indices)
         else:
-            dense, wide = self._encode(indices)
-        if isinstance(wide, Bag):
-            shifts = torch.arange(len(indices)) * self.encoding.n_wide
-            filled = wide.starts[:: indices.shape[1]].diff()
+            dense, sparse = self._encode(indices)
+        if isinstance(sparse, Bag):
+            shifts = torch.arange(len(indices)) * self.encoding.n_sparse
+            filled = sparse.starts[:: indices.shape[1]].diff()
             parts = (
-                wide.columns + shifts.repeat_interleave(filled),
-                wide.values.float(),
-                wide.starts,
+                sparse.columns + shifts.repeat_interleave(filled),
+                sparse.values.float(),
+                sparse.starts,
             )
-            wide = Bag(*(to_device(part, self.device) for part in parts))
+            sparse = Bag(*(to_device(part, self.device) for part in parts))
         dense = dense.view(*indices.shape, self.encoding.n_dense)
-        return Features(to_device(dense, self.device), wide)
+        return Features(to_device(dense, self.device), sparse)
 
     def prefetch(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, None]]:
         """Yield each job with what was loaded ahead for it: nothing."""

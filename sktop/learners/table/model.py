@@ -32,7 +32,7 @@ class TableModel(TorchModel):
     module: MeanScore
     summary: Summary | None = None
     n_jobs: int | None = None
-    cuts: tuple[float, ...] = ()
+    thresholds: tuple[float, ...] = ()
 
     @property
     def n_members(self) -> int:
@@ -42,18 +42,18 @@ class TableModel(TorchModel):
         assert self.schema.encoder is not None
         return Explainer(self.module, self.schema.encoder, flagged)
 
-    def exact_near(self, cuts: list[float]) -> Self:
-        return replace(self, cuts=tuple(cuts))
+    def exact_near(self, thresholds: list[float]) -> Self:
+        return replace(self, thresholds=tuple(thresholds))
 
     def batches(self, rows: Rows, indices: Indices) -> Iterator[Tensor]:
         module, encode, rounded = self.module, self.module.encoding.encode, None
         if (
-            self.cuts
+            self.thresholds
             and self.n_outputs == 1
             and len(indices) >= _MANY_ROWS
-            and not module.encoding.n_wide
+            and not module.encoding.n_sparse
         ):
-            rounded = MeanScore(module.encoding, [], module.shares, module.knee)
+            rounded = MeanScore(module.encoding, [], module.shares, module.asinh_scale)
             rounded.networks = copy.deepcopy(module.networks).float()
 
         def score(start: int) -> Tensor:
@@ -62,7 +62,7 @@ class TableModel(TorchModel):
             if rounded is None:
                 return module.score(encode(batch, rows.take_words(chosen)))
             scores = rounded.score(encode(batch, float32=True)).double()
-            is_clear = ((scores - scores.new_tensor(self.cuts)).abs() > _MARGIN).all(dim=1)
+            is_clear = ((scores - scores.new_tensor(self.thresholds)).abs() > _MARGIN).all(dim=1)
             if not is_clear.all():
                 scores[~is_clear] = module.score(encode(batch[~is_clear.numpy()]))
             return scores
@@ -104,29 +104,29 @@ def _dump_network(model: MeanScore) -> dict[str, Any]:
             "cosine": network.cosine,
             "weights": [array(weight) for weight in network.weights],
             "biases": [array(bias) for bias in network.biases],
-            "wide_weight": array(network.wide_weight),
+            "sparse_weight": array(network.sparse_weight),
         }
         for network, share in zip(model.networks, model.shares, strict=True)
     ]
-    return {"encoding": model.encoding.arrays(), "kinds": kinds, "knee": model.knee}
+    return {"encoding": model.encoding.arrays(), "kinds": kinds, "asinh_scale": model.asinh_scale}
 
 
 def _load_network(state: dict[str, Any]) -> MeanScore:
     kinds = state["kinds"]
     networks = [_load_kind(kind) for kind in kinds]
-    shares, knee = [kind["share"] for kind in kinds], state["knee"]
-    return MeanScore(FeatureLayer(state["encoding"]), networks, shares, knee)
+    shares, asinh_scale = [kind["share"] for kind in kinds], state["asinh_scale"]
+    return MeanScore(FeatureLayer(state["encoding"]), networks, shares, asinh_scale)
 
 
 def _load_kind(state: dict[str, Any]) -> TableNetwork:
     *hidden_sizes, n_outputs = (weight.shape[2] for weight in state["weights"])
-    n_members, n_wide, _ = state["wide_weight"].shape
-    shape = state["weights"][0].shape[1], n_wide, hidden_sizes, n_outputs, n_members
+    n_members, n_sparse, _ = state["sparse_weight"].shape
+    shape = state["weights"][0].shape[1], n_sparse, hidden_sizes, n_outputs, n_members
     network = TableNetwork(
         *shape, state["activation"], state["cosine"], state["kind"], state["start"]
     )
-    tensors = [*network.weights, *network.biases, network.wide_weight]
-    arrays = [*state["weights"], *state["biases"], state["wide_weight"]]
+    tensors = [*network.weights, *network.biases, network.sparse_weight]
+    arrays = [*state["weights"], *state["biases"], state["sparse_weight"]]
     for tensor, array in zip(tensors, arrays, strict=True):
         tensor.detach().copy_(torch.tensor(np.asarray(array)))
     return network

@@ -21,7 +21,7 @@ class TableNetwork(nn.Module):
 
     Parameters
     ----------
-    n_dense, n_wide : int
+    n_dense, n_sparse : int
         The numbers of dense and of sparse features that it reads.
     hidden_sizes : sequence of int
         The widths of the hidden layers.
@@ -37,7 +37,7 @@ class TableNetwork(nn.Module):
     def __init__(
         self,
         n_dense: int,
-        n_wide: int,
+        n_sparse: int,
         hidden_sizes: Sequence[int],
         n_outputs: int,
         n_members: int,
@@ -49,7 +49,7 @@ class TableNetwork(nn.Module):
         super().__init__()
         self.architecture: dict[str, Any] = {
             "n_dense": n_dense,
-            "n_wide": n_wide,
+            "n_sparse": n_sparse,
             "hidden_sizes": list(hidden_sizes),
             "n_outputs": n_outputs,
             "n_members": n_members,
@@ -67,7 +67,7 @@ class TableNetwork(nn.Module):
         sizes = [n_dense, *hidden_sizes, n_outputs]
         self.weights = nn.ParameterList(zeros(a, b) for a, b in pairwise(sizes))
         self.biases = nn.ParameterList(zeros(1, b) for b in sizes[1:])
-        self.wide_weight = zeros(n_wide, sizes[1])
+        self.sparse_weight = zeros(n_sparse, sizes[1])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgrade(state, "table_network"))
@@ -76,7 +76,7 @@ class TableNetwork(nn.Module):
         """Return scores (members, rows, outputs), of one batch or of one for each member."""
         weights, biases = list(self.weights.parameters()), list(self.biases.parameters())
         dense = features.dense[..., self.start : self.start + weights[0].shape[1]]
-        hidden = self._first_layer(dense, features.wide, weights[0], biases[0])
+        hidden = self._first_layer(dense, features.sparse, weights[0], biases[0])
         for layer in range(1, len(weights)):
             hidden = self._between_layers(ACTIVATIONS[self.activation](hidden))
             if self.cosine and layer == len(weights) - 1:
@@ -89,16 +89,16 @@ class TableNetwork(nn.Module):
     def _between_layers(self, hidden: Tensor) -> Tensor:
         return hidden
 
-    def _first_layer(self, dense: Tensor, wide: Any, weight: Tensor, bias: Tensor) -> Tensor:
+    def _first_layer(self, dense: Tensor, sparse: Any, weight: Tensor, bias: Tensor) -> Tensor:
         hidden = torch.baddbmm(bias, dense.expand(self.n_members, -1, -1), weight)
-        if wide is None or not self.wide_weight.shape[1]:
+        if sparse is None or not self.sparse_weight.shape[1]:
             return hidden
-        if not isinstance(wide, Bag):
-            return hidden + wide @ self.wide_weight
-        if len(wide.starts) - 1 == dense.shape[1]:
-            return hidden + torch.stack([_sum_rows(table, wide) for table in self.wide_weight])
+        if not isinstance(sparse, Bag):
+            return hidden + sparse @ self.sparse_weight
+        if len(sparse.starts) - 1 == dense.shape[1]:
+            return hidden + torch.stack([_sum_rows(table, sparse) for table in self.sparse_weight])
         # Each member has different rows, and the bag's columns point into its part of the table.
-        return hidden + _sum_rows(self.wide_weight.flatten(0, 1), wide).view(hidden.shape)
+        return hidden + _sum_rows(self.sparse_weight.flatten(0, 1), sparse).view(hidden.shape)
 
 
 def _sum_rows(table: Tensor, bag: Bag) -> Tensor:
@@ -125,12 +125,12 @@ class MeanScore(nn.Module):
         encoding: FeatureLayer,
         networks: Sequence[TableNetwork],
         shares: Sequence[float],
-        knee: float = 0.0,
+        asinh_scale: float = 0.0,
     ) -> None:
         super().__init__()
         self.encoding = encoding
         self.networks: Any = nn.ModuleList(networks).double()
-        self.shares, self.knee = list(shares), knee
+        self.shares, self.asinh_scale = list(shares), asinh_scale
         self.eval()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -145,4 +145,4 @@ class MeanScore(nn.Module):
         """Map encoded rows to (rows, outputs)."""
         used = [kind for kind, share in enumerate(self.shares) if share]
         scores = [self.networks[kind](features) for kind in used]
-        return weighted_mean(scores, [self.shares[kind] for kind in used], self.knee)
+        return weighted_mean(scores, [self.shares[kind] for kind in used], self.asinh_scale)

@@ -17,7 +17,7 @@ _VALUES_AT_ONCE = 1 << 18
 # A member keeps as many columns as there are rows, but may always keep this many.
 _ALWAYS_ALLOWED = 256
 _FALSE_DISCOVERY_RATE = 0.2
-_FEWEST_SIGNIFICANT = 8
+_MIN_SIGNIFICANT = 8
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def screen(
 ) -> Screening:
     """Test some columns on a sample of rows, with their classes and each member's mask of them."""
     kept, significant = np.ones((2, len(members), rows.shape[1]), dtype=bool)
-    if len(columns) <= _FEWEST_SIGNIFICANT:
+    if len(columns) <= _MIN_SIGNIFICANT:
         return Screening(kept, significant)
     classes = [_class_indicators(codes, in_training) for in_training in members]
     statistics, size = [], max(_VALUES_AT_ONCE // len(sample), 1)
@@ -54,7 +54,7 @@ def screen(
         n_passing = np.count_nonzero(false_discovery_control(p_values) <= _FALSE_DISCOVERY_RATE)
         best_first = columns[np.argsort(-statistic, kind="stable")]
         kept[member, best_first[max(len(sample), _ALWAYS_ALLOWED) :]] = False
-        significant[member, best_first[max(n_passing, _FEWEST_SIGNIFICANT) :]] = False
+        significant[member, best_first[max(n_passing, _MIN_SIGNIFICANT) :]] = False
     return Screening(kept, significant & kept)
 
 

@@ -21,12 +21,12 @@ from sktop.training.randomness import Use, stream
 from sktop.training.task import Task
 
 _N_FOLDS = 8
-_MOST_PAIRED_COLUMNS = 8
+_MAX_PAIRED_COLUMNS = 8
 # The values that one member's tables may hold, and the class counts of one lookup.
-_MOST_TABLE_VALUES = 1_000_000
-_MOST_COUNTS = 2_000_000
+_MAX_TABLE_VALUES = 1_000_000
+_MAX_COUNTS = 2_000_000
 # The log odds of more classes than this are projected onto so many random directions.
-_MOST_DIRECTIONS = 16
+_MAX_DIRECTIONS = 16
 # Each key gets this many pseudo-counts, at the classes' overall shares.
 _SMOOTHING = 2.0
 # A number is target-encoded if neighbouring values differ in class by so many standard errors.
@@ -84,7 +84,7 @@ class CrossFittedTables:
 
 def choose_lookups(categories: list[int], numbers: list[int], n_classes: int) -> NDArray[np.int64]:
     """Return the two columns of each lookup. `categories` has the largest first."""
-    pairs = combinations(categories[:_MOST_PAIRED_COLUMNS], 2) if n_classes == 2 else ()
+    pairs = combinations(categories[:_MAX_PAIRED_COLUMNS], 2) if n_classes == 2 else ()
     return np.array([*((j, j) for j in categories + numbers), *pairs], np.int64).reshape(-1, 2)
 
 
@@ -94,7 +94,7 @@ def exact_value_matters(position: NDArray[np.intp], codes: NDArray[np.integer]) 
     Each second value is compared with the next by Pearson's statistic, so that a trend cancels.
     """
     n_pairs, n_classes = position.max(initial=0) // 2 + 1, int(codes.max(initial=0)) + 1
-    if 2 * n_pairs * n_classes > _MOST_COUNTS:
+    if 2 * n_pairs * n_classes > _MAX_COUNTS:
         return False
     counts = np.bincount(position * n_classes + codes, minlength=2 * n_pairs * n_classes)
     counts = counts.reshape(n_pairs, 2, n_classes)
@@ -125,15 +125,15 @@ def fit_target_encoding(
     rng = stream(task.seed, Use.ENCODING, 1)
     directions, fold = _directions(n_classes, rng), _draw_folds(task, n_members, rng)
     n_features = directions.shape[1] + 1
-    most_keys = min(_MOST_TABLE_VALUES // (n_features * len(lookups)), _MOST_COUNTS // n_classes)
+    most_keys = min(_MAX_TABLE_VALUES // (n_features * len(lookups)), _MAX_COUNTS // n_classes)
     codes, weights = data.codes[rows].astype(np.intp), data.weights_of(rows)
     weights = None if weights is None else weights / weights.mean()
     folds = fold[:, rows].astype(np.intp)
 
     known, tables = [], []
     for (first, second), needs_test in zip(lookups, is_number, strict=True):
-        pair = (torch.from_numpy(values[j]) for j in (first, second))
-        keys = keys_of(*pair, is_pair=torch.tensor(first != second)).numpy()
+        left, right = torch.from_numpy(values[first]), torch.from_numpy(values[second])
+        keys = keys_of(left, right, is_pair=torch.tensor(first != second)).numpy()
         distinct, position, sizes = np.unique(keys, return_inverse=True, return_counts=True)
         # The encoding of a key with one or two rows would give away their labels.
         sizes *= is_storable(position, len(distinct), data.groups_of(rows))
@@ -156,9 +156,9 @@ def fit_target_encoding(
 
     whole = np.concatenate([*tables, np.zeros_like(tables[0][:, :, :1])], axis=2)
     arrays = {
-        "rate_bounds": np.cumsum([0, *map(len, known)]),
-        "rate_keys": np.concatenate(known),
-        "rate_tables": whole[:, _N_FOLDS],
+        "target_bounds": np.cumsum([0, *map(len, known)]),
+        "target_keys": np.concatenate(known),
+        "target_tables": whole[:, _N_FOLDS],
     }
     return arrays, CrossFittedTables(torch.from_numpy(whole).flatten(0, 1), fold)
 
@@ -178,7 +178,7 @@ def _directions(n_classes: int, rng: np.random.Generator) -> Floats:
     """Return the linear map from the classes' log ratios to the features."""
     if n_classes == 2:
         return np.array([[-1.0], [1.0]])
-    return np.linalg.qr(rng.normal(size=(n_classes, min(n_classes, _MOST_DIRECTIONS))))[0]
+    return np.linalg.qr(rng.normal(size=(n_classes, min(n_classes, _MAX_DIRECTIONS))))[0]
 
 
 def _encode(counts: NDArray[np.float32], directions: Floats) -> NDArray[np.float32]:

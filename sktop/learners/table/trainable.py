@@ -81,12 +81,12 @@ class TrainableNetwork(TableNetwork):
             return hidden
         return hidden * self._dropout_mask(hidden.shape, self.dropout)
 
-    def _first_layer(self, dense: Tensor, wide: Any, weight: Tensor, bias: Tensor) -> Tensor:
+    def _first_layer(self, dense: Tensor, sparse: Any, weight: Tensor, bias: Tensor) -> Tensor:
         if self.training and self.column_dropout and len(self.groups):
             # The members share a mask, since each has different rows.
             mask = self._dropout_mask((dense.shape[1], self.gates.shape[1]), self.column_dropout)
             dense = dense * mask.gather(1, self.groups.expand(len(mask), -1))
-        return super()._first_layer(dense, wide, self._gated(weight), bias)
+        return super()._first_layer(dense, sparse, self._gated(weight), bias)
 
     def _gated(self, weight: Tensor) -> Tensor:
         return weight * ((1 + _GATE_SPEED * self.gates).index_select(1, self.groups) * self.allowed)
@@ -112,8 +112,8 @@ class TrainableNetwork(TableNetwork):
 def initialize(network: TableNetwork, rngs: Sequence[np.random.Generator]) -> None:
     """Draw each member's weights from its generator, uniformly within 1/sqrt(inputs)."""
     n_inputs = [weight.shape[1] for weight in network.weights]
-    n_inputs[0] += network.wide_weight.shape[1]
-    tensors = [*network.weights, *network.biases, network.wide_weight]
+    n_inputs[0] += network.sparse_weight.shape[1]
+    tensors = [*network.weights, *network.biases, network.sparse_weight]
     for member, rng in enumerate(rngs):
         for tensor, size in zip(tensors, [*n_inputs, *n_inputs, n_inputs[0]], strict=True):
             uniform = 2 * rng.random(tensor.shape[1:], dtype=np.float32) - 1

@@ -10,7 +10,7 @@ from torch import Tensor
 from sktop.training.callbacks.base import BuiltinCallback
 
 _THRESHOLD_EVERY = 16
-_MOST_UNREAD = 100
+_MAX_UNREAD = 100
 # A loss that has grown to this multiple of its first value has diverged, though it is finite.
 _RUNAWAY = 1e6
 
@@ -42,7 +42,7 @@ class LossWatch(BuiltinCallback):
         self._unread_losses.append(batch.loss)
         if batch.number % _THRESHOLD_EVERY == 1 and net.steps.criterion.has_threshold:
             self._unread_batches.append((batch.scores, batch.labels))
-        if batch.is_check or len(self._unread_losses) == _MOST_UNREAD:
+        if batch.is_check or len(self._unread_losses) == _MAX_UNREAD:
             self._read(net, batch.number)
 
     def _read(self, net: Any, n_steps: int) -> None:

@@ -16,8 +16,8 @@ from sktop.training.callbacks.logs import divergence
 from sktop.training.task import Hyperparameters, Loader, Task
 
 # Unless they set the threshold, out-of-fold scores are a sample of this many scores, or rows.
-_MOST_SCORES = 500_000
-_FEWEST_ROWS = 1000
+_MAX_SCORES = 500_000
+_MIN_ROWS = 1000
 
 
 class Validation(BuiltinCallback):
@@ -113,7 +113,7 @@ class Validation(BuiltinCallback):
     def out_of_fold(self, net: Any) -> Scored:
         """Return the members' scores of their own rows, weighted as validation weighs them."""
         (n_members, n_rows), n_outputs = self.indices.shape, self.goal.n_outputs
-        wanted = max(_MOST_SCORES // n_outputs, _FEWEST_ROWS) // n_members + 1
+        wanted = max(_MAX_SCORES // n_outputs, _MIN_ROWS) // n_members + 1
         wanted = n_rows if self.cross_fit else min(wanted, n_rows)
         positions = np.unique(np.linspace(0, n_rows - 1, wanted).round().astype(int))
         rows, real = self.indices[:, positions], positions < np.array(self.sizes)[:, None]
