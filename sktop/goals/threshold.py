@@ -114,15 +114,18 @@ class _RankingMetric(ValidationMetric):
 
 
 def _missed_at_limit(target: Target, rows: Any, is_positive: NDArray[np.bool_]) -> float:
-    """Return a smooth share of missed positives: one right at the limit counts a half."""
+    """Return a smooth share of missed positives: one at four times the limit counts a half.
+
+    So few rows lie above the limit itself that their noise would end training too early.
+    """
     positives, counted = rows.take(is_positive), target.counts(is_positive)
     ahead = share_at_or_above(rows.take(counted), positives.scores)
-    allowed = max(target.rate, 1 / np.count_nonzero(counted))
+    allowed = 4 * max(target.rate, 1 / np.count_nonzero(counted))
     return np.average(ahead / (ahead + allowed), weights=positives.weights)
 
 
 def _missed_at_precision(target: Target, rows: Any, is_positive: NDArray[np.bool_]) -> float:
-    """Return the same, where a positive at which the precision is just met counts a half."""
+    """Return a smooth share of missed positives: one that just meets it counts a half."""
     positives = rows.take(is_positive)
     false, true = (
         part.total * share_at_or_above(part, positives.scores)

@@ -20,7 +20,7 @@ SCORES, CODES = [[9], [2], [3], [2], [1], [0]], [1, 1, 0, 0, 0, 0]
 
 @pytest.mark.parametrize(
     ("target", "expected"),
-    [(Target("fpr", 0.25), (0 + 0.5 / 0.75) / 2), (Target("tpr", 0.9), np.sqrt(0.25 / 2))],
+    [(Target("fpr", 0.25), (0 + 0.5 / 1.5) / 2), (Target("tpr", 0.9), np.sqrt(0.25 / 2))],
 )
 def test_binary_errors_worked_by_hand(target, expected):
     metric = ThresholdGoal(CLASSES, 1, target).validation
