@@ -127,9 +127,7 @@ class Steps:
         self._trained: list[bool] = []
 
     def begin_stage(self, stage: int, criterion: Criterion) -> None:
-        vars(self).pop(
-            "sampling", None
-        )  # first, since a large fit's samplers take much memory
+        vars(self).pop("sampling", None)  # first, since a large fit's samplers take much memory
         self.criterion = criterion
         self.sampling = Sampling(self.objectives[stage], self.task, self.hyper)
 

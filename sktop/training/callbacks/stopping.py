@@ -98,7 +98,7 @@ class Stopping(BuiltinCallback):
         if self.step >= horizon:  # the learning rate is low, and the error steady
             return self.patience // 4
         # A network that has improved for long does so slowly, and gains from the annealing.
-        return self.patience if math.isinf(horizon) else max(self.patience, self.step / 2)
+        return self.patience if math.isinf(horizon) else max(self.patience, self.step / 3)
 
     def _set_running_kinds(self, net: Any) -> None:
         if not self.is_idle:
