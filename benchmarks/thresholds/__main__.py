@@ -22,25 +22,32 @@ from benchmarks.thresholds.results import Results
 
 
 def true_error(model, case, rng):
-    """Return the share of errors that the target limits, in each segment or else in all rows."""
+    """Return the share of errors that the target limits, by segment or class if it has any."""
     target, world = case.target, case.world
     shares = np.array(world.sizes) / sum(world.sizes)
-    if case.params.get("average") == "macro":
+    classwise = case.params.get("classwise", False)
+    if case.params.get("average") == "macro" or classwise:
         shares = None
     elif target.traits.side is not None:
         shares = np.eye(2)[int(target.traits.side)]
     # Enough new rows for 1,000 errors at the allowed rate: the noise of fewer adds false misses.
     n_rows = 30_000 if target.kind == "precision" else round(1000 / target.error)
+    n_rows *= len(world.sizes) if classwise else 1
     y = rng.choice(len(world.sizes), n_rows, p=shares)
     X = world.new(rng, y)
     weights = world.weights(X)
     if target.kind == "coverage":
         errs = ~model.predict_set(X)[np.arange(n_rows), y]
+    elif len(world.sizes) > 2:
+        sets = model.predict_set(X)
+        errs, weights = ~sets[np.arange(n_rows), y], weights * sets.any(axis=1)
     elif target.kind == "precision":
         errs, weights = y == 0, weights * model.predict(X)
     else:
         errs = model.predict(X) != (target.kind == "tpr")
     parts = [X[:, -1] == 0, X[:, -1] == 1] if world.segmented else [slice(None)]
+    if classwise:
+        parts = [y == label for label in model.thresholds_]
     return [weights[x] @ errs[x] / weights[x].sum() for x in parts if weights[x].any()]
 
 

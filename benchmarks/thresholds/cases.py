@@ -57,6 +57,8 @@ def network(**settings):
         cls = next(
             (by_target[key] for key in by_target if key in params), sktop.DeepTopPushClassifier
         )
+        if len(set(y)) > 2 and "precision" in params:
+            cls = partial(sktop.TopKClassifier, k=1)
         return cls(**{"cross_fit": False, **settings, **params})
 
     return make
@@ -75,12 +77,15 @@ WORLDS = {
     TOP: World((3600, 400)),
     LOOSE: World((3000, 600)),
     PRECISION: World((4000, 1000)),
+    ("precision", 0.95): World((4000, 1000)),
     COVERAGE: World((200,) * 10, 10),
 }
 FEW = {"sizes": (240, 60)}
 WIDE = {"sizes": (300, 300), "n_features": 60}
 NOISY = {"sizes": (300, 300), "n_features": 20}
 GROUPED = {"sizes": (400, 400), "correlation": 0.8}
+MANY = {"sizes": (400,) * 10, "n_features": 10}
+MANY_GROUPED = {"sizes": (150,) * 10, "n_features": 10, "correlation": 0.8}
 TAIL = {"sizes": tuple(round(600 / rank**1.3) for rank in range(1, 21)), "n_features": 20}
 
 BRIEF = {"max_epochs": 3, "batch_size": 512, "objective": "cross_entropy"}
@@ -94,9 +99,9 @@ MODELS = {
     "forest": wrapped(ExtraTreesClassifier(10, min_samples_leaf=10, random_state=0)),
     "linear module": network(module=linear, lr=0.1, **BRIEF),
     "network": network(n_members=1, **BRIEF),
-    "network of 6": network(**BRIEF),
+    "network of 4": network(**BRIEF),
     "overfitting network": network(n_members=1, early_stopping=False, **BRIEF | {"max_epochs": 30}),
-    "overfitting network of 6": network(early_stopping=False, **BRIEF | {"max_epochs": 15}),
+    "overfitting network of 4": network(early_stopping=False, **BRIEF | {"max_epochs": 15}),
     "threshold on training rows": on_training_rows,
     "forest, not told the groups": lambda X, y, **params: WithoutGroups(
         ExtraTreesClassifier(10, min_samples_leaf=10, random_state=0), **params
@@ -141,13 +146,13 @@ def list_cases():
         *_cases("groups", "forest", [TPR], GROUPED),
         *_cases("groups", "network", [TPR], GROUPED),
         *cross("cross-fit, 300 rows", "logistic", [LOOSE, TPR, PRECISION], FEW),
-        *cross("cross-fit, 300 rows", "network of 6", [LOOSE, TPR, PRECISION], FEW),
+        *cross("cross-fit, 300 rows", "network of 4", [LOOSE, TPR, PRECISION], FEW),
         *cross("cross-fit", "overfitting logistic", [TPR], WIDE),
-        *cross("cross-fit", "overfitting network of 6", [TPR], NOISY),
+        *cross("cross-fit", "overfitting network of 4", [TPR], NOISY),
         *cross("cross-fit, ties", "tree", [LOOSE, TPR]),
         *cross("cross-fit, equal rows", "logistic", [LOOSE, TPR], {"rounded": True}),
         *cross("cross-fit, groups", "logistic", [TPR], {**GROUPED, "sizes": (100, 100)}),
-        *cross("cross-fit, groups", "network of 6", [TPR], {**GROUPED, "sizes": (100, 100)}),
+        *cross("cross-fit, groups", "network of 4", [TPR], {**GROUPED, "sizes": (100, 100)}),
         *segmented("segments", "logistic, blind to the segment", [LOOSE, TPR], marked),
         *segmented("segments", "logistic, blind to the segment", [PRECISION], marked, sure=False),
         *segmented("segments", "network", [LOOSE], marked),
@@ -155,7 +160,14 @@ def list_cases():
         *_cases("sets", "network", [COVERAGE]),
         *_cases("sets, macro", "linear module", [COVERAGE], TAIL, average="macro"),
         *mean("sets, macro", "network", [COVERAGE], TAIL, average="macro"),
-        *cross("sets, macro, cross-fit", "network of 6", [COVERAGE], TAIL, average="macro"),
+        *cross("sets, macro, cross-fit", "network of 4", [COVERAGE], TAIL, average="macro"),
+        *_cases("answers", "linear module", [PRECISION], MANY),
+        *_cases("answers, groups", "linear module", [PRECISION], MANY_GROUPED),
+        *cross("answers, cross-fit", "network of 4", [PRECISION], MANY | {"sizes": (100,) * 10}),
+        *mean("answers, weak model", "linear module", [("precision", 0.95)], MANY),
+        *_cases("classwise", "linear module", [COVERAGE], TAIL, classwise=True),
+        *_cases("classwise, groups", "linear module", [COVERAGE], MANY_GROUPED, classwise=True),
+        *cross("classwise, cross-fit", "network of 4", [COVERAGE], TAIL, classwise=True),
         *mean("control", "threshold on training rows", [TPR], WIDE),
         *mean("control", "forest, not told the groups", [TPR], GROUPED),
     ]
