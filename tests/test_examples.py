@@ -1,6 +1,7 @@
 """The examples, at a small size."""
 
 import importlib
+import re
 
 import nbformat
 import pytest
@@ -23,7 +24,18 @@ def test_quickstart(capsys):
     assert results["DeepTopPushClassifier fpr"] < 0.03
     assert results["RankRegClassifier tpr"] > 0.85
     assert results["TopKClassifier"] > 0.9
-    assert capsys.readouterr().out.count("boosted trees") == 3
+    printed = capsys.readouterr().out
+    assert printed.count("boosted trees") == 3
+    pages = re.findall(r"(?:docs|examples)/\S+", printed)
+    assert pages
+    assert all((ROOT / page).exists() for page in pages)
+
+
+def test_support_routing(capsys):
+    results = run("support_routing")
+    assert results["accuracy"] > 0.96
+    assert 0.7 < results["answered"] < 0.95
+    assert "a person" in capsys.readouterr().out
 
 
 def test_screening():
