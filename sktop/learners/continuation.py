@@ -17,7 +17,7 @@ from sktop.data.rows import as_rows
 from sktop.data.splits import Split
 from sktop.learners.settings import Settings
 from sktop.learners.torch_model import TorchModel
-from sktop.training.callbacks.user import that_change_steps
+from sktop.training.callbacks.user import affecting_optimizer
 from sktop.training.distributed import Processes
 
 _MAY_CHANGE = (
@@ -47,7 +47,7 @@ def identify(
         **{name: fingerprint(x) for name, x in settings.params.items() if name not in _MAY_CHANGE},
     }
     # Ranks may have different loggers, and all use the first one's seed.
-    callbacks = fingerprint(that_change_steps(settings.callbacks))
+    callbacks = fingerprint(affecting_optimizer(settings.callbacks))
     processes.require_same(
         identity | {"callbacks": callbacks, "random_state": "", "max_epochs": settings.max_epochs}
     )

@@ -148,7 +148,7 @@ def has_schedule(callbacks: list[Any]) -> bool:
     return any(issubclass(_class_of(item), skorch.LRScheduler) for item in callbacks)
 
 
-def that_change_steps(callbacks: list[Any]) -> list[Any]:
+def affecting_optimizer(callbacks: list[Any]) -> list[Any]:
     """Return the callbacks that change the optimizer's steps, and so must be on every rank."""
     kinds = skorch.LRScheduler, skorch.ParamMapper, skorch.GradientNormClipping
     return [_unnamed(item) for item in callbacks if issubclass(_class_of(item), kinds)]
