@@ -152,7 +152,8 @@ class Categories:
 
     def _check_numbers(self, unseen: Any, column: Column) -> None:
         """Raise if numbers are unseen only because the column has changed its dtype."""
-        if self._holds_words:
+        # Zeros alone stand in for missing values, as in the row with which MAPIE probes a model.
+        if self._holds_words and any(column.values):
             raise ValueError(
                 f"Column {column.name!r} held categories such as {self.names[0]!r} in fit, but now "
                 f"holds numbers such as {unseen} that match none. Give it the dtype that it had."

@@ -124,13 +124,13 @@ def _oversampled_class(
         return None
     size = min(_MAX_ROWS, _MAX_VALUES // max(_values_in_a_row(rows), 1) + _MIN_ROWS)
     by_class = {code: data.active[codes == code] for code in compared}
-    samples = {code: Rows(rows.take(x[sample_of(len(x), size)])) for code, x in by_class.items()}
+    samples = {code: x[sample_of(len(x), size)] for code, x in by_class.items()}
     signs = {
         "most of them are exact copies": _share_copied,
         "many lie on a straight line with two others": _share_in_line,
     }
     for sign, measure in signs.items():
-        shares = {code: measure(sample) for code, sample in samples.items()}
+        shares = {code: measure(Rows(rows.take(sample))) for code, sample in samples.items()}
         for code in suspects:
             usual = min(share for other, share in shares.items() if other != code)
             if shares[code] > (0.1 if is_appended and code == last else 0.3) + 2 * usual:
@@ -213,16 +213,18 @@ def _hashes(rows: Rows, *, with_text: bool) -> NDArray[np.uint64]:
 
 def _mix(values: NDArray[Any], columns: Indices) -> NDArray[np.uint64]:
     """Hash each value together with its column, by Fibonacci hashing."""
-    floats = np.add(values, 0.0, dtype=np.float64)  # makes -0.0 equal to 0.0
-    bits = floats.view(np.uint64) + columns.astype(np.uint64) * _GOLDEN
+    bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # makes -0.0 equal to 0.0
+    bits += columns.astype(np.uint64) * _GOLDEN
     for _ in range(2):
-        bits = (bits ^ (bits >> np.uint64(32))) * _GOLDEN
-    return bits ^ (bits >> np.uint64(32))
+        bits ^= bits >> np.uint64(32)
+        bits *= _GOLDEN
+    bits ^= bits >> np.uint64(32)
+    return bits
 
 
 def _share_copied(rows: Rows) -> float:
     """Return the share of the distinct rows that repeat. Natural repeats are of a few rows."""
-    return float(np.mean(np.unique(_hashes(rows, with_text=True), return_counts=True)[1] > 1))
+    return float(np.mean(np.unique(_all_hashes(rows, with_text=True), return_counts=True)[1] > 1))
 
 
 def _share_in_line(rows: Rows) -> float:

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from sktop.data.categories import Categories
 from sktop.data.columns import TableEncoder
 from sktop.data.frames import Column
 from sktop.data.labels import name_labels
+from sktop.data.text import FreeText
 from sktop.estimators.base import Classifier
 from sktop.goals.base import Rule
 from sktop.goals.rules import SegmentRule
@@ -78,7 +80,8 @@ class ExportMixin(Classifier):
         encoder, segments = model.schema.encoder, _segments_of(rule)
         # The file looks up a segment of text by the text itself, which also tells apart the
         # segments that the network was not trained on. The module looks up any other.
-        if segments and not (encoder and encoder.categories[segments.column.position] is not None):
+        texts = [] if encoder is None else encoder.positions(Categories | FreeText)
+        if segments and segments.column.position not in texts:
             module.set_segments(*_encoded_thresholds(segments, encoder))
             segments = None
         write_onnx(path, module, rule, encoder, model.example(X), text_segments=segments)
@@ -144,12 +147,13 @@ def _encoded_thresholds(
     column = Column(rule.column.name, values, np.arange(len(values)))
     keys, thresholds = encoder.kind(position).encode(column), rule.by_code()[:-1]
     is_known = ~np.isnan(keys) if encoder.categories[position] is None else keys >= 0
+    is_known &= position not in encoder.words  # free text is encoded as its length
     by_key = dict(zip(keys[is_known].tolist(), thresholds[is_known].tolist(), strict=True))
     is_lost = thresholds != [by_key.get(key, rule.threshold) for key in keys.tolist()]
     if is_lost.any():
         raise ValueError(
             f"The segments {name_labels(values[is_lost])} have thresholds of their own, but the "
             "network was not trained on them, so its numeric batch cannot tell them from others. "
-            "Fit it on rows of theirs; or, for a column of categories, use to_onnx."
+            "Fit it on rows of theirs; or, for a column of text, use to_onnx."
         )
     return position, {key: value for key, value in by_key.items() if value != rule.threshold}

@@ -58,7 +58,7 @@ def write_onnx(
     arguments, dates = [], []
     if tensors is None:
         assert encoder is not None
-        example["x"] = torch.zeros(2, encoder.n_columns, dtype=torch.float64)
+        example["x"] = torch.zeros(2, encoder.n_features_out, dtype=torch.float64)
         arguments.append(add_columns(graph, encoder))
         dates = [graph.inputs[position].name for position in encoder.dates]
     else:
@@ -251,7 +251,7 @@ def _insert_model(
             graph.nodes, "sktop", graph.inputs, model.graph.output, model.graph.initializer
         )
     )
-    model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 4))
+    model.opset_import.extend(graph.opsets)
 
 
 def _add_output(graph: Graph, name: str, value: onnx.ValueInfoProto, classes: NDArray[Any]) -> None:

@@ -304,3 +304,12 @@ def test_any_small_input_gives_consistent_outputs(
     assert model.classes_.tolist() == sorted(labels)
     assert (model.predict(X) == model.classes_[(values > 0).astype(int)]).all()
     np.testing.assert_allclose(model.decision_function(X[-1:]), values[-1:], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_the_row_of_zeros_with_which_mapie_probes_a_model_is_scored():
+    X, y = table()
+    model, unseen = quick().fit(X, y), X[:1].assign(amount=0.0, channel="post", new=False)
+    assert model.decision_function(np.zeros((1, 3))) == model.decision_function(unseen)
+    with pytest.raises(ValueError, match="holds numbers such as 1"):
+        model.predict(np.ones((1, 3)))

@@ -171,7 +171,7 @@ _BAG_OF_WORDS = Preset(
     optimizer={"lr": 0.06, "weight_decay": 0.05, "eps": 3e-4},
     kinds=("ramps",),
     averaging=0.95,
-    n_members=4,
+    n_members=3,
     patience=5,
     horizon=math.inf,
 )

@@ -30,6 +30,7 @@ _SAMPLE_ROWS = 50_000
 _COUNTED_ROWS = 500_000
 _MAX_SAMPLE_VALUES = 10_000_000
 _VALUES_AT_ONCE = 1 << 17
+_SPARSE_ROWS_AT_ONCE = 10_000
 # Wide tables get fewer bins a column, so that all together stay near this number. Past so many
 # numbers, as in embeddings, each has one bin and one split, and keeps some of its scale.
 _BIN_BUDGET = 512
@@ -270,8 +271,8 @@ def _sparse_columns(rows: Rows, training: Indices) -> tuple[Indices, dict[str, N
     """Return the columns to treat as dense, and the arrays that describe the other used ones."""
     n_columns = rows.shape[1]
     counts, log_sums = np.zeros(n_columns), np.zeros(n_columns)
-    for start in range(0, len(training), _SAMPLE_ROWS):
-        block = rows.take(training[start : start + _SAMPLE_ROWS])
+    for start in range(0, len(training), _SPARSE_ROWS_AT_ONCE):
+        block = rows.take(training[start : start + _SPARSE_ROWS_AT_ONCE])
         block.sum_duplicates()
         sizes = np.abs(block.data.astype(np.float64))
         filled = sizes > 0
