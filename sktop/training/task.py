@@ -68,6 +68,8 @@ class Hyperparameters:
         Whether the module draws from the global generators, which must then be seeded.
     horizon : float
         The steps over which the learner lowers the learning rate, if it does.
+    small_error : float
+        The validation error under which the patience is cut, since little is left to gain.
     """
 
     n_members: int
@@ -81,6 +83,7 @@ class Hyperparameters:
     averaging: float = 0.0
     draws_globally: bool = False
     horizon: float = math.inf
+    small_error: float = 0.0
 
 
 class Loader(Protocol):

@@ -20,6 +20,8 @@ _SMALL_ROWS = 1500
 _FIRST_LAYER_WEIGHTS = 4_000_000
 _VALIDATION_BATCH = 512
 _HORIZON_EPOCHS = 6
+# In steps. It binds on large data, whose validations are far apart and have little noise.
+_LONGEST_PATIENCE = 1500
 _STRONGEST_L1 = 0.3
 _L1_ROWS = 150
 _L1_COLUMNS = 75
@@ -100,6 +102,8 @@ class Preset:
         The steps between validations, and the validations without progress that end a stage.
     horizon : float
         The fewest steps over which the learning rate is annealed.
+    small_error : float
+        The validation error under which the patience is cut to a quarter.
     """
 
     networks: dict[str, Kind]
@@ -114,6 +118,7 @@ class Preset:
     check_every: int = 25
     patience: int = 3
     horizon: float = 1000
+    small_error: float = 0.0
 
 
 _BINARY = Preset(
@@ -138,6 +143,7 @@ _SMALL_BINARY = replace(
     check_every=12,
     patience=4,
     horizon=400,
+    small_error=0.07,
 )
 _MULTICLASS = Preset(
     networks={
@@ -209,10 +215,10 @@ def choose_preset(settings: Settings, task: Task, rows: Rows, n_texts: int) -> P
 def _preset(task: Task, rows: Rows) -> Preset:
     if rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape):
         return _BAG_OF_WORDS
+    if len(task.goal.classes) == 2 and len(task.split.training) < _SMALL_ROWS:
+        return _SMALL_BINARY
     if task.goal.n_outputs > 1:
         return _EMBEDDINGS if not rows.is_sparse and rows.shape[1] > MANY_NUMBERS else _MULTICLASS
-    if len(task.split.training) < _SMALL_ROWS:
-        return _SMALL_BINARY
     return _BINARY_CROSS_FIT if task.split.cross_fit else _BINARY
 
 
@@ -243,6 +249,7 @@ def default_hyperparameters(
     # On large data validation is less frequent, or it would take most of the time.
     n_checks = max(1, round(steps / max(preset.check_every, 2 * n_valid / batch_size)))
     check_every = math.ceil(steps / n_checks)
+    patience = preset.patience * max(check_every, min(preset.check_every, 8 * steps))
     user_sets_lr = settings.optimizer is not None or has_schedule(settings.callbacks)
     return Hyperparameters(
         n_members=_n_members(preset, task, rows),
@@ -250,11 +257,12 @@ def default_hyperparameters(
         steps=steps,
         max_epochs=max(math.ceil(10_000 / steps), 40) if stops else max(math.ceil(500 / steps), 3),
         check_every=check_every,
-        patience=preset.patience * max(check_every, min(preset.check_every, 8 * steps)),
+        patience=min(patience, _LONGEST_PATIENCE),
         optimizer={**preset.optimizer, "betas": (0.9, 0.99)},
         validation_batch=_VALIDATION_BATCH,
         averaging=preset.averaging,
         horizon=math.inf if user_sets_lr else max(preset.horizon, _HORIZON_EPOCHS * steps),
+        small_error=preset.small_error,
     )
 
 

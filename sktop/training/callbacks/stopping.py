@@ -16,6 +16,8 @@ from sktop.training.callbacks.user import restores_weights
 # The error must fall by this share of itself, plus this much, to count as progress.
 _RELATIVE_PROGRESS = 5e-3
 _ABSOLUTE_PROGRESS = 2e-5
+# The same where few rows validate and the error is small, so that a lesser gain is noise.
+_SMALL_ERROR_PROGRESS = 0.01
 # Without progress, a second stage lasts a third of the first, and so a quarter of the fit.
 _TRIAL_SHARE = 1 / 3
 _SHORTEST_TRIAL = 25
@@ -76,11 +78,13 @@ class Stopping(BuiltinCallback):
         Of equal errors the later wins: a ranking can be perfect long before the scores are.
         """
         is_best, mixture = False, net.steps.scorer
-        patience = self._patience(net.steps.hyper.horizon)
+        patience, least_gain = self._patience(net.steps.hyper.horizon), _ABSOLUTE_PROGRESS
+        if min(record.best_error for record in self.records) < net.steps.hyper.small_error:
+            patience, least_gain = self.patience // 4, _SMALL_ERROR_PROGRESS
         for kind, (record, error) in enumerate(zip(self.records, errors, strict=True)):
             if not record.is_running:
                 continue
-            if error < record.progress_error * (1 - _RELATIVE_PROGRESS) - _ABSOLUTE_PROGRESS:
+            if error < record.progress_error * (1 - _RELATIVE_PROGRESS) - least_gain:
                 record.progress_error, record.progress_step = error, self.step
             if error <= record.best_error:
                 record.best_error, record.best_stage, is_best = error, self.stage, True
