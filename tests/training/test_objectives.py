@@ -13,7 +13,7 @@ from torch import nn
 from sktop import DeepTopPushClassifier, RankRegClassifier, TopKClassifier
 from sktop.losses import DeepTopPushLoss, FocalLoss, RankRegLoss, SmoothTopKLoss
 from sktop.training.objectives import FAMILIES
-from tests.support import MLP, binary, linear, multiclass, quick
+from tests.support import ESTIMATORS, GOALS, MLP, binary, linear, multiclass, quick
 
 BINARY = [
     *(
@@ -151,6 +151,17 @@ def test_auto_gives_unused_epochs_back_to_an_unfinished_first_stage(monkeypatch)
     assert [name for name, _ in groupby(names)] == ["cross_entropy", "rank_reg", "cross_entropy"]
     assert model.objective_ == "cross_entropy"
     assert model.history_[-1]["valid_score"] > model.history_[11]["valid_score"] + 0.01
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_a_small_table_that_is_soon_learnt_stops_soon(cls):
+    steps = {}
+    for shift in (1, 8):
+        model = cls(**GOALS[cls], random_state=0).fit(*binary(shift=shift))
+        steps[shift] = sum(row["train_batch_count"] for row in model.history_)
+    assert steps[8] < 0.6 * steps[1]
+    X, y = binary(shift=8, seed=1)
+    assert roc_auc_score(y, model.decision_function(X)) > 0.999
 
 
 def test_auto_takes_the_family_objective_where_it_improves():
