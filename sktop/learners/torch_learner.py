@@ -184,7 +184,7 @@ class TorchLearner(Learner):
         )
         may_collapse = self.settings.objective not in ("auto", "cross_entropy")
         probed = self.score(data, probe_rows(task)).scores if may_collapse else None
-        check_learning(task, objective, probed, self._out_of_fold)
+        check_learning(task, objective, probed, self._out_of_fold, net.stopping.best_error)
         return self.model
 
     def _train(self, task: Task) -> tuple[Net, Objective, dict[str, Any] | None]:

@@ -33,12 +33,15 @@ def probe_rows(task: Task) -> Indices:
 
 
 def check_learning(
-    task: Task, objective: Objective, probed: Floats | None, validation: Scored | None
+    task: Task, objective: Objective, probed: Floats | None, validation: Scored | None, error: float
 ) -> None:
-    """Warn if the probed rows' scores hardly vary, or the validation scores tell nothing."""
+    """Warn if the probed rows' scores hardly vary, or the validation scores tell nothing.
+
+    `error` is the lowest validation error of the fit, and infinite without validation rows.
+    """
     spread = np.inf if probed is None else probed.std(axis=0).max()
     is_flat = spread * (_COSINE_SCALE if objective.cosine else 1) < _COLLAPSED_SPREAD
-    if is_flat and (validation is None or _error(task, validation) > _SMALL_ERROR):
+    if is_flat and error > _SMALL_ERROR:
         remedy = ""
         if objective.name == "rank_reg":
             remedy = ", or weaken the rank term with objective__weight=0.1"
@@ -78,10 +81,3 @@ def is_at_chance(rows: Scored, positive: int) -> bool:
     centered = ranks - (ranks @ shares)[:, None]
     variance = (centered**2 @ shares).sum() * n / (n - 1)
     return bool(ranks[np.arange(n), codes].sum() <= _MIN_Z * variance**0.5)
-
-
-def _error(task: Task, rows: Scored) -> float:
-    weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
-    return task.goal.validation.error(
-        task.goal.validation.summarize(rows.scores, rows.codes), rows.codes, weights
-    )

@@ -115,8 +115,8 @@ def test_a_column_that_changes_its_kind_is_named():
     encoder = learn(pd.DataFrame({"n": range(6), "t": list("aaabbb")}))
     with pytest.raises(ValueError, match=r"'n' held numbers.*'many'"):
         encoder.transform(pd.DataFrame({"n": ["many"], "t": ["a"]}))
-    with pytest.raises(ValueError, match=r"'t' held categories.*numbers such as 0"):
-        encoder.transform(pd.DataFrame({"n": [1.0], "t": [0]}))
+    with pytest.raises(ValueError, match=r"'t' held categories.*numbers such as 2"):
+        encoder.transform(pd.DataFrame({"n": [1.0], "t": [2]}))
 
 
 AMOUNTS = np.arange(-12, 36) * 70.25

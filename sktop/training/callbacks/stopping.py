@@ -62,6 +62,10 @@ class Stopping(BuiltinCallback):
         return not any(record.is_running for record in self.records)
 
     @property
+    def best_error(self) -> float:
+        return min(record.best_error for record in self.records)
+
+    @property
     def is_warm_up(self) -> bool:
         return self.stage < self.n_stages - 1 and not self.warm_up_was_cut
 
@@ -79,7 +83,7 @@ class Stopping(BuiltinCallback):
         """
         is_best, mixture = False, net.steps.scorer
         patience, least_gain = self._patience(net.steps.hyper.horizon), _ABSOLUTE_PROGRESS
-        if min(record.best_error for record in self.records) < net.steps.hyper.small_error:
+        if self.best_error < net.steps.hyper.small_error:
             patience, least_gain = self.patience // 4, _SMALL_ERROR_PROGRESS
         for kind, (record, error) in enumerate(zip(self.records, errors, strict=True)):
             if not record.is_running:
