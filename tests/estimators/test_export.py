@@ -279,3 +279,9 @@ def test_what_cannot_be_exported_is_named(inner, message):
     )
     with pytest.raises(TypeError, match=message):
         model.to_module()
+
+
+def test_a_file_with_dates_loads_without_a_warning(tmp_path, capfd):
+    quick().fit(*payments(400, 0)).to_onnx(tmp_path / "model.onnx")
+    onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert "onnxruntime" not in capfd.readouterr().err
