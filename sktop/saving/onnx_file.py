@@ -183,15 +183,17 @@ def _one_plus(x: Any) -> Any:
     return op.Add(x, op.CastLike(one, x))
 
 
-def _asinh(x: Any) -> Any:
-    return op.Mul(op.Sign(x), op.Log(op.Add(op.Abs(x), op.Sqrt(_one_plus(op.Mul(x, x))))))
+def _asinh(self: Any) -> Any:
+    root = op.Sqrt(_one_plus(op.Mul(self, self)))
+    return op.Mul(op.Sign(self), op.Log(op.Add(op.Abs(self), root)))
 
 
-def _silu(x: Any) -> Any:
-    return op.Div(x, _one_plus(op.Exp(op.Neg(x))))
+def _silu(self: Any) -> Any:
+    return op.Div(self, _one_plus(op.Exp(op.Neg(self))))
 
 
-# onnxruntime has these two, or what it would fuse them into, in float32 only.
+# onnxruntime has these two, or what it would fuse them into, in float32 only. torch 2.9 ignores
+# a translation unless its parameter is named as in the operator's schema.
 _IN_FLOAT64: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.ops.aten.asinh.default: _asinh,
     torch.ops.aten.silu.default: _silu,

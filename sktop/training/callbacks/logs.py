@@ -84,7 +84,7 @@ class Progress(BuiltinCallback):
         if self.bar is not None:
             row = net.history[-1]
             self.bar.set_description(row["objective"], refresh=False)
-            shown = {key: f"{row[key]:.4f}" for key in ("train_loss", "valid_score") if key in row}
+            shown = {key: f"{row[key]:.4f}" for key in ("valid_score", "train_loss") if key in row}
             self.bar.set_postfix(shown, refresh=False)
             self.bar.update()
 
