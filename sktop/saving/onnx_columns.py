@@ -138,8 +138,8 @@ def _add_local_time(graph: Graph, utc: str, zone: str | None) -> str:
             "pd.to_datetime(column, utc=True).dt.tz_convert('Europe/Paris')."
         )
     starts, offsets = clock_changes(zone or "UTC")
-    n_steps = (len(starts) - 1).bit_length()
-    starts = np.pad(starts, (0, 2**n_steps - len(starts)), constant_values=np.inf)
+    n_steps = len(starts).bit_length()  # at least one, or onnxruntime warns of an unused table
+    table = graph.constant(np.pad(starts, (0, 2**n_steps - len(starts)), constant_values=np.inf))
     # ONNX has no assertion, but an index out of bounds stops the run, and the error names the node.
     is_beyond = graph.op("Greater", graph.op("Abs", utc), graph.constant(_YEAR_10000))
     index = graph.op("Cast", is_beyond, to=TensorProto.INT64)
@@ -147,9 +147,7 @@ def _add_local_time(graph: Graph, utc: str, zone: str | None) -> str:
     position = graph.op("Gather", graph.constant([0]), index, name=message)
     for step in reversed(range(n_steps)):
         further = graph.op("Add", position, graph.constant(2**step))
-        has_begun = graph.op(
-            "LessOrEqual", graph.op("Gather", graph.constant(starts), further), utc
-        )
+        has_begun = graph.op("LessOrEqual", graph.op("Gather", table, further), utc)
         position = graph.op("Where", has_begun, further, position)
     return graph.op("Add", utc, graph.op("Gather", graph.constant(offsets), position))
 
