@@ -14,10 +14,11 @@ from scipy.special import ndtri
 from sklearn.isotonic import IsotonicRegression
 
 from sktop.data.labels import check_groups
-from sktop.metrics.confusion import Floats, Mask
+from sktop.metrics.confusion import Mask
 from sktop.metrics.inputs import Log, check_binary_scores, read_log
 from sktop.thresholds import Target, check_rate
 from sktop.thresholds.conformal import just_above
+from sktop.typing import Array, Floats, Label
 
 # The scores' least half-life by default, in allowed errors: 300 negative rows at fpr=0.01.
 _MIN_HALF_LIFE = 3
@@ -39,7 +40,7 @@ def track_threshold(
     fpr: float | None = None,
     tpr: float | None = None,
     top_fraction: float | None = None,
-    pos_label: Any = None,
+    pos_label: Label = None,
     half_life: float | None = None,
 ) -> float:
     """Return the threshold for the next rows, which steers the rate over a log to its target.
@@ -201,7 +202,7 @@ def monitor_rate(
     top_fraction: float | None = None,
     precision: float | None = None,
     confidence: float = 0.95,
-    pos_label: Any = None,
+    pos_label: Label = None,
     groups: ArrayLike | None = None,
 ) -> MonitorResult:
     """Test whether a log breaks its target, in a way that stays valid however often it is run.
@@ -299,7 +300,7 @@ def _running_lower_bound(outcomes: Mask, confidence: float) -> Floats:
     return np.maximum(k + z**2 / 2 - z * np.sqrt(k * (1 - k / n) + z**2 / 4), 0) / (n + z**2)
 
 
-def _e_process(weights: Floats, errors: Floats, allowed: float, n_rows: NDArray[Any]) -> Floats:
+def _e_process(weights: Floats, errors: Floats, allowed: float, n_rows: Array) -> Floats:
     """Return the e-value after each step, from the steps' rows, errors and positions in the log.
 
     Each step multiplies a bettor's wealth by ``1 + stake * (error rate / allowed - 1)``, whose mean

@@ -17,14 +17,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from sktop.data.checks import check_choice, check_integer, check_number
 from sktop.data.labels import check_weights, to_numpy
-from sktop.data.rows import Indices
+from sktop.typing import Array, Floats, Indices, Mask
 
 __all__ = ["BalancedSampler", "CarriedThresholdRow", "PositiveBuffer", "ShuffledSampler"]
 
 
-def _draw(
-    rows: Indices, weights: NDArray[np.float64] | None, size: int, rng: np.random.Generator
-) -> Indices:
+def _draw(rows: Indices, weights: Floats | None, size: int, rng: np.random.Generator) -> Indices:
     """Draw shuffled rows by systematic sampling: each within one of its expected count."""
     if weights is None:
         passes = [rng.permutation(rows) for _ in range(size // len(rows))]
@@ -32,9 +30,7 @@ def _draw(
     ends = np.cumsum(weights[rows])
     ends *= size / ends[-1]
     ends[-1] = size
-    counts: NDArray[Any] = np.diff(
-        np.minimum(ends + rng.random(), size).astype(np.int64), prepend=0
-    )
+    counts: Array = np.diff(np.minimum(ends + rng.random(), size).astype(np.int64), prepend=0)
     return rng.permutation(np.repeat(rows, counts))
 
 
@@ -207,7 +203,7 @@ class ReplayBuffer:
             )
         self._advance(indices, values, is_positive)
 
-    def _advance(self, rows: NDArray[Any], scores: NDArray[Any], positive: NDArray[Any]) -> None:
+    def _advance(self, rows: Array, scores: Array, positive: Array) -> None:
         """Do the work of `update`, on arrays that need no checks."""
         raise NotImplementedError
 
@@ -234,7 +230,7 @@ class CarriedThresholdRow(ReplayBuffer):
         The row to append to the next batch.
     """
 
-    def _advance(self, rows: NDArray[Any], scores: NDArray[Any], positive: NDArray[Any]) -> None:
+    def _advance(self, rows: Array, scores: Array, positive: Array) -> None:
         top = np.where(positive, -np.inf, scores).argmax()
         if not positive[top]:
             self.rows = rows[top : top + 1].astype(np.int64)
@@ -269,7 +265,7 @@ class PositiveBuffer(ReplayBuffer):
         if len(self.rows) > self.size:
             raise ValueError(f"{len(self.rows)} rows do not fit a buffer of size {size}. Raise it.")
 
-    def _advance(self, rows: NDArray[Any], scores: NDArray[Any], positive: NDArray[Any]) -> None:
+    def _advance(self, rows: Array, scores: Array, positive: Array) -> None:
         n_batch = len(rows) - len(self.rows)
         held = set(self.rows.tolist())
         incoming = dict.fromkeys(rows[:n_batch][positive[:n_batch]].tolist())
@@ -284,7 +280,7 @@ class PositiveBuffer(ReplayBuffer):
         self.rows = np.concatenate([kept[max(n_leaving, 0) :], new])
 
 
-def _check_binary_labels(labels: ArrayLike) -> NDArray[np.bool_]:
+def _check_binary_labels(labels: ArrayLike) -> Mask:
     """Return labels of 0 and 1 as booleans."""
     values = to_numpy(labels)
     if values.ndim != 1 or (values.dtype != bool and not np.isin(values, (0, 1)).all()):

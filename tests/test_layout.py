@@ -24,6 +24,7 @@ LAYERS = [
     "thresholds",
     "data",
     "migrations",
+    "typing",
 ]
 # scikit-learn documents this one as public, in spite of its name.
 PUBLIC = "_safe_indexing"

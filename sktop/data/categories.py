@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sktop.data.frames import Column, fold, is_blank, unsupported_type
 from sktop.data.numbers import NUMBERS
 from sktop.data.parsing import mostly
-from sktop.data.rows import Indices
+from sktop.typing import Floats, Indices, Mask
 
 MAX_CATEGORIES = 100_000
 UNSEEN = -1
@@ -42,7 +42,7 @@ def count_individuals(codes: Indices, n_values: int, groups: Indices | None) -> 
     return np.bincount(codes + 1, minlength=n_values + 1)[1:]
 
 
-def is_storable(codes: Indices, n_values: int, groups: Indices | None) -> NDArray[np.bool_]:
+def is_storable(codes: Indices, n_values: int, groups: Indices | None) -> Mask:
     """Return whether each value is common enough to be saved, given each row's code or -1."""
     return count_individuals(codes, n_values, groups) >= _MIN_COUNT
 
@@ -135,7 +135,7 @@ class Categories:
         self.aliases = sorted(name for name in others if self._match(name, column) >= 0)
         return self
 
-    def encode(self, column: Column) -> NDArray[np.float64]:
+    def encode(self, column: Column) -> Floats:
         """Return each row's code."""
         if not column.is_category:
             for kind in column.types:

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from sktop.data.categories import Categories, ExactCategories
@@ -14,9 +13,10 @@ from sktop.data.dates import Dates
 from sktop.data.drift import Profile, check_same_scale
 from sktop.data.frames import Column, check_columns, column_names, open_table
 from sktop.data.numbers import Numbers
-from sktop.data.rows import Indices, Rows, as_rows, check_numbers, check_table
+from sktop.data.rows import Rows, as_rows, check_numbers, check_table
 from sktop.data.text import FreeText
 from sktop.migrations import stamp, upgrade
+from sktop.typing import Array, Floats, Indices, Matrix
 
 
 @dataclass
@@ -25,11 +25,13 @@ class Empty:
 
     is_text: bool = False
 
-    def encode(self, column: Column) -> NDArray[np.float64]:
+    def encode(self, column: Column) -> Floats:
         """Return NaN for each row."""
         return np.full(len(column.codes), np.nan)
 
 
+# What a dense column of the output holds, where that is no plain number.
+Content = Literal["codes", "times", "vectors", "nothing"]
 Kind = Empty | Numbers | Dates | Categories | FreeText
 
 # The keys are the kinds' names in saved models.
@@ -71,7 +73,7 @@ def _learn_numbers(column: Column) -> Numbers:
     )
 
 
-def _unchanging_columns(matrix: NDArray[Any]) -> list[int]:
+def _unchanging_columns(matrix: Array) -> list[int]:
     """Return the columns that equal their first row throughout. A few rows rule most others out."""
     columns, start = np.arange(matrix.shape[1]), 1
     while len(columns) and start < len(matrix):
@@ -139,6 +141,11 @@ class TableEncoder:
             start += len(words)
         return sources
 
+    def holding(self, content: Content) -> Indices:
+        """Return the columns of `transform` that hold one type of content."""
+        kinds = {"codes": Categories, "times": Dates, "nothing": FreeText, "vectors": ()}
+        return np.array(self.positions(kinds[content]), dtype=np.intp)
+
     def kind(self, position: int) -> Kind:
         """Return the object that encodes one column."""
         return self._kinds.get(position) or Numbers()
@@ -183,7 +190,7 @@ class TableEncoder:
         self._profile = Profile.learn(Rows(matrix), categories, self.dates, texts)
         return self
 
-    def transform(self, X: Any) -> NDArray[np.float64]:
+    def transform(self, X: Matrix) -> Floats:
         """Return a table as a dense float64 matrix: the same columns, and then any words.
 
         Parameters
@@ -197,7 +204,7 @@ class TableEncoder:
         """
         rows = self.encode(as_rows(X))
         self.check_feed(rows)
-        parts = [part for part in (rows.data, rows.words) if part is not None]
+        parts = [part for part in (rows.data, rows.sparse) if part is not None]
         return np.hstack([x.toarray() if sparse.issparse(x) else x for x in parts], dtype=float)
 
     def encode(self, rows: Rows) -> Rows:

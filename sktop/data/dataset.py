@@ -1,15 +1,13 @@
 """The data of a fit: the input, and each row's label, weight, group and segment."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_into_series
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing, indexable
 
-from sktop.data.frames import open_table
 from sktop.data.labels import (
     check_groups,
     check_labels,
@@ -18,18 +16,18 @@ from sktop.data.labels import (
     name_labels,
     warn_if_regression,
 )
-from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.rows import Rows
 from sktop.data.segments import Segments
-
-Floats = NDArray[np.float64]
+from sktop.data.table import Table, read_table
+from sktop.typing import Array, Floats, Indices, Matrix
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
     """A model's scores of some rows, of shape (rows, outputs), with what is known of the rows."""
 
-    scores: NDArray[Any]
-    codes: NDArray[np.integer]
+    scores: Array
+    codes: Indices
     rows: Indices
     weights: Floats | None = None
     groups: Indices | None = None
@@ -73,11 +71,13 @@ class Data:
         Whether the rows are oldest first.
     encoded : Rows or None
         The rows as a torch model takes them, once a learner has checked them.
+    table : Table or None
+        X's columns, each read at most once. None if X is no table.
     """
 
-    X: Any
-    classes: NDArray[Any]
-    codes: NDArray[np.integer]
+    X: Matrix
+    classes: Array
+    codes: Indices
     weights: Floats | None
     active: Indices
     groups: Indices | None = None
@@ -86,6 +86,7 @@ class Data:
     groups_given: bool = False
     time_ordered: bool = False
     encoded: Rows | None = None
+    table: Table | None = None
 
     @property
     def n_segments(self) -> float:
@@ -118,14 +119,14 @@ class Data:
             return self.active[~np.isin(self.groups[self.active], self.groups[rows])]
         return np.delete(self.active, np.searchsorted(self.active, rows))
 
-    def scored(self, rows: Indices, scores: NDArray[Any]) -> Scored:
+    def scored(self, rows: Indices, scores: Array) -> Scored:
         segments = None if self.segments is None else self.segments.codes[rows]
         return Scored(
             scores, self.codes[rows], rows, self.weights_of(rows), self.groups_of(rows), segments
         )
 
 
-def take(X: Any, rows: Indices) -> Any:
+def take(X: Matrix, rows: Indices) -> Any:
     """Return some rows of an array, frame, list or sparse matrix, in the same kind of container."""
     if type(X).__module__.startswith("pyarrow"):  # scikit-learn 1.6 cannot index these
         return X.take(rows)
@@ -133,7 +134,13 @@ def take(X: Any, rows: Indices) -> Any:
 
 
 def read_data(
-    X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, suffix: str = ""
+    X: Matrix,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    *,
+    columns: Mapping[str | int, str] | None = None,
+    suffix: str = "",
 ) -> Data:
     """Check labels, weights and groups. Messages call the arguments X and y with `suffix`."""
     if y is None:
@@ -156,25 +163,25 @@ def read_data(
     groups, groups_given = check_groups(groups, n_rows), groups is not None
     if groups is not None and np.bincount(groups[active]).max() == 1:
         groups = None
-    return Data(X, classes, codes, weights, active, groups, groups_given=groups_given)
+    return Data(
+        X,
+        classes,
+        codes,
+        weights,
+        active,
+        groups,
+        groups_given=groups_given,
+        table=read_table(X, columns),
+    )
 
 
-def read_unlabelled(X: Any, classes: NDArray[Any], sample_weight: Any, groups: Any) -> Data:
+def read_unlabelled(X: Matrix, classes: Array, sample_weight: Any, groups: Any) -> Data:
     """Check the weights and groups of rows whose labels are not known."""
     data = read_data(X, np.zeros(count_rows(X), dtype=np.int8), sample_weight, groups)
     return replace(data, classes=classes, labelled=False)
 
 
-def rows_or_none(X: Any) -> Rows | None:
-    """Return X's rows, or None for input that only a wrapped classifier can read."""
-    is_known = isinstance(X, list | tuple | np.ndarray) or issparse(X)
-    if not is_into_dataframe(X):
-        return as_rows(X) if is_known or is_into_series(X) else None
-    names = open_table(rows := as_rows(X)).names()
-    return rows if len(set(names)) == len(names) else None
-
-
-def count_rows(X: Any) -> int:
+def count_rows(X: Matrix) -> int:
     return (np.shape(X) if hasattr(X, "__array__") or hasattr(X, "shape") else [len(X)])[0]
 
 
@@ -188,7 +195,7 @@ def require_two_classes(data: Data) -> None:
     warn_if_regression(len(data.classes), len(data.active))
 
 
-def recode(data: Data, classes: NDArray[Any]) -> Data:
+def recode(data: Data, classes: Array) -> Data:
     """Return rows that are not trained on, with codes that point into the model's classes."""
     index = {label: code for code, label in enumerate(classes.tolist())}
     unknown = [label for label in data.classes.tolist() if label not in index]

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sktop.data.frames import Column, zone_name
 from sktop.data.parsing import choose_reading, clean_cell, mostly
+from sktop.typing import Floats
 
 # The zone of times that carry UTC offsets, such as +01:00, and no name of a zone.
 OFFSETS = "offsets"
@@ -81,7 +81,7 @@ class Dates:
             ) from None
         return cls(times.zone, times.order, bool((times.offsets == 0).any()))
 
-    def encode(self, column: Column) -> NDArray[np.float64]:
+    def encode(self, column: Column) -> Floats:
         """Return each row's seconds since 1970 on the local clock."""
         try:
             times = _read_times(column, self.order)
@@ -111,8 +111,8 @@ class Dates:
 class _Times(NamedTuple):
     """A column's values in seconds as their own clock shows them, and that clock's UTC offsets."""
 
-    clock: NDArray[np.float64]
-    offsets: NDArray[np.float64]
+    clock: Floats
+    offsets: Floats
     zone: str | None
     order: str | None
 
@@ -210,7 +210,7 @@ def _parse_time(match: re.Match[str]) -> time:
 
 
 @cache
-def clock_changes(name: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def clock_changes(name: str) -> tuple[Floats, Floats]:
     """Return the UTC times from which each offset of a zone holds, and the offsets, in seconds.
 
     The first time is minus infinity, and the changes of 1970 to 2100 follow. zoneinfo has no such
@@ -232,6 +232,6 @@ def clock_changes(name: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return np.array(starts), np.array(offsets)
 
 
-def _offsets_at(utc: NDArray[np.float64], zone: str) -> NDArray[np.float64]:
+def _offsets_at(utc: Floats, zone: str) -> Floats:
     starts, offsets = clock_changes(zone)
     return offsets[np.searchsorted(starts, utc, side="right") - 1]

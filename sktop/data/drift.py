@@ -7,12 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sktop.data.checks import warn
-from sktop.data.rows import Indices, Rows, sample_of
-
-Floats = NDArray[np.float64]
+from sktop.data.rows import Rows, sample_of
+from sktop.typing import Array, Floats, Indices, Mask
 
 _MIN_BATCH = 50
 _SAMPLE_SIZE = 500
@@ -115,7 +113,7 @@ def _widen(least: Floats, most: Floats) -> tuple[Floats, Floats]:
         return np.where(least < 0, low, np.maximum(low, 0)) * step, high * step
 
 
-def _find_values(block: NDArray[Any], low: Floats, high: Floats) -> NDArray[np.bool_]:
+def _find_values(block: Array, low: Floats, high: Floats) -> Mask:
     """Return where each of `_VALUES` is in some rows, with shape (4, rows, columns)."""
     found = np.zeros((len(_VALUES), *block.shape), dtype=bool)
     found[0], found[1], found[2] = np.isnan(block), (block < low) | (block > high), block == 0
@@ -123,7 +121,7 @@ def _find_values(block: NDArray[Any], low: Floats, high: Floats) -> NDArray[np.b
     return found
 
 
-def _count_in_windows(matrix: NDArray[Any], low: Floats, high: Floats) -> Iterator[NDArray[Any]]:
+def _count_in_windows(matrix: Array, low: Floats, high: Floats) -> Iterator[Array]:
     """Yield the counts of `_VALUES`, with shape (4, windows, columns). The last window overlaps."""
     size = _WINDOW * max(_BLOCK_VALUES // (_WINDOW * len(low)), 1)
     whole = matrix[: len(matrix) - len(matrix) % _WINDOW]

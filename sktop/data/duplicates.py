@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import NearestNeighbors
 
-from sktop.data.dataset import Data, Floats, rows_or_none
+from sktop.data.dataset import Data
 from sktop.data.frames import open_table
-from sktop.data.rows import Indices, Rows, sample_of
+from sktop.data.rows import Rows, sample_of
+from sktop.data.table import rows_or_none
+from sktop.typing import Array, Floats, Indices, Mask
 
 # A larger set of equal rows is taken to be a common value of discrete data. As a group it would
 # keep that value out of training, which costs most of the recall.
@@ -72,7 +73,7 @@ def group_duplicates(data: Data, positive: int | None) -> Data:
     return replace(data, groups=np.unique(leaders, return_inverse=True)[1])
 
 
-def _are_copies(sizes: Indices, mixed: Indices) -> NDArray[np.bool_]:
+def _are_copies(sizes: Indices, mixed: Indices) -> Mask:
     """Return which sets of equal rows are copies, given their sizes and those that mix labels.
 
     Discrete data repeats rows by chance. Those are independent, and a threshold from them holds.
@@ -86,7 +87,7 @@ def _are_copies(sizes: Indices, mixed: Indices) -> NDArray[np.bool_]:
     return is_small & ~(is_chance and np.sum(sizes == 1) > np.sum(sizes == 2))
 
 
-def check_not_oversampled(data: Data, calibrates: NDArray[np.bool_]) -> None:
+def check_not_oversampled(data: Data, calibrates: Mask) -> None:
     """Raise if a class that `calibrates` marks was filled up with copies, or interpolated rows."""
     if _oversampling_is_safe.get() or data.groups_given or (rows := rows_or_none(data.X)) is None:
         return
@@ -101,9 +102,7 @@ def check_not_oversampled(data: Data, calibrates: NDArray[np.bool_]) -> None:
         )
 
 
-def _oversampled_class(
-    data: Data, rows: Rows, calibrates: NDArray[np.bool_]
-) -> tuple[int, str] | None:
+def _oversampled_class(data: Data, rows: Rows, calibrates: Mask) -> tuple[int, str] | None:
     """Return an oversampled class, with the sign of that."""
     codes, counts = data.codes[data.active], data.counts(data.active)
     last = int(codes[-1])
@@ -211,7 +210,7 @@ def _hashes(rows: Rows, *, with_text: bool) -> NDArray[np.uint64]:
     return hashes + np.array([hash(repr(row)) for row in values]).view(np.uint64)
 
 
-def _mix(values: NDArray[Any], columns: Indices) -> NDArray[np.uint64]:
+def _mix(values: Array, columns: Indices) -> NDArray[np.uint64]:
     """Hash each value together with its column, by Fibonacci hashing."""
     bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # makes -0.0 equal to 0.0
     bits += columns.astype(np.uint64) * _GOLDEN

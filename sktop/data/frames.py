@@ -18,7 +18,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from sktop.data.labels import is_missing
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Rows
+from sktop.typing import Array, Floats, Indices, Mask
 
 # Numbers are copied this many at a time, which bounds the temporary memory.
 _BLOCK_VALUES = 1 << 18
@@ -35,8 +36,8 @@ class Column:
     """
 
     name: Any
-    values: NDArray[Any]
-    codes: NDArray[np.integer]
+    values: Array
+    codes: Indices
     is_category: bool = False
     zone: str | None = None
 
@@ -50,7 +51,7 @@ class Column:
         return all(issubclass(found, kinds) for found in self.types)
 
     @cached_property
-    def is_present(self) -> NDArray[np.bool_]:
+    def is_present(self) -> Mask:
         """Whether each value is more than blank text."""
         if self.values.dtype != object:
             return np.ones(len(self.values), dtype=bool)
@@ -63,7 +64,7 @@ class Column:
         counts = np.bincount(self.codes[rows] + 1, minlength=len(self.values) + 1)[1:]
         return counts * self.is_present
 
-    def per_row(self, numbers: ArrayLike) -> NDArray[np.float64]:
+    def per_row(self, numbers: ArrayLike) -> Floats:
         """Return each row's number, given one for each value. A missing row gets NaN."""
         return np.append(np.asarray(numbers, dtype=np.float64), np.nan).take(self.codes)
 
@@ -86,11 +87,11 @@ def fold(text: str) -> str:
     return _IGNORED.sub("", text.casefold()).removesuffix(".")
 
 
-def _objects(values: list[Any]) -> NDArray[Any]:
+def _objects(values: list[Any]) -> Array:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-def _from_array(name: Any, values: NDArray[Any], **flags: Any) -> Column:
+def _from_array(name: Any, values: Array, **flags: Any) -> Column:
     """Factorize a one-dimensional array. `flags` are further fields of the column."""
     if values.dtype.kind == "M":
         present = ~np.isnat(values)
@@ -144,14 +145,14 @@ class Table:
         """Return one column."""
         return _from_array(j, self.data[:, j])
 
-    def copy_numbers(self, columns: list[int], out: NDArray[np.float64]) -> None:
+    def copy_numbers(self, columns: list[int], out: Floats) -> None:
         """Copy columns of numbers into the same columns of `out`."""
         step = max(_BLOCK_VALUES // max(len(columns), 1), 1024)
         place = slice(None) if len(columns) == out.shape[1] else columns  # a slice is faster
         for start in range(0, len(out) if columns else 0, step):
             out[start : start + step, place] = self._numbers(slice(start, start + step), columns)
 
-    def _numbers(self, rows: slice, columns: list[int]) -> NDArray[Any]:
+    def _numbers(self, rows: slice, columns: list[int]) -> Array:
         return self.data[rows, columns]
 
     def is_sparse(self) -> bool:
@@ -174,7 +175,7 @@ class _Pandas(Table):
     def are_numbers(self) -> list[bool]:
         return [dtype.kind in "biuf" for dtype in self._dtypes]
 
-    def _numbers(self, rows: slice, columns: list[int]) -> NDArray[Any]:
+    def _numbers(self, rows: slice, columns: list[int]) -> Array:
         block = self.data.iloc[rows]
         block = block if len(columns) == block.shape[1] else block.take(columns, axis=1)
         return block.to_numpy(np.float64, na_value=np.nan)
@@ -193,7 +194,7 @@ class _Pandas(Table):
         codes, values = series.array.factorize()
         return Column(name, np.asarray(values, dtype=object), codes, dtype.name == "category")
 
-    def _are_sparse(self) -> NDArray[np.bool_]:
+    def _are_sparse(self) -> Mask:
         return np.array([getattr(dtype, "fill_value", None) in {0} for dtype in self._dtypes])
 
     def is_sparse(self) -> bool:
@@ -216,7 +217,7 @@ class _Polars(Table):
         plain = {x for x in set(kinds) if x.is_float() or x.is_integer() or x is pl.Boolean}
         return [kind in plain for kind in kinds]
 
-    def _numbers(self, rows: slice, columns: list[int]) -> NDArray[Any]:
+    def _numbers(self, rows: slice, columns: list[int]) -> Array:
         block = self.data[rows]
         return (block if len(columns) == block.width else block[:, columns]).to_numpy()
 
@@ -244,7 +245,7 @@ class _Arrow(Table):
         plain = {key for key, x in {x.id: x for x in dtypes}.items() if any(f(x) for f in tests)}
         return [dtype.id in plain for dtype in dtypes]
 
-    def _numbers(self, rows: slice, columns: list[int]) -> NDArray[Any]:
+    def _numbers(self, rows: slice, columns: list[int]) -> Array:
         block = self.data[rows].select(columns)
         return np.array([column.to_numpy() for column in block.columns], np.float64).T
 

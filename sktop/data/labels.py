@@ -13,6 +13,7 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
 from sktop.data.checks import warn
+from sktop.typing import Array, Floats, Label, Mask
 
 # Long label arrays are read this many rows at a time, which bounds the temporary memory.
 _CHUNK = 1 << 18
@@ -22,7 +23,7 @@ _MAX_PADDED_LENGTH = 100
 _FEW_CLASSES = 10
 
 
-def to_numpy(values: Any) -> NDArray[Any]:
+def to_numpy(values: Any) -> Array:
     """Convert an array-like, or a torch tensor on any device, without a needless copy."""
     if hasattr(values, "detach") and hasattr(values, "cpu"):
         values = values.detach().cpu()
@@ -56,7 +57,7 @@ def name_labels(labels: ArrayLike, limit: int = 6) -> str:
     return f"[{shown}, ...]" if len(labels) > limit else f"[{shown}]"
 
 
-def check_labels(y: Any, *, name: str = "y") -> NDArray[Any]:
+def check_labels(y: Any, *, name: str = "y") -> Array:
     """Return strings, booleans or whole numbers, in any common container, as a 1d array.
 
     The result may share memory with `y`, and its dtype is object only if it holds strings.
@@ -103,7 +104,7 @@ def check_labels(y: Any, *, name: str = "y") -> NDArray[Any]:
     return labels
 
 
-def _read_labels(y: Any) -> NDArray[Any]:
+def _read_labels(y: Any) -> Array:
     """Convert to an array. In a long column of text, equal labels come to share one string."""
     if holds_text(y):
         labels = np.asarray(y, dtype=object)
@@ -123,7 +124,7 @@ def _read_labels(y: Any) -> NDArray[Any]:
     return labels
 
 
-def _refuse_missing(missing: NDArray[np.bool_], name: str) -> None:
+def _refuse_missing(missing: Mask, name: str) -> None:
     if missing.any():
         raise ValueError(
             f"Input {name} contains NaN or other missing labels: {np.count_nonzero(missing):,}, "
@@ -131,7 +132,7 @@ def _refuse_missing(missing: NDArray[np.bool_], name: str) -> None:
         )
 
 
-def _check_objects(labels: NDArray[Any], name: str) -> NDArray[Any]:
+def _check_objects(labels: Array, name: str) -> Array:
     kinds = set(map(type, labels))
     if all(issubclass(kind, str) for kind in kinds):
         return labels
@@ -145,7 +146,7 @@ def _check_objects(labels: NDArray[Any], name: str) -> NDArray[Any]:
     )
 
 
-def _check_floats(labels: NDArray[Any], name: str) -> None:
+def _check_floats(labels: Array, name: str) -> None:
     for start in range(0, len(labels), _CHUNK):
         chunk = labels[start : start + _CHUNK]
         bad = (chunk != np.rint(chunk)) | np.isinf(chunk)
@@ -161,7 +162,7 @@ def _check_floats(labels: NDArray[Any], name: str) -> None:
         )
 
 
-def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
+def find_classes(labels: Array) -> Array:
     """Return the sorted distinct values of labels that `check_labels` has passed."""
     if labels.dtype.kind == "O":
         return np.array(sorted(map(str.__str__, set(labels))), dtype=object)
@@ -169,7 +170,7 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
     return np.unique(np.concatenate([np.unique(labels[i : i + _CHUNK]) for i in starts]))
 
 
-def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.signedinteger]]:
+def encode_labels(y: Any) -> tuple[Array, NDArray[np.signedinteger]]:
     """Return the sorted classes, and each row's index among them in the smallest signed dtype.
 
     Labels that look alike stay distinct, with a warning. If they would leave only two classes, they
@@ -229,7 +230,7 @@ def warn_if_regression(n_classes: int, n_rows: int) -> None:
         )
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
+def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     """Return weights as a new float64 array. They must be finite, not negative, and not all 0."""
     if sample_weight is None:
         return None
@@ -253,7 +254,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None
     return weights
 
 
-def positive_index(classes: ArrayLike, pos_label: Any, counts: ArrayLike | None = None) -> int:
+def positive_index(classes: ArrayLike, pos_label: Label, counts: ArrayLike | None = None) -> int:
     """Return the index of the positive class among the distinct labels.
 
     Without `pos_label`, it is 1 or True if the labels are {0, 1}, {-1, 1} or booleans. Given the
@@ -268,7 +269,7 @@ def positive_index(classes: ArrayLike, pos_label: Any, counts: ArrayLike | None 
     return index
 
 
-def _find_positive(labels: list[Any], pos_label: Any, counts: ArrayLike | None) -> int:
+def _find_positive(labels: list[Any], pos_label: Label, counts: ArrayLike | None) -> int:
     is_minority = isinstance(pos_label, str) and pos_label == "minority"
     if is_minority and "minority" not in labels and counts is not None:
         return len(labels) - 1 - int(np.argmin(np.asarray(counts)[::-1]))
@@ -331,7 +332,7 @@ def check_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
     return codes
 
 
-def _factorize_objects(ids: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+def _factorize_objects(ids: Array) -> tuple[NDArray[np.intp], Mask]:
     """Return each row's code, and whether its id is missing."""
     code_of: dict[Any, int] = {}
     try:

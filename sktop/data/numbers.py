@@ -8,12 +8,10 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sktop.data.frames import Column, unsupported_type
 from sktop.data.parsing import choose_reading, clean_cell, mostly
-from sktop.data.rows import check_not_empty as check_not_empty
-from sktop.data.rows import warn_if_float32_merges as warn_if_float32_merges
+from sktop.typing import Floats
 
 Amount = tuple[float, str, str]  # see _split_amount
 
@@ -92,7 +90,7 @@ class Numbers:
             ) from None
         return cls(decimal, unit)
 
-    def encode(self, column: Column) -> NDArray[np.float64]:
+    def encode(self, column: Column) -> Floats:
         """Return each row's number."""
         if _holds_numbers(column) and self.unit != "%":
             return column.per_row(column.values)

@@ -11,8 +11,7 @@ from scipy import sparse
 
 from sktop.data.checks import warn
 from sktop.data.labels import holds_text, to_numpy
-
-Indices = NDArray[np.integer]
+from sktop.typing import Array, Indices, Matrix
 
 # A pass over all rows reads about this many values at a time.
 _BLOCK_VALUES = 1 << 20
@@ -26,12 +25,12 @@ class Rows:
     ----------
     data : ndarray, CSR matrix or data frame
         A memory-mapped array stays on disk.
-    words : CSR matrix, optional
-        Beside an encoded table, the TF-IDF features of its columns of free text.
+    sparse_blocks : CSR matrix, optional
+        Beside an encoded table, its sparse blocks, such as the words of its texts.
     """
 
-    def __init__(self, data: Any, words: Any = None) -> None:
-        self.data, self.words = data, words
+    def __init__(self, data: Any, sparse_blocks: Any = None) -> None:
+        self.data, self.sparse = data, sparse_blocks
         self.is_sparse = sparse.issparse(data)
         self.is_frame = is_into_dataframe(data)
         self.is_mapped = isinstance(data, np.ndarray) and _is_mapped(data)
@@ -50,9 +49,9 @@ class Rows:
             return np.asarray(self.data.take(indices, axis=0))
         return np.asarray(self.data[indices])
 
-    def take_words(self, indices: Indices) -> Any:
-        """Return some rows of `words`, or None if there is no free text."""
-        return None if self.words is None else self.words[indices]
+    def take_sparse(self, indices: Indices) -> Any:
+        """Return some rows of the sparse blocks, or None if there are none."""
+        return None if self.sparse is None else self.sparse[indices]
 
     def blocks(self) -> Iterator[Any]:
         """Yield all rows in order, in blocks of bounded size."""
@@ -69,7 +68,7 @@ def _is_mapped(array: Any) -> bool:
     return array is not None
 
 
-def as_rows(X: Any) -> Rows:
+def as_rows(X: Matrix) -> Rows:
     """Wrap any supported container, whatever its rows hold."""
     if sparse.issparse(X):
         if X.ndim != 2:
@@ -110,7 +109,7 @@ def _without_views(table: Any) -> Any:
     return table
 
 
-def _from_list(rows: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
+def _from_list(rows: list[Any] | tuple[Any, ...]) -> Array:
     try:
         return np.asarray(rows, dtype=object if holds_text(rows) else None)
     except ValueError:  # rows of unequal length

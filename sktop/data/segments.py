@@ -11,7 +11,8 @@ from sktop.data.categories import Categories, spell
 from sktop.data.drift import Profile
 from sktop.data.frames import Column, column_names, fold, open_table
 from sktop.data.labels import name_labels
-from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.rows import Rows, as_rows
+from sktop.typing import Indices, Matrix
 
 NO_SEGMENT = -1
 
@@ -30,7 +31,7 @@ class SegmentColumn:
     profile: Profile | None = field(default=None, compare=False)
 
     @classmethod
-    def learn(cls, X: Any, segment: Any, fewest_rows: int = 1) -> Self:
+    def learn(cls, X: Matrix, segment: Any, fewest_rows: int = 1) -> Self:
         """Find the column that the parameter `segment` names, and its values of enough rows."""
         rows = _as_table(X)
         names, n_columns = column_names(rows), rows.shape[1]
@@ -62,7 +63,7 @@ class SegmentColumn:
     def categories(self) -> Categories:
         return Categories(list(map(spell, self.values)))
 
-    def codes(self, X: Any) -> Indices:
+    def codes(self, X: Matrix) -> Indices:
         """Return each row's segment."""
         rows = _as_table(X)
         names = column_names(rows)
@@ -98,7 +99,7 @@ class Segments:
     codes: Indices
 
     @classmethod
-    def read(cls, X: Any, segment: Any, fewest_rows: int = 1) -> Self:
+    def read(cls, X: Matrix, segment: Any, fewest_rows: int = 1) -> Self:
         column = SegmentColumn.learn(X, segment, fewest_rows)
         return cls(column, column.codes(X))
 
@@ -110,7 +111,7 @@ def rows_by_segment(codes: Indices) -> dict[int, Indices]:
     return dict(zip(found.tolist(), np.split(order, starts[1:]), strict=False))
 
 
-def _as_table(X: Any) -> Rows:
+def _as_table(X: Matrix) -> Rows:
     rows = as_rows(X)
     if len(rows.shape) != 2:
         raise ValueError(f"segment names a column, but X has shape {rows.shape}. Pass a table.")

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sktop.data.dataset import Data, rows_or_none
+from sktop.data.dataset import Data
 from sktop.data.dates import Dates
 from sktop.data.frames import open_table
-from sktop.data.rows import Indices, Rows, sample_of
+from sktop.data.rows import Rows, sample_of
+from sktop.data.table import rows_or_none
+from sktop.typing import Indices, Mask, Matrix
 
 # The number of folds of a cross-fit, unless the user gives one.
 CROSS_FIT_FOLDS = 6
@@ -42,7 +42,7 @@ class Folds:
     def __init__(
         self,
         rows: Indices,
-        codes: NDArray[np.integer],
+        codes: Indices,
         fraction: float,
         rng: np.random.Generator,
         *,
@@ -78,7 +78,7 @@ class Folds:
             return self._rows[~left_out], self._rows[left_out]
         return np.sort(np.concatenate(training)), np.sort(np.concatenate(validation))
 
-    def suit(self, is_enough: Callable[[NDArray[np.bool_]], bool], n_members: int) -> bool:
+    def suit(self, is_enough: Callable[[Mask], bool], n_members: int) -> bool:
         """Return whether each member has enough classes on both sides, which groups can prevent."""
         if self._groups is None:
             return True
@@ -121,7 +121,7 @@ class Split:
     cv_splits: list[tuple[Indices, Indices]] | None = None
 
 
-def check_oldest_first(X: Any) -> None:
+def check_oldest_first(X: Matrix) -> None:
     """Raise if a column of dates runs backwards, and none runs forwards."""
     rows = rows_or_none(X)
     if rows is None or rows.is_sparse or len(rows.shape) != 2:

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
@@ -16,7 +15,7 @@ from sklearn.preprocessing import normalize
 from sktop.data.categories import is_storable, spell
 from sktop.data.frames import Column
 from sktop.data.numbers import NUMBERS
-from sktop.data.rows import Indices
+from sktop.typing import Floats, Indices
 
 MAX_WORDS = 20_000
 # With plain ranges in place of \w, Python and onnxruntime's Tokenizer find the same tokens, and a
@@ -89,7 +88,7 @@ class FreeText:
         index = _usual_spellings(self.words)
         return index | {alias: index[alias.lower()] for alias in self.aliases}
 
-    def encode(self, column: Column) -> NDArray[np.float64]:
+    def encode(self, column: Column) -> Floats:
         """Return each text's length, which is no feature, but shows a feed that has broken."""
         return column.per_row([len(spell(text).strip()) or np.nan for text in column.values])
 
@@ -108,7 +107,7 @@ class FreeText:
         return normalize(features)[column.codes]
 
     @cached_property
-    def _idf(self) -> NDArray[np.float64]:
+    def _idf(self) -> Floats:
         return np.array(self.idf)
 
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sktop.data.checks import check_flag
-from sktop.data.dataset import Data, Floats
+from sktop.data.dataset import Data
 from sktop.data.duplicates import check_disjoint, check_not_oversampled, group_duplicates
 from sktop.data.labels import positive_index
 from sktop.data.segments import Segments
@@ -22,6 +22,7 @@ from sktop.goals.threshold import ThresholdGoal
 from sktop.learners.base import Learner, Model, score_split
 from sktop.metrics import OperatingPointReport
 from sktop.thresholds import Target
+from sktop.typing import Array, Floats, Label, Matrix
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -31,7 +32,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     time_ordered: bool
-    classes_: NDArray[Any]
+    classes_: Array
     _model: Model
     _rule: Rule
 
@@ -80,12 +81,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         state = vars(self)
         return state["_model"].edited(state), state["_rule"].edited(state)
 
-    def _apply(self, X: Any, output: Output) -> NDArray[Any]:
+    def _apply(self, X: Matrix, output: Output) -> Array:
         """Return ``output(rule, scores)`` for the rows of X."""
         model, rule = self._fitted()
         return rule.apply(X, model.scores, output)
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Matrix) -> Floats:
         """Return the values by which ``predict`` decides.
 
         Parameters
@@ -102,7 +103,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         return self._apply(X, lambda rule, scores: rule.decide(scores))
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Matrix) -> Array:
         """Return each row's class, at the operating point if the estimator has one.
 
         Parameters
@@ -118,7 +119,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         scores = model.exact_near(rule.all_thresholds()).scores
         return rule.apply(X, scores, lambda rule, scores: rule.goal.classes[rule.choose(scores)])
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return how well the scores rank for the goal; higher is better.
 
         That is the TPR at `fpr`, minus the FPR at `tpr` (with more than two classes, minus the
@@ -166,7 +167,7 @@ class ThresholdedClassifier(Classifier):
     precision: float | None
     confidence: float | None
     segment: Any
-    pos_label: Any
+    pos_label: Label
     pos_label_: Any
     threshold_: float
     operating_point_: OperatingPointReport
@@ -181,7 +182,7 @@ class ThresholdedClassifier(Classifier):
             default=self._default_target,
         )
 
-    def _threshold_goal(self, data: Data, pos_label: Any) -> Goal:
+    def _threshold_goal(self, data: Data, pos_label: Label) -> Goal:
         counts = data.counts(data.active)
         # A class that is absent from a frozen estimator's rows need not be the rarer one.
         positive = positive_index(data.classes, pos_label, counts if counts.all() else None)
@@ -208,12 +209,12 @@ class ThresholdedClassifier(Classifier):
                 validation = replace(validation, segments=given)
         return super()._prepare(goal, data, validation)
 
-    def _row_thresholds(self, X: Any) -> Floats:
+    def _row_thresholds(self, X: Matrix) -> Floats:
         """Return the threshold of each row's segment."""
         return self._fitted()[1].row_thresholds(X)
 
     @available_if(lambda self: self.probability)
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Matrix) -> Floats:
         """Return probabilities at the data's class balance. It needs ``probability=True``.
 
         They are calibrated on validation rows. ``predict`` follows the threshold, not these.
@@ -235,7 +236,7 @@ class ThresholdedClassifier(Classifier):
 
         return self._apply(X, probabilities)
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Matrix) -> Floats:
         """Return scores that are higher for rows that are more like ``pos_label_``.
 
         A row is flagged if its score is above ``threshold_``, or its segment's. A network's scores

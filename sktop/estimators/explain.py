@@ -1,14 +1,10 @@
 """Reasons for the neural estimators' scores, by the user's own columns."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from sktop.data.categories import Categories, spell
 from sktop.data.columns import TableEncoder
-from sktop.data.dataset import Floats
 from sktop.data.dates import Dates
 from sktop.data.frames import open_table
 from sktop.data.rows import Rows, as_rows
@@ -16,6 +12,7 @@ from sktop.data.text import FreeText
 from sktop.estimators.base import Classifier
 from sktop.learners.table.model import TableModel
 from sktop.training.devices import isolated
+from sktop.typing import Array, Floats, Matrix
 
 _CUSTOM_MODULE = (
     "{} is for the built-in network. For a module of your own, use "
@@ -33,7 +30,7 @@ class Reasons(Bunch):
 class ExplainMixin(Classifier):
     """An estimator that can divide the built-in network's scores among the columns."""
 
-    def explain(self, X: Any) -> Bunch:
+    def explain(self, X: Matrix) -> Bunch:
         """Return each column's contribution to each row's score, for the built-in network.
 
         A row's `values` and its base value add up to ``score_samples``; for top-k, to the best
@@ -77,7 +74,7 @@ class ExplainMixin(Classifier):
         return importances
 
 
-def _shown(raw: Rows, encoded: Rows, encoder: TableEncoder) -> NDArray[Any]:
+def _shown(raw: Rows, encoded: Rows, encoder: TableEncoder) -> Array:
     """Return a table's numbers as floats, and its other columns as text that plots can sort."""
     data = np.array(encoded.data.toarray() if encoded.is_sparse else encoded.data, np.float64)
     for j in encoder.positions(Categories | Dates | FreeText):

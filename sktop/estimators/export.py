@@ -6,7 +6,7 @@ The wrapper must work without loading torch, so this file imports torch only ins
 from importlib.util import find_spec
 from itertools import takewhile
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -27,6 +27,7 @@ from sktop.metrics.responses import (
     thresholded_estimator,
     walk_estimators,
 )
+from sktop.typing import Estimator, Matrix
 
 if TYPE_CHECKING:
     from torch import nn
@@ -55,7 +56,7 @@ class ExportMixin(Classifier):
             module.set_segments(*_encoded_thresholds(segments, model.schema.encoder))
         return module
 
-    def to_onnx(self, path: str | PathLike[str], X: Any = None) -> None:
+    def to_onnx(self, path: str | PathLike[str], X: Matrix = None) -> None:
         """Write an ONNX file that goes from raw columns to the label, and needs only onnxruntime.
 
         Each column is an input under its name, of shape (rows,): strings for categories and free
@@ -103,7 +104,7 @@ class ExportMixin(Classifier):
         return inner_model, DecisionModule(scores, 1, rule.decision_threshold, positive), rule
 
 
-def _exportable(estimator: Any) -> ExportMixin:
+def _exportable(estimator: Estimator) -> ExportMixin:
     """Return the sktop estimator that computes another's scores from the same input, or raise."""
     for wrapper in takewhile(delegates, walk_estimators(estimator)):
         steps = wrapper.steps[:-1] if isinstance(wrapper, Pipeline) else []

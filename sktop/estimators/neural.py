@@ -1,6 +1,7 @@
 """What the three neural estimators share: their parameters, learners and saved state."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -23,11 +24,15 @@ from sktop.modules.ensemble import copy_module
 from sktop.saving.rules import load_rule
 from sktop.saving.tensors import pack, unpack
 from sktop.training.devices import isolated
+from sktop.typing import Matrix
 
 _DICT_PREFIXES = ("module", "optimizer", "objective")
 _MAX_CLASSES = 10_000  # of the built-in network
 
 # The parts of a docstring that the three estimators share.
+COLUMNS_PARAMETER = """columns : dict, optional
+        For the built-in network, what some columns are. Each name or position maps to "number",
+        "category", "text", "date", "drop" or a ``strptime`` format: see :doc:`/input`."""
 TRAINING_PARAMETERS = """objective_params : dict, optional
         The objective's settings, also reached as ``objective__x``.
     module : class, factory or torch.nn.Module, optional
@@ -100,6 +105,7 @@ NETWORK_ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
 class NeuralClassifier(ExplainMixin, ExportMixin):
     """The base of the neural estimators. A subclass gives its signature and its goal."""
 
+    columns: Mapping[str | int, str] | None
     module: Any
     callbacks: Any
 
@@ -142,12 +148,12 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
 
     def fit(
         self,
-        X: Any,
+        X: Matrix,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
-        X_val: Any = None,
+        X_val: Matrix = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
         """Train the model. If this fails or is interrupted, an earlier model stays as it was.
@@ -178,7 +184,8 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
             raise ValueError("X_val and y_val go together. Pass both, or neither.")
         settings = Settings.from_params(self.get_params(deep=False))
         kind = TableLearner if self.module is None else CustomLearner
-        data, validation = read_data(kind.read(X).data, y, sample_weight, groups), None
+        data = read_data(kind.read(X).data, y, sample_weight, groups, columns=self.columns)
+        validation = None
         if self.module is None and len(data.classes) > _MAX_CLASSES:
             raise ValueError(
                 f"y has {len(data.classes):,} classes, and the built-in network takes at most "
@@ -189,7 +196,8 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
         goal, family = self._goal(data)
         if X_val is not None:
             validation = recode(
-                read_data(kind.read(X_val).data, y_val, suffix="_val"), data.classes
+                read_data(kind.read(X_val).data, y_val, columns=self.columns, suffix="_val"),
+                data.classes,
             )
         earlier = self._earlier_model(goal) if settings.warm_start else None
         with isolated():

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state, get_tags, indexable
@@ -30,6 +30,7 @@ from sktop.metrics.responses import (
 from sktop.migrations import stamp, upgrade
 from sktop.saving.rules import load_rule
 from sktop.thresholds import Target
+from sktop.typing import Array, Estimator, Label, Matrix
 
 # Saved keys that are not attributes.
 _SAVED_FIT = ("rule_", "columns_", "probabilities_", "segment_")
@@ -125,14 +126,14 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: Estimator,
         *,
         fpr: float | None = None,
         tpr: float | None = None,
         top_fraction: float | None = None,
         precision: float | None = None,
         confidence: float | None = None,
-        pos_label: Any = None,
+        pos_label: Label = None,
         segment: str | int | None = None,
         time_ordered: bool = False,
         cross_fit: bool | str = False,
@@ -154,7 +155,7 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
 
     def fit(
         self,
-        X: Any,
+        X: Matrix,
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
@@ -209,7 +210,7 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
         goal = self._threshold_goal(data, inherited if self.pos_label is None else self.pos_label)
         return self._fit(learner, goal, data, None)
 
-    def _read_for_frozen(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
+    def _read_for_frozen(self, X: Matrix, y: Any, sample_weight: Any, groups: Any) -> Data:
         classes = fitted_classes(self.estimator)
         if y is None:
             return read_unlabelled(X, classes, sample_weight, groups)
@@ -258,7 +259,7 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
     @available_if(
         lambda self: hasattr(getattr(self, "estimator_", self.estimator), "predict_proba")
     )
-    def predict_proba(self, X: Any) -> NDArray[Any]:
+    def predict_proba(self, X: Matrix) -> Array:
         """Return the classifier's probabilities. `predict` follows the threshold, not these.
 
         Parameters
@@ -280,7 +281,7 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
         return self.estimator_.n_features_in_
 
     @property
-    def feature_names_in_(self) -> NDArray[Any]:
+    def feature_names_in_(self) -> Array:
         """The names of the features that the classifier saw."""
         return self.estimator_.feature_names_in_
 

@@ -1,6 +1,6 @@
 """The two neural estimators with a threshold: for few false alarms, and for few misses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any
 
@@ -10,9 +10,15 @@ from sklearn.utils import Tags
 from sktop.data.dataset import Data
 from sktop.data.labels import name_labels
 from sktop.estimators.base import ThresholdedClassifier
-from sktop.estimators.neural import NETWORK_ATTRIBUTES, TRAINING_PARAMETERS, NeuralClassifier
+from sktop.estimators.neural import (
+    COLUMNS_PARAMETER,
+    NETWORK_ATTRIBUTES,
+    TRAINING_PARAMETERS,
+    NeuralClassifier,
+)
 from sktop.goals.base import Goal
 from sktop.thresholds import Target
+from sktop.typing import Label
 
 _TARGET_PARAMETERS = """fpr : float in [0, 1), optional
         The highest false positive rate, or one minus the specificity. Give at most one of `fpr`,
@@ -68,11 +74,12 @@ class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
         top_fraction: float | None = None,
         precision: float | None = None,
         confidence: float | None = None,
-        pos_label: Any = None,
+        pos_label: Label = None,
         segment: str | int | None = None,
         time_ordered: bool = False,
         cross_fit: bool | str = "auto",
         probability: bool = False,
+        columns: Mapping[str | int, str] | None = None,
         objective: Any = "auto",
         objective_params: dict[str, Any] | None = None,
         module: Any = None,
@@ -109,6 +116,7 @@ class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
         self.time_ordered = time_ordered
         self.cross_fit = cross_fit
         self.probability = probability
+        self.columns = columns
         self.objective = objective
         self.objective_params = objective_params
         self.module = module
@@ -146,6 +154,7 @@ class DeepTopPushClassifier(ThresholdedNetwork):
     Parameters
     ----------
     {_TARGET_PARAMETERS}
+    {COLUMNS_PARAMETER}
     objective : str or loss, default="auto"
         "auto", "cross_entropy", a loss object, or a method of :doc:`/methods/accuracy_at_top`:
         "deep_top_push", "pat_mat_np", "rec_at_k", "prec_at_rec", "top_push_k" or "tau_fpl".
@@ -205,6 +214,7 @@ class RankRegClassifier(ThresholdedNetwork):
     Parameters
     ----------
     {_TARGET_PARAMETERS}
+    {COLUMNS_PARAMETER}
     objective : str or loss, default="auto"
         "auto", "cross_entropy", a loss object, or a method of :doc:`/methods/rank_reg`:
         "rank_reg", "alm", "s_ml", "a_ml", "s_fl", "a_fl", "w_bce", "cb_bce" or "ldam".

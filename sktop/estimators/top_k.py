@@ -1,23 +1,27 @@
 """The neural estimator for top-k accuracy, and for prediction sets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any
 
-import numpy as np
 from numpy.random import RandomState
-from numpy.typing import NDArray
 from torch import from_numpy
 
 from sktop.data.checks import check_choice, check_flag, check_integer, warn
-from sktop.data.dataset import Data, Floats
-from sktop.estimators.neural import NETWORK_ATTRIBUTES, TRAINING_PARAMETERS, NeuralClassifier
+from sktop.data.dataset import Data
+from sktop.estimators.neural import (
+    COLUMNS_PARAMETER,
+    NETWORK_ATTRIBUTES,
+    TRAINING_PARAMETERS,
+    NeuralClassifier,
+)
 from sktop.goals.base import Goal
 from sktop.goals.rules import TopKRule
 from sktop.goals.top_k import TopK
 from sktop.losses import topk_marginals
 from sktop.metrics.responses import best_columns
 from sktop.thresholds import Target
+from sktop.typing import Array, Floats, Mask, Matrix
 
 
 class TopKClassifier(NeuralClassifier):
@@ -49,6 +53,7 @@ class TopKClassifier(NeuralClassifier):
     cross_fit : bool or "auto", default="auto"
         Whether out-of-fold scores set that threshold, so that no rows are held out. "auto" does so
         for the built-in network when rows are scarce, and never with `confidence`.
+    {COLUMNS_PARAMETER}
     objective : str or loss, default="auto"
         "auto", "cross_entropy", a loss object, or a method of :doc:`/methods/top_k`: "smooth",
         "noised_balanced", "noised_imbalanced", "hinge", "convex_hinge", "calibrated_hinge",
@@ -111,6 +116,7 @@ class TopKClassifier(NeuralClassifier):
         confidence: float | None = None,
         time_ordered: bool = False,
         cross_fit: bool | str = "auto",
+        columns: Mapping[str | int, str] | None = None,
         objective: Any = "auto",
         objective_params: dict[str, Any] | None = None,
         module: Any = None,
@@ -145,6 +151,7 @@ class TopKClassifier(NeuralClassifier):
         self.confidence = confidence
         self.time_ordered = time_ordered
         self.cross_fit = cross_fit
+        self.columns = columns
         self.objective = objective
         self.objective_params = objective_params
         self.module = module
@@ -201,7 +208,7 @@ class TopKClassifier(NeuralClassifier):
             )
         return None
 
-    def predict_set(self, X: Any) -> NDArray[np.bool_]:
+    def predict_set(self, X: Matrix) -> Mask:
         """Return each row's set of classes. It needs `coverage` or `precision`.
 
         With `coverage`, easy rows get small sets and hard rows large ones; the best class is
@@ -219,7 +226,7 @@ class TopKClassifier(NeuralClassifier):
         """
         return self._apply(X, lambda rule, scores: rule.sets(scores))
 
-    def predict_topk(self, X: Any, k: int | None = None) -> NDArray[Any]:
+    def predict_topk(self, X: Matrix, k: int | None = None) -> Array:
         """Return each row's best labels, best first.
 
         For a Pipeline, use the function :func:`sktop.predict_topk`.
@@ -238,7 +245,7 @@ class TopKClassifier(NeuralClassifier):
         k = check_integer("k", self.k if k is None else k)
         return self._apply(X, lambda rule, scores: rule.goal.classes[best_columns(scores, k)])
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+    def predict_proba(self, X: Matrix) -> Floats:
         """Return the softmax of the scores, at a temperature fitted on the validation rows.
 
         With ``average="macro"``, the probabilities are those of equally common classes.
@@ -254,7 +261,7 @@ class TopKClassifier(NeuralClassifier):
         """
         return self._apply(X, lambda rule, scores: rule.probabilities(scores))
 
-    def topk_marginals(self, X: Any) -> NDArray[np.float64]:
+    def topk_marginals(self, X: Matrix) -> Floats:
         """Return each class's probability of being among the ``k_`` guesses.
 
         A set of guesses is as likely as the product of its ``predict_proba`` values. To combine

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from sktop.data.dataset import Data, Floats, Scored
-from sktop.data.rows import Indices
+from sktop.data.dataset import Data, Scored
 from sktop.data.splits import Split
 from sktop.metrics.scorers import Scorer
 from sktop.thresholds import Target
+from sktop.typing import Array, Floats, Indices, Mask, Matrix
 
 # From a rule and a batch's scores to a result, such as labels or probabilities.
-Output = Callable[[Any, Floats], NDArray[Any]]
+Output = Callable[[Any, Floats], Array]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Goal(ABC):
         Whether the target must hold within each class.
     """
 
-    classes: NDArray[Any]
+    classes: Array
     positive: int
     target: Target | None = field(default=None, kw_only=True)
     probability: bool = field(default=False, kw_only=True)
@@ -84,7 +84,7 @@ class Goal(ABC):
     def pos_label(self) -> Any:
         return self.classes.tolist()[self.positive]
 
-    def ranking(self, scores: NDArray[Any]) -> NDArray[Any]:
+    def ranking(self, scores: Array) -> Array:
         """Return a model's one output, or the log-odds of the positive class among several."""
         if scores.shape[-1] == 1:
             return scores[..., 0]
@@ -117,7 +117,7 @@ class LossChoice(ABC):
     # Settings that every objective takes under this goal, with their defaults.
     common_settings: ClassVar[dict[str, Any]]
 
-    def targets(self, codes: NDArray[np.integer]) -> NDArray[Any]:
+    def targets(self, codes: Indices) -> Array:
         """Return the labels as losses take them."""
         if self.goal.n_outputs == 1:
             return (codes == self.goal.positive).astype(np.float32)
@@ -149,7 +149,7 @@ class ValidationMetric(ABC):
     goal: Goal
 
     @abstractmethod
-    def is_defined(self, has_class: NDArray[np.bool_]) -> bool:
+    def is_defined(self, has_class: Mask) -> bool:
         """Return whether the metric can be computed from rows of just these classes."""
 
     def class_weights(self, class_counts: Floats) -> Floats:
@@ -159,17 +159,15 @@ class ValidationMetric(ABC):
         return np.ones(len(self.goal.classes))
 
     @abstractmethod
-    def summarize(self, scores: NDArray[Any], codes: NDArray[np.integer]) -> NDArray[Any]:
+    def summarize(self, scores: Array, codes: Indices) -> Array:
         """Reduce scores (..., rows, outputs) to the few numbers a row that `error` needs."""
 
     @abstractmethod
-    def error(self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats) -> float:
+    def error(self, summary: Array, codes: Indices, weights: Floats) -> float:
         """Return the validation error, from 0 (best) upwards."""
 
     @abstractmethod
-    def rough_rule(
-        self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats
-    ) -> "Rule":
+    def rough_rule(self, summary: Array, codes: Indices, weights: Floats) -> "Rule":
         """Return a rule that suits the validation rows, for logs. It has no guarantee."""
 
 
@@ -188,7 +186,7 @@ class Rule(ABC):
         values = self.decide(scores)
         return (values > 0).astype(np.intp) if values.ndim == 1 else values.argmax(axis=1)
 
-    def apply(self, X: Any, scores: Callable[..., Any], output: Output) -> NDArray[Any]:
+    def apply(self, X: Matrix, scores: Callable[..., Any], output: Output) -> Array:
         """Return ``output(rule, scores)`` for the rows of X, given a model's ``scores`` method."""
         return scores(X, lambda batch: output(self, batch))
 

@@ -4,13 +4,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import bdtr
 
 from sktop.data.checks import warn
-from sktop.data.dataset import Data, Floats, Scored, join
+from sktop.data.dataset import Data, Scored, join
 from sktop.data.labels import name_labels
-from sktop.data.rows import Indices
 from sktop.data.segments import NO_SEGMENT, Segments, rows_by_segment
 from sktop.data.splits import Split
 from sktop.goals.base import FitScores, Goal
@@ -20,6 +18,7 @@ from sktop.metrics.reporting import build_report
 from sktop.thresholds import Target
 from sktop.thresholds.conformal import Threshold, conformal_threshold
 from sktop.thresholds.precision import out_of_reach, precision_threshold
+from sktop.typing import Array, Floats, Indices, Mask
 
 _MIN_TIED_ROWS = 5
 # From fewer scores, an extrapolated tail would cost a segment nearly all of its alerts.
@@ -197,7 +196,7 @@ def _next_tie(goal: Goal, target: Target, rows: Scored, threshold: Threshold) ->
     return _Tie(score, int(tied.sum()), share, share_beyond)
 
 
-def _equal(scores: Floats, score: float) -> NDArray[np.bool_]:
+def _equal(scores: Floats, score: float) -> Mask:
     # Equal rows may differ in their last bits, by their place in a batch.
     return np.abs(scores - score) <= 1e-12 * abs(score)
 
@@ -262,7 +261,7 @@ def _report(
 def _at_balance_of(data: Data, rows: Scored, *, by_segment: bool) -> Scored:
     """Reweigh a sample, so that each class, or each in each segment, weighs what it does in all."""
 
-    def strata(codes: NDArray[Any], segments: Indices | None) -> Indices:
+    def strata(codes: Array, segments: Indices | None) -> Indices:
         if segments is None or not by_segment:
             return codes.astype(np.intp)
         return (segments - NO_SEGMENT).astype(np.intp) * len(data.classes) + codes

@@ -15,6 +15,7 @@ from sktop.goals.threshold import ThresholdGoal
 from sktop.metrics import OperatingPointReport
 from sktop.metrics.inputs import check_scores
 from sktop.thresholds import Target
+from sktop.typing import Label
 
 # For each narrow type of floats: the bits of its significand, its smallest step and its maximum.
 _NARROW_FLOATS = {
@@ -33,7 +34,7 @@ def choose_threshold(
     top_fraction: float | None = None,
     precision: float | None = None,
     confidence: float | None = None,
-    pos_label: Any = None,
+    pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
 ) -> OperatingPointReport:

@@ -1,10 +1,8 @@
 """From a fit's scores to a rule of prediction sets: for a coverage, or for a precision."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sktop.data.checks import warn
 from sktop.data.dataset import Data, Scored
@@ -14,6 +12,7 @@ from sktop.goals.rules import ClasswiseRule, PredictionSetRule, SelectiveRule, T
 from sktop.thresholds import Target
 from sktop.thresholds.conformal import Threshold, conformal_threshold
 from sktop.thresholds.precision import precision_threshold
+from sktop.typing import Array, Floats
 
 
 def calibrate_coverage(
@@ -83,14 +82,14 @@ def _macro_threshold(plain: TopKRule, target: Target, rows: Scored) -> Threshold
     return _threshold(plain, target, replace(rows, weights=weights, groups=groups), heaviest=0.0)
 
 
-def _heaviest_by_class(data: Data) -> NDArray[np.float64]:
+def _heaviest_by_class(data: Data) -> Floats:
     """Return each class's largest weight of a row, held out or not."""
     heaviest = np.zeros(len(data.classes))
     np.maximum.at(heaviest, data.codes, 1.0 if data.weights is None else data.weights)
     return heaviest
 
 
-def _warn_of_absent_classes(target: Target, classes: NDArray[Any], codes: NDArray[Any]) -> None:
+def _warn_of_absent_classes(target: Target, classes: Array, codes: Array) -> None:
     absent = np.delete(classes, np.unique(codes))
     if len(absent) > target.error * len(classes) / 2:
         warn(

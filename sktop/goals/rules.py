@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from sktop.data.dataset import Floats, Scored
+from sktop.data.dataset import Scored
 from sktop.data.labels import name_labels
 from sktop.data.segments import SegmentColumn
 from sktop.goals.base import Goal, Output, Rule
 from sktop.metrics import OperatingPointReport
 from sktop.metrics.responses import best_columns
+from sktop.typing import Array, Floats, Mask, Matrix
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -121,14 +121,14 @@ class SegmentRule(ThresholdRule):
         by_value = [self.thresholds.get(value, self.threshold) for value in self.column.values]
         return np.array([*by_value, self.threshold], dtype=np.float64)
 
-    def row_thresholds(self, X: Any) -> Floats:
+    def row_thresholds(self, X: Matrix) -> Floats:
         """Return the threshold of each row's segment."""
         return self.by_code()[self.column.codes(X)]
 
     def all_thresholds(self) -> list[float]:
         return [self.threshold, *self.thresholds.values()]
 
-    def apply(self, X: Any, scores: Callable[..., Any], output: Output) -> NDArray[Any]:
+    def apply(self, X: Matrix, scores: Callable[..., Any], output: Output) -> Array:
         all_scores = scores(X, lambda batch: batch)
         return output(replace(self, threshold=self.row_thresholds(X)), all_scores)
 
@@ -160,13 +160,13 @@ class TopKRule(Rule):
     def probabilities(self, scores: Floats) -> Floats:
         return softmax(scores / self.temperature, axis=1)
 
-    def guesses(self, scores: Floats) -> tuple[NDArray[np.bool_], Floats]:
+    def guesses(self, scores: Floats) -> tuple[Mask, Floats]:
         """Return whether each class is among each row's k best, and their summed probability."""
         is_guess = np.zeros(scores.shape, dtype=bool)
         np.put_along_axis(is_guess, best_columns(scores, self.goal.k), True, axis=1)
         return is_guess, np.sum(self.probabilities(scores), axis=1, where=is_guess).clip(max=1)
 
-    def sets(self, scores: Floats) -> NDArray[np.bool_]:
+    def sets(self, scores: Floats) -> Mask:
         """Return whether each class is in each row's prediction set."""
         raise ValueError(
             "This model was fitted without coverage or precision, so it makes no prediction sets. "
@@ -196,7 +196,7 @@ class PredictionSetRule(TopKRule):
         """Return each class's threshold."""
         return np.full(len(self.goal.classes), self.threshold)
 
-    def sets(self, scores: Floats) -> NDArray[np.bool_]:
+    def sets(self, scores: Floats) -> Mask:
         sets = self.probabilities(scores) > self.by_class()
         sets[np.arange(len(sets)), scores.argmax(axis=1)] = True
         return sets
@@ -247,6 +247,6 @@ class SelectiveRule(PredictionSetRule):
 
     tag: ClassVar[str] = "selective_sets"
 
-    def sets(self, scores: Floats) -> NDArray[np.bool_]:
+    def sets(self, scores: Floats) -> Mask:
         is_guess, probability = self.guesses(scores)
         return is_guess & (probability > self.threshold)[:, None]

@@ -14,7 +14,6 @@ import numpy as np
 from sktop.data.checks import warn
 from sktop.data.dataset import Data
 from sktop.data.labels import name_labels
-from sktop.data.rows import Indices
 from sktop.data.segments import rows_by_segment
 from sktop.data.splits import CROSS_FIT_FOLDS, Folds, Split
 from sktop.goals.base import Goal
@@ -28,6 +27,7 @@ from sktop.thresholds.target import (
     counted_rows,
     refuse_weights,
 )
+from sktop.typing import Indices
 
 Rng = np.random.Generator
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sktop.data.dataset import Data, Floats
+from sktop.data.dataset import Data
 from sktop.data.splits import Split
 from sktop.goals.base import FitScores, Goal, LossChoice, Rule, ValidationMetric
 from sktop.goals.calibration import calibrate_threshold
@@ -19,6 +18,7 @@ from sktop.metrics import scorers
 from sktop.metrics.binary import share_at_or_above
 from sktop.metrics.inputs import Sample
 from sktop.thresholds import Target
+from sktop.typing import Array, Floats, Indices, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,27 +80,25 @@ class _RankingMetric(ValidationMetric):
 
     goal: ThresholdGoal
 
-    def is_defined(self, has_class: NDArray[np.bool_]) -> bool:
+    def is_defined(self, has_class: Mask) -> bool:
         positive = self.goal.positive
         return bool(has_class[positive] and np.delete(has_class, positive).any())
 
-    def summarize(self, scores: NDArray[Any], codes: NDArray[np.integer]) -> NDArray[Any]:
+    def summarize(self, scores: Array, codes: Indices) -> Array:
         if self.goal.n_outputs == 1:
             return scores
         others = scores.copy()
         others[..., self.goal.positive] = -np.inf
         return np.stack([self.goal.ranking(scores), others.argmax(axis=-1) != codes], axis=-1)
 
-    def error(self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats) -> float:
+    def error(self, summary: Array, codes: Indices, weights: Floats) -> float:
         target, is_positive = self.goal.target, codes == self.goal.positive
         error = _KINDS[target.kind].error(target, Sample(summary[:, 0], weights), is_positive)
         if self.goal.n_outputs > 1:
             error += np.average(summary[~is_positive, 1], weights=weights[~is_positive])
         return float(error)
 
-    def rough_rule(
-        self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats
-    ) -> Rule:
+    def rough_rule(self, summary: Array, codes: Indices, weights: Floats) -> Rule:
         target, is_positive = self.goal.target, codes == self.goal.positive
         rows = np.flatnonzero(target.counts(is_positive))
         rows = rows[np.argsort(-summary[rows, 0])]
@@ -113,7 +111,7 @@ class _RankingMetric(ValidationMetric):
         return ThresholdRule(self.goal, float(summary[rows[n_flagged], 0]))
 
 
-def _missed_at_limit(target: Target, rows: Any, is_positive: NDArray[np.bool_]) -> float:
+def _missed_at_limit(target: Target, rows: Any, is_positive: Mask) -> float:
     """Return a smooth share of missed positives: one at four times the limit counts a half.
 
     So few rows lie above the limit itself that their noise would end training too early.
@@ -124,7 +122,7 @@ def _missed_at_limit(target: Target, rows: Any, is_positive: NDArray[np.bool_]) 
     return np.average(ahead / (ahead + allowed), weights=positives.weights)
 
 
-def _missed_at_precision(target: Target, rows: Any, is_positive: NDArray[np.bool_]) -> float:
+def _missed_at_precision(target: Target, rows: Any, is_positive: Mask) -> float:
     """Return a smooth share of missed positives: one that just meets it counts a half."""
     positives = rows.take(is_positive)
     false, true = (
@@ -135,7 +133,7 @@ def _missed_at_precision(target: Target, rows: Any, is_positive: NDArray[np.bool
     return np.average(false / (false + allowed), weights=positives.weights)
 
 
-def _negatives_ahead(target: Target, rows: Any, is_positive: NDArray[np.bool_]) -> float:
+def _negatives_ahead(target: Target, rows: Any, is_positive: Mask) -> float:
     """Return the root mean square, over the positives, of the FPR at which each is caught."""
     positives = rows.take(is_positive)
     ahead = share_at_or_above(rows.take(~is_positive), positives.scores)
@@ -144,7 +142,7 @@ def _negatives_ahead(target: Target, rows: Any, is_positive: NDArray[np.bool_]) 
 
 class _Kind(NamedTuple):
     objective: tuple[str, dict[str, Any]]
-    error: Callable[[Target, Sample, NDArray[np.bool_]], float]
+    error: Callable[[Target, Sample, Mask], float]
     scorer: Callable[..., scorers.Scorer]
     multiclass_scorer: Callable[..., scorers.Scorer] | None = None
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
-from sktop.data.dataset import Data, Floats, Scored
+from sktop.data.dataset import Data, Scored
 from sktop.data.splits import Split
 from sktop.goals.base import FitScores, Goal, LossChoice, Rule, ValidationMetric
 from sktop.goals.prediction_sets import calibrate_classwise, calibrate_coverage, calibrate_precision
 from sktop.goals.rules import TopKRule
 from sktop.metrics.scorers import Scorer, macro_topk_scorer, topk_scorer
+from sktop.typing import Array, Floats, Indices, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,19 +83,17 @@ class _TopKMetric(ValidationMetric):
 
     goal: TopK
 
-    def is_defined(self, has_class: NDArray[np.bool_]) -> bool:
+    def is_defined(self, has_class: Mask) -> bool:
         return bool(has_class.any())
 
-    def summarize(self, scores: NDArray[Any], codes: NDArray[np.integer]) -> NDArray[Any]:
+    def summarize(self, scores: Array, codes: Indices) -> Array:
         of_true_class = np.take_along_axis(scores, codes[..., None], axis=-1)
         return np.count_nonzero(scores >= of_true_class, axis=-1, keepdims=True)
 
-    def error(self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats) -> float:
+    def error(self, summary: Array, codes: Indices, weights: Floats) -> float:
         # 0 for the best rank, a half between the ranks k and k + 1, and then towards 1.
         lag = ((summary[:, 0] - 1) / (self.goal.k - 0.5)) ** 2
         return float(np.average(lag / (1 + lag), weights=weights))
 
-    def rough_rule(
-        self, summary: NDArray[Any], codes: NDArray[np.integer], weights: Floats
-    ) -> Rule:
+    def rough_rule(self, summary: Array, codes: Indices, weights: Floats) -> Rule:
         return TopKRule(self.goal, 1.0)

@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sktop.data.checks import warn
-from sktop.data.dataset import Data, Floats, Scored
-from sktop.data.rows import Indices, sample_of
+from sktop.data.dataset import Data, Scored
+from sktop.data.rows import sample_of
 from sktop.data.splits import Split
 from sktop.goals.base import FitScores, Goal
+from sktop.typing import Array, Floats, Indices, Matrix
 
 # From a batch's scores, of shape (rows, outputs), to what is kept of them.
-Finish = Callable[[Floats], NDArray[Any]]
+Finish = Callable[[Floats], Array]
 
 # Training rows that are scored to look for ties: in a cross-fit, and of a class not held out.
 _MAX_TRAINING_ROWS = 20_000
@@ -25,7 +25,7 @@ class Model(ABC):
     """What a fit has learnt. Scoring changes no state, so threads may share a model."""
 
     @abstractmethod
-    def scores(self, X: Any, finish: Finish) -> NDArray[Any]:
+    def scores(self, X: Matrix, finish: Finish) -> Array:
         """Return ``finish(scores)`` for the rows of X."""
 
     def exact_near(self, thresholds: list[float]) -> Self:

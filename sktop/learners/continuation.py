@@ -55,7 +55,7 @@ def identify(
 
 
 def _data_digest(data: Data) -> str:
-    return fingerprint({**vars(data), "X": as_rows(data.X)})
+    return fingerprint({**vars(data), "X": as_rows(data.X), "table": None})
 
 
 def weights_digest(module: nn.Module) -> str:

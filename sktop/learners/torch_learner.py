@@ -13,14 +13,15 @@ from torch import nn
 from sktop.data.columns import TableEncoder
 from sktop.data.dataset import Data, Scored
 from sktop.data.fingerprint import saved_fingerprint
-from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.rows import Rows, as_rows
 from sktop.data.splits import CROSS_FIT_FOLDS, Split
 from sktop.goals.base import Goal
 from sktop.goals.splitting import check_cross_fit, split_rows
 from sktop.learners import continuation
 from sktop.learners.base import Learner
+from sktop.learners.schema import Schema, learn_encoder
 from sktop.learners.settings import Settings
-from sktop.learners.torch_model import Schema, TorchModel
+from sktop.learners.torch_model import TorchModel
 from sktop.modules.mixture import Mixture
 from sktop.training import loop
 from sktop.training.callbacks.base import BuiltinCallback
@@ -34,6 +35,7 @@ from sktop.training.objectives import Objective, choose_stages
 from sktop.training.randomness import Use, derive, draw_seed, stream, torch_seeded
 from sktop.training.steps import Steps
 from sktop.training.task import Hyperparameters, Loader, Task
+from sktop.typing import Indices, Matrix
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class TorchLearner(Learner):
 
     @staticmethod
     @abstractmethod
-    def read(X: Any) -> Rows:
+    def read(X: Matrix) -> Rows:
         """Wrap X, and check its shape."""
 
     def context(self) -> AbstractContextManager[Any]:
@@ -91,7 +93,7 @@ class TorchLearner(Learner):
 
     def learn_encoder(self, data: Data, training: Indices) -> TableEncoder | None:
         """Learn a table's columns from its training rows. Return None if X is not to be encoded."""
-        return TableEncoder.learn(as_rows(data.X), training, groups=data.groups)
+        return learn_encoder(data, training)
 
     @abstractmethod
     def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
@@ -285,7 +287,7 @@ class TorchLearner(Learner):
 
 
 def _read(
-    encode: Callable[[Rows], Rows], loader_of: Callable[[Rows], Loader], X: Any
+    encode: Callable[[Rows], Rows], loader_of: Callable[[Rows], Loader], X: Matrix
 ) -> tuple[Loader, int]:
     """Return a loader of the raw rows that a callback wants scored, and their number."""
     rows = encode(as_rows(X))

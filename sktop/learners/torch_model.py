@@ -7,74 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from sktop.data.checks import warn
-from sktop.data.columns import TableEncoder
-from sktop.data.frames import check_columns, column_names
-from sktop.data.rows import Indices, Rows, as_rows, check_not_empty, check_numbers, check_table
+from sktop.data.rows import Rows, as_rows, check_not_empty
 from sktop.goals.base import Rule
 from sktop.learners.base import Finish, Model
+from sktop.learners.schema import Schema
 from sktop.modules.decision import DecisionModule
 from sktop.modules.ensemble import Inputs, copy_module
 from sktop.training.devices import isolated
-
-
-@dataclass(frozen=True)
-class Schema:
-    """The columns that a model was fitted on, against which later input is checked.
-
-    Attributes
-    ----------
-    n_features : int or None
-        The length of X's second dimension, if it has one.
-    names : list of str or None
-    encoder : TableEncoder or None
-        None where X is not a table, or goes to a transform as it is.
-    """
-
-    n_features: int | None
-    names: list[str] | None
-    encoder: TableEncoder | None
-
-    @classmethod
-    def of(cls, rows: Rows, encoder: TableEncoder | None) -> "Schema":
-        return cls(rows.shape[1] if len(rows.shape) > 1 else None, column_names(rows), encoder)
-
-    def apply(self, rows: Rows, owner: str, *, transformed: bool) -> Rows:
-        """Check the rows' columns, and encode them if they are a table."""
-        if self.encoder is not None:
-            check_table(rows)
-        names = column_names(rows)
-        if self.n_features is not None and (self.encoder or (self.names and names)):
-            check_columns(rows, self.names, self.n_features, owner)
-        if (self.names is None) != (names is None):
-            warn(
-                f"X does not have valid feature names, but {owner} was fitted with feature names"
-                if names is None
-                else f"X has feature names, but {owner} was fitted without feature names"
-            )
-        if self.encoder is not None:
-            return self.encoder.encode(rows)
-        if not transformed:
-            check_numbers(rows, None, allow_nan=False)
-        return rows
-
-    def attributes(self) -> dict[str, Any]:
-        names = None if self.names is None else np.array(self.names, dtype=object)
-        optional = {"n_features_in_": self.n_features, "feature_names_in_": names}
-        return {"encoder_": self.encoder, **{k: x for k, x in optional.items() if x is not None}}
-
-    def state(self) -> dict[str, Any]:
-        encoder = None if self.encoder is None else self.encoder.state()
-        return {"n_features": self.n_features, "feature_names": self.names, "encoder": encoder}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Schema":
-        encoder = None if state["encoder"] is None else TableEncoder.from_state(state["encoder"])
-        return cls(state["n_features"], state["feature_names"], encoder)
-
+from sktop.typing import Array, Indices, Matrix
 
 # These fields are saved under their names, which are thus part of the format.
 SAVED_FIELDS = (
@@ -136,13 +78,13 @@ class TorchModel(Model):
     def batches(self, rows: Rows, indices: Indices) -> Iterator[Tensor]:
         """Yield the scores of some checked rows, in float64 and with shape (rows, outputs)."""
 
-    def read(self, X: Any) -> Rows:
+    def read(self, X: Matrix) -> Rows:
         """Return X as checked rows."""
         rows = as_rows(X)
         check_not_empty(rows.shape)
         return self.schema.apply(rows, self.owner, transformed=self.transform is not None)
 
-    def scores(self, X: Any, finish: Finish) -> NDArray[Any]:
+    def scores(self, X: Matrix, finish: Finish) -> Array:
         rows = self.read(X)
         if self.schema.encoder is not None:
             self.schema.encoder.check_feed(rows)
@@ -150,7 +92,7 @@ class TorchModel(Model):
 
     @isolated()
     @torch.no_grad()
-    def score_rows(self, rows: Rows, indices: Indices, finish: Finish) -> NDArray[Any]:
+    def score_rows(self, rows: Rows, indices: Indices, finish: Finish) -> Array:
         """Return ``finish(scores)`` for some checked rows, a batch at a time."""
         result, done = np.empty(0), 0
         for batch in self.batches(rows, indices):
@@ -168,7 +110,7 @@ class TorchModel(Model):
             done += len(finished)
         return result
 
-    def example(self, X: Any) -> Inputs | None:
+    def example(self, X: Matrix) -> Inputs | None:
         """Return tensors made of some rows, if an export cannot start from the raw columns."""
         return None
 

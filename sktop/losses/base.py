@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from sktop.data.checks import check_choice, warn
 from sktop.losses._arrays import uses_numpy
 from sktop.migrations import upgrade
+from sktop.typing import Floats
 
 _FULL_PRECISION = (torch.float32, torch.float64)
 # Wide enough for a cosine that was computed in bfloat16.
@@ -240,7 +241,7 @@ def check_cosine(scores: Tensor) -> None:
         )
 
 
-def check_class_counts(class_counts: ArrayLike | Tensor) -> NDArray[np.float64]:
+def check_class_counts(class_counts: ArrayLike | Tensor) -> Floats:
     """Return the counts as a float64 vector, or raise unless they can be counts."""
     if isinstance(class_counts, Tensor):
         class_counts = class_counts.tolist()

@@ -3,25 +3,26 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sktop.data.checks import check_number
 from sktop.losses.base import MultiClassLoss, by_class, check_class_counts
+from sktop.typing import Floats
 
 
-def _without_zeros(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+def _without_zeros(counts: Floats) -> Floats:
     """Count an empty class as the rarest one that has rows, to keep margins and priors finite."""
     return np.maximum(counts, counts[counts > 0].min())
 
 
-def class_margins(counts: NDArray[np.float64], max_margin: float) -> NDArray[np.float64]:
+def class_margins(counts: Floats, max_margin: float) -> Floats:
     """Compute LDAM's ``max_margin * (smallest count / count) ** (1 / 4)`` for each class."""
     counts = _without_zeros(counts)
     return max_margin * (counts.min() / counts) ** 0.25
 
 
-def log_priors(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+def log_priors(counts: Floats) -> Floats:
     """Compute the logarithm of each class's share of the rows."""
     return np.log(_without_zeros(counts) / counts.sum())
 

@@ -8,13 +8,14 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sktop.data.checks import check_integer
 from sktop.metrics.inputs import Sample, check_binary
 from sktop.metrics.make_scorer import supports_make_scorer
 from sktop.metrics.responses import measure_binary
 from sktop.thresholds import check_rate
+from sktop.typing import Array, Floats, Label
 
 # Keeps a product such as 0.29 * 100 from falling on the wrong side of a whole number.
 _ROUNDING = 1e-12
@@ -48,7 +49,7 @@ def threshold_reaching(rows: Sample, share: float) -> Any:
     return rows.scores[order[np.searchsorted(reached, share * reached[-1] * (1 - _ROUNDING))]]
 
 
-def _nth_highest(scores: NDArray[Any], n_above: int) -> Any:
+def _nth_highest(scores: Array, n_above: int) -> Any:
     index = len(scores) - 1 - n_above
     scores.partition(index)
     return scores[index]
@@ -80,7 +81,7 @@ def tpr_at_fpr(
     y_score: ArrayLike,
     *,
     fpr: float = 0.01,
-    pos_label: Any = None,
+    pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the highest true positive rate of any threshold within a false positive rate.
@@ -116,7 +117,7 @@ def fpr_at_tpr(
     y_score: ArrayLike,
     *,
     tpr: float = 0.95,
-    pos_label: Any = None,
+    pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the lowest false positive rate of any threshold that reaches a true positive rate.
@@ -148,7 +149,7 @@ def precision_at_recall(
     y_score: ArrayLike,
     *,
     recall: float = 0.95,
-    pos_label: Any = None,
+    pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the precision at the highest threshold that reaches a recall.
@@ -175,7 +176,7 @@ def recall_at_precision(
     y_score: ArrayLike,
     *,
     precision: float = 0.9,
-    pos_label: Any = None,
+    pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the highest recall of any threshold that reaches a precision, or 0 if none does.
@@ -208,7 +209,7 @@ def recall_at_top(
     *,
     k: int | None = None,
     top_fraction: float | None = None,
-    pos_label: Any = None,
+    pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the share of positives that are among the highest-scored rows.
@@ -235,7 +236,7 @@ def recall_at_top(
     return positives.share_above(threshold_within(rows, size))
 
 
-def share_at_or_above(rows: Sample, thresholds: NDArray[Any]) -> NDArray[np.float64]:
+def share_at_or_above(rows: Sample, thresholds: Array) -> Floats:
     """Return, for each threshold, the share of the rows' weight that scores at least as high."""
     if rows.weights is None:
         return (rows.total - np.searchsorted(np.sort(rows.scores), thresholds)) / rows.total
@@ -262,7 +263,7 @@ def mean_tpr(
     y_score: ArrayLike,
     *,
     fpr_range: tuple[float, float] = (0.0, 0.05),
-    pos_label: Any = None,
+    pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the mean of `tpr_at_fpr` over a range of false positive rates.
@@ -288,7 +289,7 @@ def mean_fpr(
     y_score: ArrayLike,
     *,
     tpr_range: tuple[float, float] = (0.9, 1.0),
-    pos_label: Any = None,
+    pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the mean of `fpr_at_tpr` over a range of true positive rates. Lower is better.

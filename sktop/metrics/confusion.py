@@ -5,6 +5,7 @@ its decision, and that of a baseline if there is one. Labels are taken to be mis
 within a stratum, so its labelled rows stand for all of it (post-stratification).
 
 A plain proportion has Clopper and Pearson's interval, on the effective number of rows. A difference
+from sktop.typing import Floats
 from the baseline, or a rate that joins partly labelled strata, has a Bayesian bootstrap interval
 with one added row: the worst for the lower bound, and the best for the upper. For a plain
 proportion the two methods agree.
@@ -19,8 +20,8 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from sktop.thresholds.design_effect import effective_rows
+from sktop.typing import Floats
 
-Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 _N_RESAMPLES = 4000

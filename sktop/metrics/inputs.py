@@ -16,20 +16,21 @@ from sktop.data.labels import (
     positive_index,
     to_numpy,
 )
+from sktop.typing import Array, Floats, Label, Mask
 
 
 class Sample(NamedTuple):
     """Scores of some rows, and their positive weights (None if there are no weights)."""
 
-    scores: NDArray[Any]
-    weights: NDArray[np.float64] | None
+    scores: Array
+    weights: Floats | None
 
     @property
     def total(self) -> float:
         """The weight of all rows."""
         return len(self.scores) if self.weights is None else float(self.weights.sum())
 
-    def weigh(self, mask: NDArray[np.bool_]) -> float:
+    def weigh(self, mask: Mask) -> float:
         """Return the weight of the rows in a mask."""
         return float(np.count_nonzero(mask) if self.weights is None else self.weights[mask].sum())
 
@@ -37,7 +38,7 @@ class Sample(NamedTuple):
         """Return the share of the weight that scores above a threshold; all of it for None."""
         return 1.0 if threshold is None else self.weigh(self.scores > threshold) / self.total
 
-    def take(self, mask: NDArray[np.bool_]) -> "Sample":
+    def take(self, mask: Mask) -> "Sample":
         """Return the rows in a mask."""
         return Sample(self.scores[mask], None if self.weights is None else self.weights[mask])
 
@@ -45,19 +46,19 @@ class Sample(NamedTuple):
 class ClassScores(NamedTuple):
     """Scores for every class, matched with the true labels."""
 
-    scores: NDArray[Any]  # (rows, columns)
-    labels: NDArray[Any]  # the class of each column
-    classes: NDArray[Any]  # the distinct true labels
-    codes: NDArray[Any]  # each row's index in `classes`
+    scores: Array  # (rows, columns)
+    labels: Array  # the class of each column
+    classes: Array  # the distinct true labels
+    codes: Array  # each row's index in `classes`
     columns: NDArray[np.intp]  # the column of each row's class, or -1 if it has none
-    weights: NDArray[np.float64] | None
+    weights: Floats | None
 
     @property
-    def true_scores(self) -> NDArray[Any]:
+    def true_scores(self) -> Array:
         """Each row's score for its class; meaningless where `columns` is -1."""
         return self.scores[np.arange(len(self.scores)), self.columns]
 
-    def class_means(self, values: NDArray[Any]) -> NDArray[np.float64]:
+    def class_means(self, values: Array) -> Floats:
         """Return the weighted mean of row values for each class; NaN for one without weight."""
         weights = np.ones(len(values)) if self.weights is None else self.weights
         totals = np.bincount(self.codes, weights)
@@ -72,12 +73,12 @@ def _refuse_masked(values: Any, name: str) -> None:
         )
 
 
-def _check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
+def _check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     _refuse_masked(sample_weight, "sample_weight")
     return check_weights(sample_weight, n_rows)
 
 
-def check_scores(y_score: ArrayLike, n_rows: int | None = None) -> NDArray[Any]:
+def check_scores(y_score: ArrayLike, n_rows: int | None = None) -> Array:
     """Return scores as floats of one or two dimensions. Infinities rank like any other value."""
     _refuse_masked(y_score, "y_score")
     scores = to_numpy(y_score)
@@ -105,7 +106,7 @@ def check_scores(y_score: ArrayLike, n_rows: int | None = None) -> NDArray[Any]:
     return scores
 
 
-def check_binary_scores(y_score: ArrayLike, n_rows: int) -> NDArray[Any]:
+def check_binary_scores(y_score: ArrayLike, n_rows: int) -> Array:
     """Return one score for each row."""
     scores = check_scores(y_score, n_rows)
     if scores.ndim == 2 and scores.shape[1] != 1:
@@ -116,7 +117,7 @@ def check_binary_scores(y_score: ArrayLike, n_rows: int) -> NDArray[Any]:
     return scores.reshape(-1)
 
 
-def _positive_mask(labels: NDArray[Any], pos_label: Any) -> NDArray[np.bool_]:
+def _positive_mask(labels: Array, pos_label: Label) -> Mask:
     """Return which of some checked labels are positive."""
     if pos_label is None and labels.dtype.kind in "biuf":
         # The usual labels are recognised without the sort that finding the classes takes.
@@ -135,7 +136,7 @@ def _positive_mask(labels: NDArray[Any], pos_label: Any) -> NDArray[np.bool_]:
 
 
 def check_binary(
-    y_true: ArrayLike, y_score: ArrayLike, pos_label: Any, sample_weight: ArrayLike | None
+    y_true: ArrayLike, y_score: ArrayLike, pos_label: Label, sample_weight: ArrayLike | None
 ) -> tuple[Sample, Sample]:
     """Return the positive rows and the negative ones, as copies, less those of zero weight."""
     labels = check_labels(y_true, name="y_true")
@@ -155,7 +156,7 @@ def check_binary(
     return rows.take(is_positive), rows.take(is_negative)
 
 
-def _column_labels(y_score: Any, classes: NDArray[Any]) -> list[Any] | None:
+def _column_labels(y_score: Any, classes: Array) -> list[Any] | None:
     """Return a data frame's column names, spelt as `classes` are, if any of them is a class."""
     names = nw.from_native(y_score, eager_only=True).columns if is_into_dataframe(y_score) else []
     if list(map(str, names)) == list(map(str, range(len(names)))):
@@ -219,14 +220,14 @@ def check_multiclass(
 class Log(NamedTuple):
     """The labels and decisions of a deployed model, as one boolean for each row."""
 
-    is_positive: NDArray[np.bool_]  # False where the label is missing
-    is_labelled: NDArray[np.bool_]
-    is_flagged: NDArray[np.bool_]  # False where the decision is missing
-    is_decided: NDArray[np.bool_]
-    pos_label: Any
+    is_positive: Mask  # False where the label is missing
+    is_labelled: Mask
+    is_flagged: Mask  # False where the decision is missing
+    is_decided: Mask
+    pos_label: Label
 
 
-def read_partial_labels(y: Any, name: str) -> tuple[NDArray[np.bool_], NDArray[Any]]:
+def read_partial_labels(y: Any, name: str) -> tuple[Mask, Array]:
     """Return which rows have a value, and the checked labels of those rows alone."""
     # In a list that holds text, numpy would turn NaN and numbers into text too.
     values = np.array(y, dtype=object) if isinstance(y, list | tuple) else to_numpy(y)
@@ -251,7 +252,7 @@ def _is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or value != value
 
 
-def read_log(y_true: Any, y_pred: Any, pos_label: Any = None, name: str = "y_pred") -> Log:
+def read_log(y_true: Any, y_pred: Any, pos_label: Label = None, name: str = "y_pred") -> Log:
     """Read labels and decisions, either of which may be missing as None, NaN, NA or empty text.
 
     A decision is a label, as ``predict`` gives it, or a boolean that is True for an alert. Beside
@@ -299,5 +300,5 @@ def read_log(y_true: Any, y_pred: Any, pos_label: Any = None, name: str = "y_pre
     return Log(is_positive, is_labelled, is_flagged, is_decided, pos_label)
 
 
-def _distinct(labels: NDArray[Any]) -> list[Any]:
+def _distinct(labels: Array) -> list[Any]:
     return find_classes(labels).tolist() if len(labels) else []

@@ -24,6 +24,7 @@ from sktop.metrics.confusion import Floats
 from sktop.metrics.inputs import Sample, check_binary, check_multiclass
 from sktop.metrics.multiclass import macro_topk, topk_accuracy, true_ranks
 from sktop.thresholds import check_rate
+from sktop.typing import Array, Mask
 
 # From the weight of the flagged positives and negatives, of shape (resamples, falling thresholds),
 # to a metric's values. The last threshold flags every row.
@@ -65,8 +66,8 @@ class Cells:
 
     def __init__(
         self,
-        values: list[NDArray[Any]],
-        scores: NDArray[Any],
+        values: list[Array],
+        scores: Array,
         weights: Floats | None,
         groups: NDArray[np.intp] | None = None,
     ) -> None:
@@ -102,7 +103,7 @@ class Cells:
         return self.unit * weights, self.unit * rng.exponential(self.added_weight, (size, 1))
 
 
-def _design_effect(scores: NDArray[Any], weights: Floats, groups: NDArray[np.intp]) -> float:
+def _design_effect(scores: Array, weights: Floats, groups: NDArray[np.intp]) -> float:
     """Return how many rows tell as much about the mean rank as one independent row does."""
     ranks = rankdata(scores)
     residuals = weights * (ranks - np.average(ranks, weights=weights))
@@ -161,7 +162,7 @@ class Resampler(NamedTuple):
         return float(np.quantile(low, tail)), float(np.quantile(high, 1 - tail))
 
 
-def _flagged(weights: Floats, ranks: NDArray[Any], thresholds: NDArray[Any]) -> Floats:
+def _flagged(weights: Floats, ranks: Array, thresholds: Array) -> Floats:
     """Return the weight at or above each threshold, between those of no row and of all."""
     order = np.argsort(-ranks)
     running = np.pad(np.cumsum(weights[:, order], axis=1), [(0, 0), (1, 0)])
@@ -172,7 +173,7 @@ def _add_last(flagged: Floats, added: Floats) -> Floats:
     return np.hstack([flagged[:, :-1], flagged[:, -1:] + added])
 
 
-def _best_recall(tp: Floats, allowed: NDArray[np.bool_]) -> Floats:
+def _best_recall(tp: Floats, allowed: Mask) -> Floats:
     return tp.max(axis=1, where=allowed, initial=0) / tp[:, -1]
 
 
@@ -199,7 +200,7 @@ def _mean_tpr(low: float, high: float, tp: Floats, fp: Floats) -> Floats:
     return np.sum(np.diff(tp, prepend=0) * share_of_range, axis=1) / tp[:, -1]
 
 
-def _rank(positives: Sample, negatives: Sample) -> tuple[NDArray[Any], NDArray[Any]]:
+def _rank(positives: Sample, negatives: Sample) -> tuple[Array, Array]:
     """Replace scores by ranks, with one for all negatives between two neighbouring positives."""
     thresholds = np.unique(positives.scores)
     positive_ranks, negative_ranks = (
@@ -209,9 +210,7 @@ def _rank(positives: Sample, negatives: Sample) -> tuple[NDArray[Any], NDArray[A
     return positive_ranks, negative_ranks
 
 
-def _coarsen(
-    positives: Sample, negatives: Sample, rate: float
-) -> tuple[NDArray[Any], NDArray[Any]]:
+def _coarsen(positives: Sample, negatives: Sample, rate: float) -> tuple[Array, Array]:
     """Replace scores by ranks among the negatives on which a resample's threshold may fall."""
     weights = np.ones(len(negatives.scores)) if negatives.weights is None else negatives.weights
     unit = weights.max() / weights.sum()

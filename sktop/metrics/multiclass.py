@@ -23,15 +23,16 @@ from sktop.metrics.responses import (
     resolve_pos_label,
 )
 from sktop.thresholds import check_rate
+from sktop.typing import Array, Estimator, Floats, Label, Matrix
 
 
-def true_ranks(data: ClassScores) -> NDArray[np.float64]:
+def true_ranks(data: ClassScores) -> Floats:
     """Return the rank of each row's class: 1 for the best, infinite if it has no column."""
     ranks = np.count_nonzero(data.scores >= data.true_scores[:, None], axis=1)
     return np.where(data.columns < 0, np.inf, ranks)
 
 
-def training_counts(classes: NDArray[Any], y_train: ArrayLike) -> NDArray[np.intp]:
+def training_counts(classes: Array, y_train: ArrayLike) -> NDArray[np.intp]:
     """Return how often each class occurs in the training labels."""
     seen, codes = encode_labels(check_labels(y_train, name="y_train"))
     count_of = dict(zip(seen.tolist(), np.bincount(codes).tolist(), strict=True))
@@ -139,7 +140,9 @@ def topk_by_frequency(
     return result
 
 
-def measure_error_at_tpr(_metric: Any, estimator: Any, X: Any, y_true: Any, **params: Any) -> float:
+def measure_error_at_tpr(
+    _metric: Any, estimator: Estimator, X: Matrix, y_true: Any, **params: Any
+) -> float:
     """Return `error_at_tpr` of a classifier, whose critical class may have a score of its own."""
     pos_label, labels = resolve_pos_label(estimator, params["pos_label"]), fitted_classes(estimator)
     data = check_multiclass(y_true, class_scores(estimator, X), labels, params["sample_weight"])
@@ -154,7 +157,7 @@ def error_at_tpr(
     y_score: ArrayLike,
     *,
     tpr: float = 0.95,
-    pos_label: Any = None,
+    pos_label: Label = None,
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
@@ -191,7 +194,7 @@ def error_at_tpr(
     return error_of_the_rest(data, ranking, critical, tpr)
 
 
-def error_of_the_rest(data: ClassScores, ranking: NDArray[Any], critical: int, tpr: float) -> float:
+def error_of_the_rest(data: ClassScores, ranking: Array, critical: int, tpr: float) -> float:
     """Return `error_at_tpr` for given scores of the class in column `critical`."""
     positives, _ = check_binary(data.columns == critical, ranking, None, data.weights)
     as_good = data.scores >= data.true_scores[:, None]
@@ -266,7 +269,7 @@ def _check_sets(y_true: ArrayLike, y_set: Any, labels: Any, sample_weight: Any) 
     return check_multiclass(y_true, y_set, labels, sample_weight, name="y_set")
 
 
-def _mean(data: ClassScores, values: NDArray[Any], average: str | None) -> Any:
+def _mean(data: ClassScores, values: Array, average: str | None) -> Any:
     if average is None:
         means = np.full(len(data.labels), np.nan)
         has_column = data.columns >= 0

@@ -26,6 +26,7 @@ from sktop.metrics.confusion import (
 from sktop.metrics.intervals import Interval
 from sktop.metrics.printing import Page, operating_point_page, prediction_set_page
 from sktop.thresholds import Target
+from sktop.typing import Label
 
 _KINDS_OF_ROW = {"positives": POSITIVE, "negatives": NEGATIVE, "unlabelled": UNLABELLED}
 
@@ -168,7 +169,7 @@ class OperatingPointReport(_Report):
 
     _RATES: ClassVar = BINARY_RATES
 
-    pos_label: Any
+    pos_label: Label
     threshold: float | None
     target: Target | None
     counts: tuple[int, ...]

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from sktop.data.frames import column_names
 from sktop.data.labels import check_groups, check_weights, name_labels, to_numpy
 from sktop.data.rows import as_rows
 from sktop.data.segments import Segments, rows_by_segment
-from sktop.metrics.confusion import Confusion, Floats, find_cells
+from sktop.metrics.confusion import Confusion, find_cells
 from sktop.metrics.inputs import read_log, read_partial_labels
 from sktop.metrics.intervals import Interval
 from sktop.metrics.report import OperatingPointReport, PredictionSetReport
@@ -26,14 +26,15 @@ from sktop.metrics.responses import (
     thresholded_estimator,
 )
 from sktop.thresholds import Target, check_rate
+from sktop.typing import Array, Estimator, Floats, Label, Mask, Matrix
 
 
 def operating_point_report(
-    estimator: Any,
-    X: Any,
+    estimator: Estimator,
+    X: Matrix,
     y: ArrayLike | None = None,
     *,
-    pos_label: Any = None,
+    pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     segment: Any = None,
@@ -113,7 +114,7 @@ def decision_report(
     y_pred: ArrayLike,
     *,
     baseline: ArrayLike | None = None,
-    pos_label: Any = None,
+    pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     segment: ArrayLike | None = None,
@@ -192,11 +193,11 @@ def build_report(
     *,
     threshold: float | None,
     target: Target | None,
-    pos_label: Any,
+    pos_label: Label,
     is_labelled: ArrayLike = True,
     baseline: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
-    groups: NDArray[Any] | None = None,
+    groups: Array | None = None,
     segments: Segments | None = None,
     row_thresholds: Floats | None = None,
     **fields: Any,
@@ -263,7 +264,13 @@ def _set_target(model: Any) -> Target | None:
 
 
 def _report_sets(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, segment: Any, level: float
+    estimator: Estimator,
+    X: Matrix,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    segment: Any,
+    level: float,
 ) -> PredictionSetReport:
     sets, final = predict_set(estimator, X), final_estimator(estimator)
     n_rows, sizes = len(sets), np.count_nonzero(sets, axis=1)
@@ -309,7 +316,7 @@ def _scaled_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weights if largest == 0 or 1e-50 < largest < 1e50 else weights / largest
 
 
-def _predictions(estimator: Any, X: Any) -> NDArray[Any]:
+def _predictions(estimator: Estimator, X: Matrix) -> Array:
     predicted, classes = np.asarray(estimator.predict(X)).reshape(-1), fitted_classes(estimator)
     if len(unknown := predicted[~np.isin(predicted, classes)]):
         raise ValueError(
@@ -320,7 +327,7 @@ def _predictions(estimator: Any, X: Any) -> NDArray[Any]:
     return predicted
 
 
-def _read_labels(y: Any, estimator: Any, n_rows: int) -> tuple[NDArray[np.bool_], NDArray[Any]]:
+def _read_labels(y: Any, estimator: Estimator, n_rows: int) -> tuple[Mask, Array]:
     """Return which rows have a label, and those labels."""
     if y is None:
         return np.zeros(n_rows, dtype=bool), np.empty(0, dtype=object)
@@ -333,7 +340,7 @@ def _read_labels(y: Any, estimator: Any, n_rows: int) -> tuple[NDArray[np.bool_]
     return is_labelled, labels
 
 
-def _read_segments(segment: Any, n_rows: int, X: Any = None) -> Segments | None:
+def _read_segments(segment: Any, n_rows: int, X: Matrix = None) -> Segments | None:
     """Read each row's segment from an array, or from the column of X that `segment` names."""
     if segment is None:
         return None
@@ -368,7 +375,7 @@ def _segment_name(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _split(segments: Segments | None, weights: Floats) -> dict[Any, NDArray[Any]]:
+def _split(segments: Segments | None, weights: Floats) -> dict[Any, Array]:
     """Return the rows of positive weight in each segment, with the segments in their own order."""
     if segments is None:
         return {}

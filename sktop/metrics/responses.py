@@ -15,12 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 from sktop.data.checks import check_integer
 from sktop.data.labels import check_labels, find_classes, name_labels, positive_index
 from sktop.metrics.inputs import check_scores
+from sktop.typing import Array, Estimator, Floats, Label, Mask, Matrix
 
 # The estimators inside these are fitted on other labels than the user's.
 _RECODERS = (BaggingClassifier, OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier)
 
 
-def walk_estimators(estimator: Any, *, same_labels: bool = False) -> Iterator[Any]:
+def walk_estimators(estimator: Estimator, *, same_labels: bool = False) -> Iterator[Any]:
     """Yield an estimator and then, depth first, every classifier that it wraps.
 
     That is a Pipeline's last step, and the fitted estimators of a search, calibrator, ensemble or
@@ -33,7 +34,7 @@ def walk_estimators(estimator: Any, *, same_labels: bool = False) -> Iterator[An
             yield from walk_estimators(inner, same_labels=same_labels)
 
 
-def _inner_estimators(estimator: Any) -> list[Any]:
+def _inner_estimators(estimator: Estimator) -> list[Any]:
     if isinstance(estimator, Pipeline):
         return [estimator[-1]]
     if isinstance(estimator, FrozenEstimator):  # it forwards every attribute that is tried below
@@ -52,18 +53,18 @@ def _recodes_labels(outer: Any, inner: Any) -> bool:
     return isinstance(outer, _RECODERS)
 
 
-def delegates(estimator: Any) -> bool:
+def delegates(estimator: Estimator) -> bool:
     """Return whether an estimator only passes on the predictions of the one inside it."""
     is_search = hasattr(estimator, "best_estimator_")
     return is_search or isinstance(estimator, Pipeline | FrozenEstimator)
 
 
-def final_estimator(estimator: Any) -> Any:
+def final_estimator(estimator: Estimator) -> Any:
     """Return the estimator that makes the predictions of a Pipeline, search or frozen model."""
     return next(inner for inner in walk_estimators(estimator) if not delegates(inner))
 
 
-def fitted_classes(estimator: Any) -> NDArray[Any]:
+def fitted_classes(estimator: Estimator) -> Array:
     """Return a classifier's `classes_`."""
     if not hasattr(estimator, "classes_"):
         check_is_fitted(estimator)
@@ -74,7 +75,7 @@ def fitted_classes(estimator: Any) -> NDArray[Any]:
     return np.asarray(estimator.classes_)
 
 
-def check_known_labels(labels: NDArray[Any], estimator: Any) -> None:
+def check_known_labels(labels: Array, estimator: Estimator) -> None:
     """Refuse labels that a classifier does not know, which would pass for negatives.
 
     Among more than two classes, a rare one may well be missing from the training rows.
@@ -89,7 +90,7 @@ def check_known_labels(labels: NDArray[Any], estimator: Any) -> None:
         )
 
 
-def fitted_pos_label(estimator: Any) -> Any:
+def fitted_pos_label(estimator: Estimator) -> Any:
     """Return the `pos_label_` of an estimator or of those that it wraps, or None."""
     walk = walk_estimators(final_estimator(estimator), same_labels=True)
     outer, *inner = (getattr(model, "pos_label_", None) for model in walk)
@@ -97,7 +98,7 @@ def fitted_pos_label(estimator: Any) -> Any:
     return found.pop() if len(found) == 1 else None
 
 
-def resolve_pos_label(estimator: Any, pos_label: Any) -> Any:
+def resolve_pos_label(estimator: Estimator, pos_label: Label) -> Any:
     """Return the positive class: the given one, the estimator's own, or that of usual labels."""
     classes = fitted_classes(estimator)
     if pos_label is None:
@@ -105,7 +106,7 @@ def resolve_pos_label(estimator: Any, pos_label: Any) -> Any:
     return classes.tolist()[positive_index(classes, pos_label)]
 
 
-def thresholded_estimator(estimator: Any, pos_label: Any) -> Any:
+def thresholded_estimator(estimator: Estimator, pos_label: Label) -> Any:
     """Return the estimator whose `threshold_` on `score_samples` predicts a class, or None."""
     final = final_estimator(estimator)
     needed = ("threshold_", "pos_label_", "score_samples")
@@ -114,7 +115,7 @@ def thresholded_estimator(estimator: Any, pos_label: Any) -> Any:
     return None
 
 
-def _class_scores(estimator: Any, X: Any, prefer_proba: bool) -> tuple[NDArray[Any], bool]:
+def _class_scores(estimator: Estimator, X: Matrix, prefer_proba: bool) -> tuple[Array, bool]:
     """Return a score for each class, and whether they are decision values of several classes."""
     n_classes = len(fitted_classes(estimator))
     methods = ["decision_function", "predict_proba"][:: -1 if prefer_proba else 1]
@@ -138,7 +139,7 @@ def _class_scores(estimator: Any, X: Any, prefer_proba: bool) -> tuple[NDArray[A
     return scores, method == "decision_function"
 
 
-def class_scores(estimator: Any, X: Any) -> NDArray[Any]:
+def class_scores(estimator: Estimator, X: Matrix) -> Array:
     """Return scores with one column for each of `classes_`.
 
     Decision values come first, since probabilities that round to 0 or 1 tie.
@@ -146,13 +147,13 @@ def class_scores(estimator: Any, X: Any) -> NDArray[Any]:
     return _class_scores(estimator, X, prefer_proba=False)[0]
 
 
-def margin(scores: NDArray[Any], column: int) -> NDArray[np.float64]:
+def margin(scores: Array, column: int) -> Floats:
     """Return one column's lead over the best of the others."""
     score, best = scores[:, column], np.delete(scores, column, axis=1).max(axis=1)
     return np.subtract(score, best, out=np.zeros(len(score)), where=score != best, dtype=np.float64)
 
 
-def positive_scores(estimator: Any, X: Any, pos_label: Any) -> NDArray[Any]:
+def positive_scores(estimator: Estimator, X: Matrix, pos_label: Label) -> Array:
     """Return scores that rise with the odds of one class against all others."""
     if thresholded_estimator(estimator, pos_label) is not None:
         return check_scores(estimator.score_samples(X))
@@ -164,7 +165,7 @@ def positive_scores(estimator: Any, X: Any, pos_label: Any) -> NDArray[Any]:
 
 
 def measure_binary(
-    metric: Callable[..., float], estimator: Any, X: Any, y_true: Any, **params: Any
+    metric: Callable[..., float], estimator: Estimator, X: Matrix, y_true: Any, **params: Any
 ) -> float:
     """Return a binary metric of a classifier's scores for its positive class."""
     params["pos_label"] = resolve_pos_label(estimator, params["pos_label"])
@@ -174,7 +175,7 @@ def measure_binary(
 
 
 def measure_multiclass(
-    metric: Callable[..., float], estimator: Any, X: Any, y_true: Any, **params: Any
+    metric: Callable[..., float], estimator: Estimator, X: Matrix, y_true: Any, **params: Any
 ) -> float:
     """Return a metric of a classifier's scores for all of its classes."""
     params["labels"] = fitted_classes(estimator)
@@ -182,14 +183,14 @@ def measure_multiclass(
 
 
 def measure_sets(
-    metric: Callable[..., float], estimator: Any, X: Any, y_true: Any, **params: Any
+    metric: Callable[..., float], estimator: Estimator, X: Matrix, y_true: Any, **params: Any
 ) -> float:
     """Return a metric of a classifier's prediction sets."""
     params["labels"] = fitted_classes(estimator)
     return metric(y_true, predict_set(estimator, X), **params)
 
 
-def predict_topk(estimator: Any, X: Any, k: int | None = None) -> NDArray[Any]:
+def predict_topk(estimator: Estimator, X: Matrix, k: int | None = None) -> Array:
     """Return each row's k best labels, best first.
 
     Parameters
@@ -210,7 +211,7 @@ def predict_topk(estimator: Any, X: Any, k: int | None = None) -> NDArray[Any]:
     return fitted_classes(estimator)[best_columns(class_scores(estimator, X), k)]
 
 
-def best_columns(scores: NDArray[Any], k: int) -> NDArray[np.intp]:
+def best_columns(scores: Array, k: int) -> NDArray[np.intp]:
     """Return the columns of each row's k largest scores, in order, the earlier of tied first."""
     if k >= scores.shape[1]:
         return np.argsort(-scores, axis=1, kind="stable")
@@ -226,7 +227,7 @@ def best_columns(scores: NDArray[Any], k: int) -> NDArray[np.intp]:
     return np.take_along_axis(columns, order, axis=1)
 
 
-def predict_set(estimator: Any, X: Any) -> NDArray[np.bool_]:
+def predict_set(estimator: Estimator, X: Matrix) -> Mask:
     """Return each row's set of classes, from a classifier that has ``predict_set``.
 
     The result has a boolean for each row and each of ``classes_``.

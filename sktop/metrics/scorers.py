@@ -11,6 +11,7 @@ from sktop.data.checks import check_integer
 from sktop.metrics import binary, multiclass
 from sktop.metrics.responses import measure_binary, measure_multiclass
 from sktop.thresholds import check_rate
+from sktop.typing import Estimator, Label, Matrix
 
 
 class Scorer:
@@ -34,7 +35,11 @@ class Scorer:
         return self.name
 
     def __call__(
-        self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        estimator: Estimator,
+        X: Matrix,
+        y_true: ArrayLike,
+        sample_weight: ArrayLike | None = None,
     ) -> float:
         """Return the score of a fitted classifier on X."""
         params = {**self.params, "sample_weight": sample_weight}
@@ -90,19 +95,19 @@ class _CriticalClassScorer(Scorer):
     _measure = staticmethod(multiclass.measure_error_at_tpr)
 
 
-def tpr_at_fpr_scorer(fpr: float = 0.01, pos_label: Any = None) -> Scorer:
+def tpr_at_fpr_scorer(fpr: float = 0.01, pos_label: Label = None) -> Scorer:
     """Return a scorer of `tpr_at_fpr`, which explains the parameters."""
     fpr = check_rate(fpr, "fpr")
     return _BinaryScorer("tpr_at_fpr", binary.tpr_at_fpr, fpr=fpr, pos_label=pos_label)
 
 
-def neg_fpr_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
+def neg_fpr_at_tpr_scorer(tpr: float = 0.95, pos_label: Label = None) -> Scorer:
     """Return a negated scorer of `fpr_at_tpr`, which explains the parameters."""
     tpr = check_rate(tpr, "tpr")
     return _BinaryScorer("neg_fpr_at_tpr", binary.fpr_at_tpr, tpr=tpr, pos_label=pos_label)
 
 
-def precision_at_recall_scorer(recall: float = 0.95, pos_label: Any = None) -> Scorer:
+def precision_at_recall_scorer(recall: float = 0.95, pos_label: Label = None) -> Scorer:
     """Return a scorer of `precision_at_recall`, which explains the parameters."""
     recall = check_rate(recall, "recall", "(0, 1]")
     return _BinaryScorer(
@@ -110,7 +115,7 @@ def precision_at_recall_scorer(recall: float = 0.95, pos_label: Any = None) -> S
     )
 
 
-def recall_at_precision_scorer(precision: float = 0.9, pos_label: Any = None) -> Scorer:
+def recall_at_precision_scorer(precision: float = 0.9, pos_label: Label = None) -> Scorer:
     """Return a scorer of `recall_at_precision`, which explains the parameters."""
     precision = check_rate(precision, "precision", "(0, 1]")
     return _BinaryScorer(
@@ -119,7 +124,7 @@ def recall_at_precision_scorer(precision: float = 0.9, pos_label: Any = None) ->
 
 
 def recall_at_top_scorer(
-    *, k: int | None = None, top_fraction: float | None = None, pos_label: Any = None
+    *, k: int | None = None, top_fraction: float | None = None, pos_label: Label = None
 ) -> Scorer:
     """Return a scorer of `recall_at_top`, which explains the parameters. `k` is for each fold."""
     binary.check_top(k, top_fraction)
@@ -128,21 +133,23 @@ def recall_at_top_scorer(
     )
 
 
-def mean_tpr_scorer(fpr_range: tuple[float, float] = (0.0, 0.05), pos_label: Any = None) -> Scorer:
+def mean_tpr_scorer(
+    fpr_range: tuple[float, float] = (0.0, 0.05), pos_label: Label = None
+) -> Scorer:
     """Return a scorer of `mean_tpr`, which explains the parameters."""
     fpr_range = binary.check_range(fpr_range, "fpr_range")
     return _BinaryScorer("mean_tpr", binary.mean_tpr, fpr_range=fpr_range, pos_label=pos_label)
 
 
 def neg_mean_fpr_scorer(
-    tpr_range: tuple[float, float] = (0.9, 1.0), pos_label: Any = None
+    tpr_range: tuple[float, float] = (0.9, 1.0), pos_label: Label = None
 ) -> Scorer:
     """Return a negated scorer of `mean_fpr`, which explains the parameters."""
     tpr_range = binary.check_range(tpr_range, "tpr_range")
     return _BinaryScorer("neg_mean_fpr", binary.mean_fpr, tpr_range=tpr_range, pos_label=pos_label)
 
 
-def neg_error_at_tpr_scorer(tpr: float = 0.95, pos_label: Any = None) -> Scorer:
+def neg_error_at_tpr_scorer(tpr: float = 0.95, pos_label: Label = None) -> Scorer:
     """Return a negated scorer of `error_at_tpr`, which explains the parameters."""
     tpr = check_rate(tpr, "tpr", "(0, 1]")
     return _CriticalClassScorer(

@@ -4,6 +4,7 @@ from types import ModuleType
 from typing import Any
 
 from sktop.metrics.responses import final_estimator
+from sktop.typing import Estimator
 
 
 def pyplot() -> ModuleType:
@@ -40,7 +41,7 @@ def as_text(label: Any) -> str | None:
     return "\N{ZERO WIDTH SPACE}" + text if text.startswith("_") else text
 
 
-def model_name(estimator: Any, name: str | None) -> str:
+def model_name(estimator: Estimator, name: str | None) -> str:
     """Return the given name, or that of the class that makes the predictions."""
     return type(final_estimator(estimator)).__name__ if name is None else name
 

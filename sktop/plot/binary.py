@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sktop.data.checks import check_choice
 from sktop.data.labels import positive_index
@@ -20,6 +20,7 @@ from sktop.metrics.responses import (
 )
 from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
 from sktop.thresholds import check_rate
+from sktop.typing import Array, Estimator, Label, Matrix
 
 _BAND_POINTS = 40
 _BAND_RESAMPLES = 1000
@@ -55,11 +56,11 @@ class LogRocDisplay:
     figure_ : matplotlib Figure
     """
 
-    fpr: NDArray[Any]
-    tpr: NDArray[Any]
+    fpr: Array
+    tpr: Array
     end: Literal["fpr", "tpr"] = "fpr"
     min_error: float = 0.0001
-    band: NDArray[Any] | None = None
+    band: Array | None = None
     operating_point: tuple[float, float] | None = None
     name: str | None = None
 
@@ -109,12 +110,12 @@ class LogRocDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: Matrix,
         y: ArrayLike,
         *,
         end: Literal["auto", "fpr", "tpr"] = "auto",
-        pos_label: Any = None,
+        pos_label: Label = None,
         sample_weight: ArrayLike | None = None,
         confidence_level: float | None = 0.95,
         name: str | None = None,
@@ -159,7 +160,7 @@ class LogRocDisplay:
         *,
         threshold: float | None = None,
         end: Literal["auto", "fpr", "tpr"] = "auto",
-        pos_label: Any = None,
+        pos_label: Label = None,
         sample_weight: ArrayLike | None = None,
         confidence_level: float | None = 0.95,
         name: str | None = None,
@@ -217,11 +218,11 @@ class LogRocDisplay:
         return cls(fpr=fpr, tpr=tpr, end=end, min_error=min_error, band=band)
 
 
-def _stretch(tpr: NDArray[Any]) -> NDArray[Any]:
+def _stretch(tpr: Array) -> Array:
     return -np.log10(np.maximum(1 - tpr, 1e-12))
 
 
-def _unstretch(position: NDArray[Any]) -> NDArray[Any]:
+def _unstretch(position: Array) -> Array:
     return 1 - 10.0**-position
 
 
@@ -265,11 +266,11 @@ class ScoreDistributionDisplay:
     figure_ : matplotlib Figure
     """
 
-    edges: NDArray[Any]
-    positives: NDArray[Any]
-    negatives: NDArray[Any]
+    edges: Array
+    positives: Array
+    negatives: Array
     threshold: float | None = None
-    pos_label: Any = None
+    pos_label: Label = None
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the histograms in `ax`, or in a new figure. Other arguments go to ``ax.stairs``."""
@@ -298,11 +299,11 @@ class ScoreDistributionDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: Matrix,
         y: ArrayLike,
         *,
-        pos_label: Any = None,
+        pos_label: Label = None,
         sample_weight: ArrayLike | None = None,
         bins: int = 50,
         ax: Any = None,
@@ -347,7 +348,7 @@ class ScoreDistributionDisplay:
         y_score: ArrayLike,
         *,
         threshold: float | None = None,
-        pos_label: Any = None,
+        pos_label: Label = None,
         sample_weight: ArrayLike | None = None,
         bins: int = 50,
         ax: Any = None,

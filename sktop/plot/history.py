@@ -7,6 +7,7 @@ import numpy as np
 
 from sktop.metrics.responses import delegates, final_estimator, walk_estimators
 from sktop.plot.axes import as_text, get_axes, pyplot, show_legend
+from sktop.typing import Estimator
 
 # Each panel's title, and its curves as keys of the history with their labels.
 _PANELS: dict[str, dict[str, str | None]] = {
@@ -89,7 +90,7 @@ class HistoryDisplay:
         return self
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
+    def from_estimator(cls, estimator: Estimator, *, ax: Any = None, **kwargs: Any) -> Self:
         """Draw an estimator's ``history_``.
 
         Parameters

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sktop.data.checks import check_choice, check_integer
 from sktop.metrics.inputs import check_multiclass
 from sktop.metrics.multiclass import training_counts, true_ranks
 from sktop.metrics.responses import class_scores, final_estimator, fitted_classes
 from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
+from sktop.typing import Array, Estimator, Matrix
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -36,7 +37,7 @@ class TopKCurveDisplay:
     figure_ : matplotlib Figure
     """
 
-    accuracy: NDArray[Any]
+    accuracy: Array
     average: Literal["micro", "macro"] = "micro"
     name: str | None = None
 
@@ -58,8 +59,8 @@ class TopKCurveDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: Matrix,
         y: ArrayLike,
         *,
         max_k: int = 20,
@@ -163,8 +164,8 @@ class TopKFrequencyDisplay:
     figure_ : matplotlib Figure
     """
 
-    counts: NDArray[Any]
-    accuracy: NDArray[Any]
+    counts: Array
+    accuracy: Array
     k: int
     name: str | None = None
 
@@ -193,8 +194,8 @@ class TopKFrequencyDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: Matrix,
         y: ArrayLike,
         *,
         y_train: ArrayLike,
@@ -257,7 +258,7 @@ class TopKFrequencyDisplay:
         return display.plot(ax, **kwargs)
 
 
-def _count_ticks(low: float, high: float) -> NDArray[Any]:
+def _count_ticks(low: float, high: float) -> Array:
     """Return whole numbers to mark on a log axis, even if it spans less than a power of ten."""
     if high < 10 * low:
         from matplotlib.ticker import MaxNLocator

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from numpy.typing import NDArray
 from onnxscript import ir
 from onnxscript import opset18 as op
 from torch import Tensor, nn
@@ -37,6 +36,7 @@ from sktop.modules.decision import DecisionModule, decide
 from sktop.modules.ensemble import Inputs
 from sktop.saving.onnx_columns import PREFIX, ROWS, Graph, add_columns, add_thresholds
 from sktop.training.files import replacing
+from sktop.typing import Array
 
 
 def write_onnx(
@@ -238,7 +238,7 @@ def _insert_model(
     model: onnx.ModelProto,
     arguments: list[str],
     output_names: list[str],
-    classes: NDArray[Any],
+    classes: Array,
 ) -> None:
     """Append the exported nodes to the graph, fed by `arguments`, and make that the model's."""
     for name, exported_input in zip(arguments, model.graph.input, strict=True):
@@ -256,7 +256,7 @@ def _insert_model(
     model.opset_import.extend(graph.opsets)
 
 
-def _add_output(graph: Graph, name: str, value: onnx.ValueInfoProto, classes: NDArray[Any]) -> None:
+def _add_output(graph: Graph, name: str, value: onnx.ValueInfoProto, classes: Array) -> None:
     """Give an exported output its public name, and turn the positions of labels into labels."""
     exported_name, tensor = value.name, value.type.tensor_type
     value.name = name

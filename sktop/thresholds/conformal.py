@@ -12,10 +12,10 @@ Under weights or groups, j and n count in units of the weight that one more erro
 Where the rows are too few for any j, the threshold extrapolates an exponential tail.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import betainc, expit, logit
 
 from sktop.data.checks import warn
@@ -33,6 +33,7 @@ from sktop.thresholds.target import (
     counted_rows,
     refuse_weights,
 )
+from sktop.typing import Array
 
 # The distance kept from a score, relative to the scores' size: about 80 float32 roundings.
 _CLEARANCE = 1e-5
@@ -69,7 +70,7 @@ def conformal_threshold(
     scores: ArrayLike,
     is_positive: ArrayLike,
     sample_weight: ArrayLike | None = None,
-    groups: NDArray[Any] | None = None,
+    groups: Array | None = None,
     heaviest: float = 0.0,
     interpolate: bool = False,
 ) -> Threshold:
@@ -166,7 +167,7 @@ def just_above(descending: Floats, index: int, ceiling: float | None) -> float:
 
 
 def _weight_of_effective_row(
-    target: Target, worst_first: Floats, weights: Floats, groups: NDArray[Any]
+    target: Target, worst_first: Floats, weights: Floats, groups: Array
 ) -> float:
     share = max(target.error, min(_MEASURED_GROUPS / count_groups(groups), 0.5))
     spent = np.cumsum(weights)

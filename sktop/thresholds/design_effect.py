@@ -3,20 +3,18 @@
 Korn and Graubard (1998) use this effective sample size in a binomial confidence bound.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 from scipy.stats import rankdata
 
 from sktop.thresholds.target import Floats, Target
+from sktop.typing import Array, Mask
 
 # With fewer groups, how much they differ cannot be told well enough for a confidence.
 _MIN_GROUPS = 20
 
 
-def count_groups(groups: NDArray[Any]) -> int:
+def count_groups(groups: Array) -> int:
     return len(np.unique(groups))
 
 
@@ -29,9 +27,7 @@ def fewest_groups(target: Target) -> int:
     return 1 if target.confidence is None else max(_MIN_GROUPS, target.min_rows)
 
 
-def effective_rows(
-    hits: NDArray[np.bool_], weights: Floats, groups: NDArray[Any], level: float | None = None
-) -> float:
+def effective_rows(hits: Mask, weights: Floats, groups: Array, level: float | None = None) -> float:
     """Return the number of independent rows among which the share of hits would vary as much.
 
     That is the rows over the design effect, which is at least 1. For a one-sided bound at `level`
@@ -55,7 +51,7 @@ def effective_rows(
     return float(n_rows)
 
 
-def effective_rows_by_rank(scores: Floats, weights: Floats, groups: NDArray[Any]) -> float:
+def effective_rows_by_rank(scores: Floats, weights: Floats, groups: Array) -> float:
     """Return the effective sample size if the errors were as correlated as the scores' ranks.
 
     Errors in a tail correlate less than that. But their estimate rests on a few groups, and it is
@@ -72,11 +68,11 @@ def effective_rows_by_rank(scores: Floats, weights: Floats, groups: NDArray[Any]
     return float(weights.sum() ** 2 / variance)
 
 
-def _squared_sums(groups: NDArray[Any], values: Floats) -> NDArray[Any]:
+def _squared_sums(groups: Array, values: Floats) -> Array:
     return np.bincount(groups, values) ** 2.0
 
 
-def _correlation(hits: NDArray[np.bool_], groups: NDArray[Any]) -> float:
+def _correlation(hits: Mask, groups: Array) -> float:
     """Return the intraclass correlation: that between the hits of two rows of one group."""
     sizes, n_hits = np.bincount(groups), np.bincount(groups, hits)
     sizes, n_hits = sizes[sizes > 1], n_hits[sizes > 1]

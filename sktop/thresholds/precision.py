@@ -8,15 +8,14 @@ At least ten of the alerts must be true.
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betainc
 
 from sktop.thresholds.conformal import Threshold, check_finite, just_above, too_few_groups
 from sktop.thresholds.design_effect import count_groups, effective_rows, fewest_groups
 from sktop.thresholds.target import SLACK, Floats, Target
+from sktop.typing import Array, Mask
 
 # With fewer true alerts, a few lucky rows would often carry a threshold of far lower precision.
 MIN_TRUE_ALERTS = 10
@@ -26,10 +25,10 @@ _STARTS = (1.5, 5, 15)
 
 def precision_threshold(
     target: Target,
-    scores: NDArray[Any],
-    is_positive: NDArray[np.bool_],
+    scores: Array,
+    is_positive: Mask,
     weights: Floats | None = None,
-    groups: NDArray[Any] | None = None,
+    groups: Array | None = None,
     heaviest: float = 0.0,
 ) -> Threshold:
     """Return the lowest threshold that reaches the precision. See `conformal_threshold`.
@@ -87,7 +86,7 @@ def wanted_positives(target: Target) -> int:
     return max(100, (10 if target.confidence is None else 25) * fewest_alerts(target))
 
 
-def _passes(target: Target, false: Floats, alerts: Floats) -> NDArray[np.bool_]:
+def _passes(target: Target, false: Floats, alerts: Floats) -> Mask:
     if target.confidence is None:
         return false + 1 <= target.error * (alerts + 1) * SLACK
     risks = betainc(np.maximum(alerts - false, 1e-9), false + 1, target.rate)
@@ -100,7 +99,7 @@ def _passes(target: Target, false: Floats, alerts: Floats) -> NDArray[np.bool_]:
 
 
 def _unreached(
-    target: Target, nothing: float, precisions: Floats, n_alerts: NDArray[Any], n_positives: float
+    target: Target, nothing: float, precisions: Floats, n_alerts: Array, n_positives: float
 ) -> Threshold:
     """Return the threshold that flags nothing, with the cause."""
     needed = max(fewest_alerts(target), MIN_TRUE_ALERTS)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import bdtr
 
-Floats = NDArray[np.float64]
+from sktop.typing import Floats, Mask
 
 # Keeps a product such as 0.29 * 100 from falling on the wrong side of a whole number.
 SLACK = 1 + 1e-10
@@ -123,12 +123,12 @@ class Target:
         """Which rows the target is about, and on which side it limits their rate."""
         return _KINDS[self.kind]
 
-    def counts(self, is_positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def counts(self, is_positive: Mask) -> Mask:
         """Return which rows the rate is measured on. Only these can calibrate it."""
         side = self.traits.side
         return np.ones_like(is_positive) if side is None else is_positive == side
 
-    def can_err(self, is_positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def can_err(self, is_positive: Mask) -> Mask:
         """Return which rows can count against the target."""
         return ~is_positive if self.traits.among_alerts else self.counts(is_positive)
 
@@ -171,7 +171,7 @@ def rows_for_errors(target: Target, n_errors: int) -> int:
 
 
 def counted_rows(
-    target: Target, is_positive: NDArray[np.bool_], sample_weight: ArrayLike | None
+    target: Target, is_positive: Mask, sample_weight: ArrayLike | None
 ) -> tuple[NDArray[np.intp], Floats | None]:
     """Return the rows that the rate is measured on, and their weights unless all are equal."""
     counts = target.counts(is_positive)

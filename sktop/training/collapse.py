@@ -6,11 +6,11 @@ from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
 from sktop.data.checks import warn
-from sktop.data.dataset import Floats, Scored
-from sktop.data.rows import Indices
+from sktop.data.dataset import Scored
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, stream
 from sktop.training.task import Task
+from sktop.typing import Floats, Indices
 
 _PROBE_ROWS_PER_CLASS = 128
 # The objectives ask for margins of about 1, and those on cosines for a thirtieth of that.

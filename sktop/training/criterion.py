@@ -9,12 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sktop.data.rows import Indices
 from sktop.losses import ALMLoss, MultiClassRankRegLoss, RankRegLoss
 from sktop.losses.base import Loss, MultiClassLoss
 from sktop.losses.long_tail import log_priors
 from sktop.training.objectives import Objective
 from sktop.training.task import Task
+from sktop.typing import Indices
 
 
 def _takes_class_logits(loss: Any, like: Tensor) -> bool:

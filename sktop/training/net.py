@@ -16,7 +16,6 @@ from skorch.utils import TeeGenerator
 from torch import Tensor, nn
 
 from sktop.data.dataset import Data, take
-from sktop.data.rows import Indices
 from sktop.goals.base import Goal, Rule
 from sktop.modules.mixture import Mixture
 from sktop.training.callbacks import user
@@ -27,6 +26,7 @@ from sktop.training.callbacks.user import asks_to_stop
 from sktop.training.callbacks.validation import Validation
 from sktop.training.steps import Batch, Steps
 from sktop.training.task import Loader, chunks
+from sktop.typing import Indices, Matrix
 
 # Without validation rows, a callback's ``predict`` finds its threshold on so many training rows.
 _WATCHED_ROWS = 2000
@@ -110,7 +110,7 @@ class Net(ClassifierMixin, NeuralNet):
         for name, parameter in super().get_all_learnable_params():
             yield user.name_in_member(name), parameter
 
-    def get_split_datasets(self, X: Any, y: Any = None, **kwargs: Any) -> tuple[Any, Any]:
+    def get_split_datasets(self, X: Matrix, y: Any = None, **kwargs: Any) -> tuple[Any, Any]:
         task, valid = self.steps.task, None
         if self.validation is not None and user.may_read_validation(self.callbacks):
             valid = Selection(task.validation, task.validation_rows(0), task.goal)
@@ -196,25 +196,27 @@ class Net(ClassifierMixin, NeuralNet):
         for job, ahead in loader.prefetch(chunks(indices, size)):
             yield scorer.mean_and_kinds(loader.load(job, ahead)).cpu(), job[0]
 
-    def forward_iter(self, X: Any, training: bool = False, device: Any = "cpu") -> Iterator[Tensor]:
+    def forward_iter(
+        self, X: Matrix, training: bool = False, device: Any = "cpu"
+    ) -> Iterator[Tensor]:
         loader, n_rows = self.read(X.X if isinstance(X, Selection) else X)
         for scores, _ in self.score_rows(loader, np.tile(np.arange(n_rows), (self.scoring[1], 1))):
             yield scores[0, 0].to(device)
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Matrix) -> np.ndarray:
         return torch.cat(list(self.forward_iter(X))).numpy(force=True).astype(np.float64)
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         scores = torch.from_numpy(self._scores(X))
         if scores.shape[1] == 1:
             scores = torch.cat([torch.zeros_like(scores), scores], dim=1)
         return scores.softmax(dim=1).numpy()
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         rule = self.rule or self.rule_of_training_rows()
         return rule.goal.training.targets(rule.choose(self._scores(X))).astype(np.int64)
 

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sktop.data.rows import Indices
 from sktop.modules.decision import positive_score
 from sktop.modules.mixture import Mixture
 from sktop.sampling import BalancedSampler, ReplayBuffer, ShuffledSampler
@@ -18,6 +17,7 @@ from sktop.training.distributed import Processes
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, derive, seed_globally, stream
 from sktop.training.task import Hyperparameters, Job, Loader, Task, with_replayed
+from sktop.typing import Indices
 
 
 class Sampling:

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sktop.data.dataset import Data, Floats
-from sktop.data.rows import Indices
+from sktop.data.dataset import Data
 from sktop.data.splits import Folds, Split
 from sktop.goals.base import Goal
+from sktop.typing import Floats, Indices
 
 
 @dataclass(frozen=True)

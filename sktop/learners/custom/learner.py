@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from sktop.data.columns import TableEncoder
 from sktop.data.dataset import Data
-from sktop.data.numbers import check_not_empty, warn_if_float32_merges
-from sktop.data.rows import Indices, Rows, as_rows
+from sktop.data.rows import Rows, as_rows, check_not_empty, warn_if_float32_merges
 from sktop.learners.custom.loading import HALF_PRECISION, MemberScores, ModuleLoader
+from sktop.learners.schema import Schema, learn_encoder
 from sktop.learners.settings import check_arguments
 from sktop.learners.torch_learner import TorchLearner, TrainingSetup
-from sktop.learners.torch_model import SAVED_FIELDS, Schema, TorchModel
+from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
 from sktop.modules.ensemble import (
     Inputs,
     as_scores,
@@ -31,6 +31,7 @@ from sktop.modules.mixture import Mixture
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, derive, seeded, stream
 from sktop.training.task import Hyperparameters, Loader, Task, chunks
+from sktop.typing import Indices, Matrix
 
 
 class CustomModel(TorchModel):
@@ -48,7 +49,7 @@ class CustomModel(TorchModel):
             output = call(self.module, inputs)
             yield as_scores(output, n_rows, self.n_outputs, self.positive).cpu().double()
 
-    def example(self, X: Any) -> Inputs | None:
+    def example(self, X: Matrix) -> Inputs | None:
         encoder = self.schema.encoder
         takes_integers = not input_dtype(self.module, integers=True).is_floating_point
         if encoder is not None and (encoder.names or not takes_integers):
@@ -85,7 +86,7 @@ class CustomLearner(TorchLearner):
     tuned_objectives: ClassVar = {"smooth": {"cross_entropy": 0.1}}
 
     @staticmethod
-    def read(X: Any) -> Rows:
+    def read(X: Matrix) -> Rows:
         rows = as_rows(X)
         check_not_empty(rows.shape)
         return rows
@@ -101,7 +102,7 @@ class CustomLearner(TorchLearner):
             )
         if settings.is_transformed or n_dims > 2 or (n_dims == 1 and rows.data.dtype.kind in "iu"):
             return None
-        return TableEncoder.learn(rows, training, numbers_only=True)
+        return learn_encoder(data, training, numbers_only=True)
 
     def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
         n_training = len(task.folds.split(0)[0])

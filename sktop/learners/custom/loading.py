@@ -13,11 +13,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Rows
 from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype, members_of
 from sktop.training.devices import to_device
 from sktop.training.randomness import seeded
 from sktop.training.task import Job, with_replayed
+from sktop.typing import Indices
 
 
 def _unchanged(batch: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from sktop.data.dataset import Floats
+from sktop.typing import Floats, Indices, Mask
 
 # The quantiles at which a column may be split. They are dense in the tails, where rare classes lie.
 _CANDIDATE_QUANTILES = np.sin(np.linspace(0, np.pi / 2, 256)) ** 2
@@ -62,9 +62,7 @@ class Values:
         distances = np.abs(self.distinct - median)[self.position]
         return median, float(np.median(distances[distances > 0]))
 
-    def best_splits(
-        self, codes: NDArray[np.integer], members: NDArray[np.bool_], n_splits: int
-    ) -> NDArray[np.intp]:
+    def best_splits(self, codes: Indices, members: Mask, n_splits: int) -> NDArray[np.intp]:
         """Return the positions (splits, members) that start a new bin, or 0 where there is none.
 
         They are the splits of a decision tree on this one column, grown best first by entropy on

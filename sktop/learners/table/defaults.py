@@ -268,7 +268,7 @@ def default_hyperparameters(
 
 def _n_members(preset: Preset, task: Task, rows: Rows) -> int:
     n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else 1
-    n_inputs += 0 if rows.words is None else rows.words.shape[1]
+    n_inputs += 0 if rows.sparse is None else rows.sparse.shape[1]
     kinds = (preset.networks[name] for name in preset.kinds)
     width = sum((kind.hidden_sizes or [task.goal.n_outputs])[0] for kind in kinds if kind.sparse)
     affordable = _FIRST_LAYER_WEIGHTS // max(n_inputs * width, 1)

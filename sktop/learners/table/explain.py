@@ -15,11 +15,11 @@ from scipy import sparse
 from torch import Tensor
 
 from sktop.data.columns import TableEncoder
-from sktop.data.dataset import Floats
-from sktop.data.rows import Indices, Rows, sample_of
+from sktop.data.rows import Rows, sample_of
 from sktop.learners.table.features import Bag, Features
 from sktop.learners.table.network import MeanScore
 from sktop.modules.decision import positive_score
+from sktop.typing import Floats, Indices
 
 _ROWS_AT_ONCE = 128
 _STEPS = 4
@@ -100,7 +100,7 @@ class Explainer:
         sparse_owners = np.searchsorted(self.columns, self._sparse_sources)
         for start in range(0, len(indices), _ROWS_AT_ONCE):
             batch = indices[start : start + _ROWS_AT_ONCE]
-            features = layer.encode(rows.take(batch), rows.take_words(batch))
+            features = layer.encode(rows.take(batch), rows.take_sparse(batch))
             dense, of_bag, base, score = self._integrate(features, n_steps)
             parts = sparse.csr_array(dense) @ owners
             if isinstance(bag := features.sparse, Bag):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from sktop.learners.table.target_encoding import find, keys_of
 from sktop.migrations import upgrade
+from sktop.typing import Array
 
 # A smooth value bends towards this many interquartile ranges.
 _SMOOTH_LIMIT = 3.0
@@ -129,7 +130,7 @@ class FeatureLayer(nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgrade(state, "feature_layer"))
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> dict[str, Array]:
         """Return what builds this layer again."""
         arrays = {name: getattr(self, name).numpy(force=True) for name in ARRAYS}
         return {**arrays, "target_tables": arrays["target_tables"].astype(np.float32)}  # exactly

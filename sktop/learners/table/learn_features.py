@@ -11,8 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from sktop.data.columns import TableEncoder
-from sktop.data.dataset import Floats
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Rows
 from sktop.learners.table.bins import Values
 from sktop.learners.table.features import FeatureLayer, with_cycles
 from sktop.learners.table.screening import Screening, screen
@@ -24,6 +23,7 @@ from sktop.learners.table.target_encoding import (
 )
 from sktop.training.randomness import Use, stream
 from sktop.training.task import Task
+from sktop.typing import Array, Floats, Indices, Mask
 
 # Bins are placed on a sample of the rows, and classes are counted on a larger one.
 _SAMPLE_ROWS = 50_000
@@ -56,18 +56,18 @@ class TrainingTable:
     encoder: TableEncoder
     task: Task
     n_members: int
-    cycles: dict[str, NDArray[Any]]
+    cycles: dict[str, Array]
 
     @property
     def n_cycles(self) -> int:
         return len(self.cycles["cycle_columns"])
 
-    def is_category(self, columns: Indices) -> NDArray[np.bool_]:
+    def is_category(self, columns: Indices) -> Mask:
         of_table = [names is not None for names in self.encoder.categories]
         return np.array([False] * self.n_cycles + of_table)[columns]
 
     @cached_property
-    def dense_and_sparse(self) -> tuple[Indices, dict[str, NDArray[Any]]]:
+    def dense_and_sparse(self) -> tuple[Indices, dict[str, Array]]:
         """The columns to treat as dense, and the arrays that describe the sparse ones."""
         if self.rows.is_sparse:
             return _sparse_columns(self.rows, self.task.split.training)
@@ -90,7 +90,7 @@ class TrainingTable:
         size = min(len(training), most_rows, max(1000, affordable))
         return np.sort(stream(self.task.seed, Use.ENCODING).choice(training, size, replace=False))
 
-    def masks(self, sample: Indices) -> NDArray[np.bool_]:
+    def masks(self, sample: Indices) -> Mask:
         """Return which rows each member trains on, and so may learn from the labels of."""
         folds = self.task.folds
         return np.array([np.isin(sample, folds.split(m)[0]) for m in range(self.n_members)])
@@ -116,7 +116,7 @@ class TrainingTable:
                 yield with_cycles(x, *cycles).numpy()[:, columns]
 
 
-def learn_cycles(rows: Rows, dates: list[int], training: Indices) -> dict[str, NDArray[Any]]:
+def learn_cycles(rows: Rows, dates: list[int], training: Indices) -> dict[str, Array]:
     """Return the arrays of the dates' cycles. One that the rows span only once is a mere trend."""
     cycles = []
     for column in dates:
@@ -257,9 +257,9 @@ def _extremes(table: TrainingTable, columns: Indices) -> tuple[Floats, Floats, A
     return lows, highs, has_gaps
 
 
-def _word_arrays(rows: Rows, training: Indices) -> dict[str, NDArray[Any]]:
+def _word_arrays(rows: Rows, training: Indices) -> dict[str, Array]:
     """Return the arrays that describe the words of free text, which share one scale."""
-    weights, n_words = rows.words[training].data, rows.words.shape[1]
+    weights, n_words = rows.sparse[training].data, rows.sparse.shape[1]
     return {
         "sparse_columns": rows.shape[1] + np.arange(n_words),
         "sparse_scales": np.full(n_words, np.exp(np.log(weights).mean())),
@@ -267,7 +267,7 @@ def _word_arrays(rows: Rows, training: Indices) -> dict[str, NDArray[Any]]:
     }
 
 
-def _sparse_columns(rows: Rows, training: Indices) -> tuple[Indices, dict[str, NDArray[Any]]]:
+def _sparse_columns(rows: Rows, training: Indices) -> tuple[Indices, dict[str, Array]]:
     """Return the columns to treat as dense, and the arrays that describe the other used ones."""
     n_columns = rows.shape[1]
     counts, log_sums = np.zeros(n_columns), np.zeros(n_columns)

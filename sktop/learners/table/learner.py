@@ -31,6 +31,7 @@ from sktop.training.muon import Muon
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, stream
 from sktop.training.task import Hyperparameters, Task
+from sktop.typing import Matrix
 
 # Training takes about 30 bytes for each weight.
 _MAX_WEIGHTS = 500_000_000
@@ -52,7 +53,7 @@ class TableLearner(TorchLearner):
     earlier: TableModel | None
 
     @staticmethod
-    def read(X: Any) -> Rows:
+    def read(X: Matrix) -> Rows:
         rows = as_rows(X)
         check_table(rows)
         return rows
@@ -73,7 +74,9 @@ class TableLearner(TorchLearner):
 
     def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
         assert self.schema.encoder is not None
-        self.preset = choose_preset(self.settings, task, rows, len(self.schema.encoder.words))
+        self.preset = choose_preset(
+            self.settings, task, rows, len(self.schema.encoder.holding("nothing"))
+        )
         return default_hyperparameters(self.preset, self.settings, task, rows)
 
     def build(

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Rows
 from sktop.learners.table.features import Bag, FeatureLayer, Features
 from sktop.learners.table.target_encoding import CrossFittedTables
 from sktop.training.devices import to_device
 from sktop.training.task import Job, with_replayed
+from sktop.typing import Indices
 
 # A dense table in memory is encoded once, if that takes no more than this.
 _CACHE_BYTES = 1 << 28
@@ -35,13 +36,13 @@ class TableLoader:
         self._cache: Tensor | None = None
         small = encoding.n_tables * len(rows) * encoding.n_dense * 4 <= _CACHE_BYTES
         # Sparse input gives both kinds of features at once, whereas words come beside their table.
-        was_fitted_sparse = encoding.n_sparse and rows.words is None
+        was_fitted_sparse = encoding.n_sparse and rows.sparse is None
         if small and not (rows.is_sparse or rows.is_mapped or was_fitted_sparse):
             self._cache = self._dense(np.arange(len(rows))[None])
 
     def _encode(self, indices: Indices) -> Features:
         tables = None if self.tables is None else self.tables.of(indices)
-        batch, words = self.rows.take(indices.ravel()), self.rows.take_words(indices.ravel())
+        batch, words = self.rows.take(indices.ravel()), self.rows.take_sparse(indices.ravel())
         return self.encoding.encode(batch, words, len(indices), tables, float32=True)
 
     def _dense(self, indices: Indices) -> Tensor:
@@ -60,8 +61,8 @@ class TableLoader:
         if self._cache is not None:
             flat = indices + np.arange(len(self._cache))[:, None] * len(self.rows)
             dense = self._cache.flatten(0, 1).index_select(0, torch.from_numpy(flat.ravel()))
-            if self.rows.words is not None:
-                sparse = self.encoding.bag(self.rows.take_words(indices.ravel()))
+            if self.rows.sparse is not None:
+                sparse = self.encoding.bag(self.rows.take_sparse(indices.ravel()))
         elif not self.encoding.n_sparse:
             dense = self._dense(indices)
         else:

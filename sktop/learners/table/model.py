@@ -10,12 +10,14 @@ import torch
 from joblib import Parallel, delayed
 from torch import Tensor
 
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Rows
+from sktop.learners.schema import Schema
 from sktop.learners.table.explain import Explainer, Summary
 from sktop.learners.table.features import FeatureLayer
 from sktop.learners.table.network import MeanScore, TableNetwork
-from sktop.learners.torch_model import SAVED_FIELDS, Schema, TorchModel
+from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
 from sktop.training.devices import one_thread
+from sktop.typing import Indices
 
 _ROWS_AT_ONCE = 1024
 _BATCHES_A_JOB = 4
@@ -60,7 +62,7 @@ class TableModel(TorchModel):
             chosen = indices[start : start + _ROWS_AT_ONCE]
             batch = rows.take(chosen)
             if rounded is None:
-                return module.score(encode(batch, rows.take_words(chosen)))
+                return module.score(encode(batch, rows.take_sparse(chosen)))
             scores = rounded.score(encode(batch, float32=True)).double()
             is_clear = ((scores - scores.new_tensor(self.thresholds)).abs() > _MARGIN).all(dim=1)
             if not is_clear.all():

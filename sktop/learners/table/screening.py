@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.stats import chi2, false_discovery_control
 
-from sktop.data.dataset import Floats
-from sktop.data.rows import Indices, Rows
+from sktop.data.rows import Rows
+from sktop.typing import Floats, Indices, Mask
 
 _VALUES_AT_ONCE = 1 << 18
 # A member keeps as many columns as there are rows, but may always keep this many.
@@ -32,12 +32,12 @@ class Screening:
         Those of them that pass the Benjamini-Hochberg procedure, or else the best few.
     """
 
-    kept: NDArray[np.bool_]
-    significant: NDArray[np.bool_]
+    kept: Mask
+    significant: Mask
 
 
 def screen(
-    rows: Rows, columns: Indices, sample: Indices, codes: Indices, members: NDArray[np.bool_]
+    rows: Rows, columns: Indices, sample: Indices, codes: Indices, members: Mask
 ) -> Screening:
     """Test some columns on a sample of rows, with their classes and each member's mask of them."""
     kept, significant = np.ones((2, len(members), rows.shape[1]), dtype=bool)
@@ -58,7 +58,7 @@ def screen(
     return Screening(kept, significant & kept)
 
 
-def _class_indicators(codes: Indices, in_training: NDArray[np.bool_]) -> sparse.csr_array:
+def _class_indicators(codes: Indices, in_training: Mask) -> sparse.csr_array:
     """Return a matrix (classes, rows) with a 1 for each training row, in the row of its class."""
     rows = np.flatnonzero(in_training)
     present, classes = np.unique(codes[rows], return_inverse=True)

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sktop.data.categories import is_storable
-from sktop.data.dataset import Floats
-from sktop.data.rows import Indices
 from sktop.training.randomness import Use, stream
 from sktop.training.task import Task
+from sktop.typing import Floats, Indices, Mask
 
 _N_FOLDS = 8
 _MAX_PAIRED_COLUMNS = 8
@@ -88,7 +87,7 @@ def choose_lookups(categories: list[int], numbers: list[int], n_classes: int) ->
     return np.array([*((j, j) for j in categories + numbers), *pairs], np.int64).reshape(-1, 2)
 
 
-def exact_value_matters(position: NDArray[np.intp], codes: NDArray[np.integer]) -> bool:
+def exact_value_matters(position: NDArray[np.intp], codes: Indices) -> bool:
     """Return whether neighbouring values of a number differ in their classes beyond chance.
 
     Each second value is compared with the next by Pearson's statistic, so that a trend cancels.
@@ -111,7 +110,7 @@ def exact_value_matters(position: NDArray[np.intp], codes: NDArray[np.integer]) 
 
 def fit_target_encoding(
     lookups: NDArray[np.int64],
-    is_number: NDArray[np.bool_],
+    is_number: Mask,
     values: Mapping[int, Floats],
     rows: Indices,
     task: Task,

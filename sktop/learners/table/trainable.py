@@ -14,6 +14,7 @@ from sktop.learners.table.network import TableNetwork
 from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.muon import Muon
 from sktop.training.randomness import Use, stream
+from sktop.typing import Mask
 
 # A gate moves this many times as far as a weight in one step of Adam.
 _GATE_SPEED = 3.0
@@ -47,7 +48,7 @@ class TrainableNetwork(TableNetwork):
     allowed: Tensor
 
     def __init__(
-        self, plain: TableNetwork, kind: Kind, groups: NDArray[np.intp], allowed: NDArray[np.bool_]
+        self, plain: TableNetwork, kind: Kind, groups: NDArray[np.intp], allowed: Mask
     ) -> None:
         super().__init__(**plain.architecture)
         self.load_state_dict(plain.state_dict())

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from sktop.metrics.responses import positive_scores
+from sktop.typing import Array, Label, Matrix
 
 
 class FoldAverage(ClassifierMixin, BaseEstimator):
@@ -15,7 +15,7 @@ class FoldAverage(ClassifierMixin, BaseEstimator):
 
     _combine: Any = staticmethod(np.mean)
 
-    def __init__(self, estimators: list[Any], pos_label: Any) -> None:
+    def __init__(self, estimators: list[Any], pos_label: Label) -> None:
         self.estimators, self.pos_label = estimators, pos_label
 
     @property
@@ -23,7 +23,7 @@ class FoldAverage(ClassifierMixin, BaseEstimator):
         return self.estimators
 
     @property
-    def classes_(self) -> NDArray[Any]:
+    def classes_(self) -> Array:
         return self.estimators[0].classes_
 
     @property
@@ -31,17 +31,17 @@ class FoldAverage(ClassifierMixin, BaseEstimator):
         return self.estimators[0].n_features_in_
 
     @property
-    def feature_names_in_(self) -> NDArray[Any]:
+    def feature_names_in_(self) -> Array:
         return self.estimators[0].feature_names_in_
 
-    def decision_function(self, X: Any) -> NDArray[Any]:
+    def decision_function(self, X: Matrix) -> Array:
         """Return the combined score of the positive class, signed for ``classes_[1]``."""
         by_fold = [positive_scores(estimator, X, self.pos_label) for estimator in self.estimators]
         scores = self._combine(by_fold, axis=0)
         return scores if self.classes_[1] == self.pos_label else -scores
 
     @available_if(lambda self: hasattr(self.estimators[0], "predict_proba"))
-    def predict_proba(self, X: Any) -> NDArray[Any]:
+    def predict_proba(self, X: Matrix) -> Array:
         """Return the combined probabilities."""
         return self._combine([estimator.predict_proba(X) for estimator in self.estimators], axis=0)
 

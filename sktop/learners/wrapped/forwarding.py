@@ -9,12 +9,12 @@ from sklearn.utils.metadata_routing import get_routing_for_object, process_routi
 from sklearn.utils.validation import has_fit_parameter
 
 from sktop.data.checks import warn
-from sktop.data.dataset import Floats, take
-from sktop.data.rows import Indices
+from sktop.data.dataset import take
 from sktop.metrics.responses import final_estimator, walk_estimators
+from sktop.typing import Estimator, Floats, Indices
 
 
-def given_pos_label(estimator: Any) -> Any:
+def given_pos_label(estimator: Estimator) -> Any:
     """Return the outermost `pos_label` that is set on an estimator or within it."""
     labels = (
         getattr(inner, "pos_label", None) for inner in walk_estimators(estimator, same_labels=True)
@@ -56,7 +56,7 @@ def route(
     return {name: weights, **extra, **params}, grouping
 
 
-def _group_parameters(estimator: Any) -> list[str]:
+def _group_parameters(estimator: Estimator) -> list[str]:
     """Return the arguments of fit that take groups to where they are wanted, without routing."""
     if has_fit_parameter(estimator, "groups"):
         return ["groups"]
@@ -89,7 +89,7 @@ def _is_per_row(name: str, value: Any, n_rows: int) -> bool:
     return tuple(getattr(value, "shape", ()))[:1] == (n_rows,)
 
 
-def _weight_parameter(estimator: Any) -> str | None:
+def _weight_parameter(estimator: Estimator) -> str | None:
     """Return the argument of fit that takes row weights to the classifier, without routing."""
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"

@@ -12,7 +12,6 @@ from sklearn.utils import check_random_state
 
 from sktop.data.dataset import Data, Scored, join, take
 from sktop.data.duplicates import threshold_set_elsewhere
-from sktop.data.rows import Indices
 from sktop.data.splits import CROSS_FIT_FOLDS, Split
 from sktop.goals.base import Goal
 from sktop.goals.splitting import calibrate_on_all, split_by_cv, split_rows
@@ -20,13 +19,14 @@ from sktop.learners.base import Learner
 from sktop.learners.wrapped.folds import FoldMedian
 from sktop.learners.wrapped.forwarding import params_of_rows
 from sktop.learners.wrapped.model import WrappedModel, frame_columns
+from sktop.typing import Estimator, Indices, Label
 
 
 @dataclass
 class FrozenLearner(Learner):
     """The classifier is fitted already, so all rows set the threshold."""
 
-    estimator: Any
+    estimator: Estimator
 
     def split(self, data: Data, validation: Data | None, goal: Goal) -> Split:
         return calibrate_on_all(data, goal)
@@ -39,7 +39,7 @@ class FrozenLearner(Learner):
         self.model = WrappedModel(estimator, goal.pos_label, columns)
         return self.model
 
-    def _fitted(self, data: Data, split: Split, pos_label: Any) -> Any:
+    def _fitted(self, data: Data, split: Split, pos_label: Label) -> Any:
         return self.estimator
 
     def score(self, data: Data, rows: Indices) -> Scored:
@@ -85,7 +85,7 @@ class WrappedLearner(FrozenLearner):
             params = {}
         return check_cv(splitter, labels, classifier=True).split(data.X, labels, **params)
 
-    def _fitted(self, data: Data, split: Split, pos_label: Any) -> Any:
+    def _fitted(self, data: Data, split: Split, pos_label: Label) -> Any:
         if not split.cross_fit:
             return self._fit_clone(data, split.training)
         parts = split.cv_splits or []

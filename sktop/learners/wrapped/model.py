@@ -7,27 +7,27 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_pyarrow_table
-from numpy.typing import NDArray
 
 from sktop.data.labels import name_labels
 from sktop.learners.base import Finish, Model
 from sktop.metrics.responses import positive_scores
+from sktop.typing import Array, Estimator, Label, Matrix
 
 
 @dataclass(frozen=True)
 class WrappedModel(Model):
     """Scores by the classifier's decision values for the positive class, or its probabilities."""
 
-    estimator: Any
-    pos_label: Any
+    estimator: Estimator
+    pos_label: Label
     columns: list[str] | None = None  # the names of a frame's columns in fit, in their order
 
-    def scores(self, X: Any, finish: Finish) -> NDArray[Any]:
+    def scores(self, X: Matrix, finish: Finish) -> Array:
         self.check_order(X)
         scores = positive_scores(self.estimator, X, self.pos_label)
         return finish(scores.astype(np.float64).reshape(-1, 1))
 
-    def check_order(self, X: Any) -> None:
+    def check_order(self, X: Matrix) -> None:
         """Raise if a frame's columns have moved, and the classifier reads them by position."""
         names = frame_columns(X)
         if names is None or self.columns is None or names == self.columns:
@@ -55,7 +55,7 @@ class WrappedModel(Model):
         return {**self.attributes(), "columns_": self.columns}
 
 
-def frame_columns(X: Any) -> list[str] | None:
+def frame_columns(X: Matrix) -> list[str] | None:
     """Return the names of a data frame's columns."""
     if not is_into_dataframe(X):
         return None

@@ -6,14 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
-from sktop.data.dataset import Data, Floats, Scored
-from sktop.data.rows import Indices
+from sktop.data.dataset import Data, Scored
 from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.callbacks.logs import divergence
 from sktop.training.task import Hyperparameters, Loader, Task
+from sktop.typing import Array, Floats, Indices
 
 # Unless they set the threshold, out-of-fold scores are a sample of this many scores, or rows.
 _MAX_SCORES = 500_000
@@ -35,7 +34,7 @@ class Validation(BuiltinCallback):
         given = task.split.validation
         counts = task.class_counts if given is None else given.counts(given.active).astype(float)
         self.class_weights = self.goal.validation.class_weights(counts)
-        self.summaries: NDArray[Any] = np.empty(0)
+        self.summaries: Array = np.empty(0)
 
     def on_batch_end(self, net: Any, batch: Any, training: bool, **kwargs: Any) -> None:
         if not (training and batch.is_check):
@@ -91,16 +90,14 @@ class Validation(BuiltinCallback):
         errors = [self._error(summary) for summary in summaries]
         return errors[0], errors[-n_kinds:]
 
-    def _error(self, summaries: NDArray[Any]) -> float:
+    def _error(self, summaries: Array) -> float:
         errors = [
             (self.goal.validation.error(*member), member[2].sum())
             for member in self._members(summaries)
         ]
         return float(np.average([error for error, _ in errors], weights=[w for _, w in errors]))
 
-    def _members(
-        self, summaries: NDArray[Any]
-    ) -> Iterator[tuple[NDArray[Any], NDArray[Any], Floats]]:
+    def _members(self, summaries: Array) -> Iterator[tuple[Array, Array, Floats]]:
         """Yield the summaries, the codes and the weights of each member's rows."""
         for summary, rows, size in zip(summaries, self.indices, self.sizes, strict=True):
             if size:
