@@ -13,12 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 from sklearn.isotonic import IsotonicRegression
 
-from sktop.data.labels import check_groups
-from sktop.metrics.confusion import Mask
+from sktop.data.groups import check_groups
 from sktop.metrics.inputs import Log, check_binary_scores, read_log
 from sktop.thresholds import Target, check_rate
 from sktop.thresholds.conformal import just_above
-from sktop.typing import Array, Floats, Label
+from sktop.typing import Array, Floats, Label, Mask
 
 # The scores' least half-life by default, in allowed errors: 300 negative rows at fpr=0.01.
 _MIN_HALF_LIFE = 3

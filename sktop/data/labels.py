@@ -1,19 +1,20 @@
-"""Labels, row weights, groups and the choice of the positive class."""
+"""Class labels: reading them, and finding their classes and the positive one."""
 
 import sys
 import unicodedata
 from collections import defaultdict
-from itertools import chain
-from numbers import Number, Real
-from typing import Any
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
+from sktop.data.arrays import holds_text, is_missing, to_numpy
 from sktop.data.checks import warn
-from sktop.typing import Array, Floats, Label, Mask
+from sktop.data.groups import check_groups as check_groups
+from sktop.data.weights import check_weights as check_weights
+from sktop.typing import Array, Label, Mask, Vector
 
 # Long label arrays are read this many rows at a time, which bounds the temporary memory.
 _CHUNK = 1 << 18
@@ -23,33 +24,6 @@ _MAX_PADDED_LENGTH = 100
 _FEW_CLASSES = 10
 
 
-def to_numpy(values: Any) -> Array:
-    """Convert an array-like, or a torch tensor on any device, without a needless copy."""
-    if hasattr(values, "detach") and hasattr(values, "cpu"):
-        values = values.detach().cpu()
-        if str(values.dtype) == "torch.bfloat16":  # numpy has no such type
-            values = values.float()
-        return values.numpy()
-    return np.asarray(values)
-
-
-def holds_text(values: Any) -> bool:
-    """Return whether a list, or a list of rows, has a string, to which numpy would convert all."""
-    if not isinstance(values, list | tuple):
-        return False
-    kinds = set(map(type, values))
-    if kinds <= {list, tuple}:
-        kinds = set(map(type, chain.from_iterable(values)))
-    return any(issubclass(kind, str) for kind in kinds)
-
-
-def is_missing(value: Any) -> bool:
-    """Return whether a value is None, NaN, NaT or pandas' NA."""
-    if isinstance(value, Number | np.datetime64):
-        return bool(value != value)
-    return type(value).__name__ in ("NoneType", "NAType", "NaTType")
-
-
 def name_labels(labels: ArrayLike, limit: int = 6) -> str:
     """Return the first few labels as text for a message."""
     labels = np.asarray(labels, dtype=object if holds_text(labels) else None)
@@ -57,7 +31,7 @@ def name_labels(labels: ArrayLike, limit: int = 6) -> str:
     return f"[{shown}, ...]" if len(labels) > limit else f"[{shown}]"
 
 
-def check_labels(y: Any, *, name: str = "y") -> Array:
+def check_labels(y: Vector, *, name: str = "y") -> Array:
     """Return strings, booleans or whole numbers, in any common container, as a 1d array.
 
     The result may share memory with `y`, and its dtype is object only if it holds strings.
@@ -104,7 +78,7 @@ def check_labels(y: Any, *, name: str = "y") -> Array:
     return labels
 
 
-def _read_labels(y: Any) -> Array:
+def _read_labels(y: Vector) -> Array:
     """Convert to an array. In a long column of text, equal labels come to share one string."""
     if holds_text(y):
         labels = np.asarray(y, dtype=object)
@@ -113,7 +87,7 @@ def _read_labels(y: Any) -> Array:
     is_column = hasattr(y, "to_numpy") and len(getattr(y, "shape", [0])) == 1
     if not is_column or len(y) <= _CHUNK:
         return to_numpy(y)
-    column = getattr(y, "iloc", y)
+    column: Vector = getattr(y, "iloc", y)
     if to_numpy(column[:1]).dtype.kind not in "OU":
         return to_numpy(y)
     # Converted at once, Arrow text would take a string of some 50 bytes for each row.
@@ -170,11 +144,11 @@ def find_classes(labels: Array) -> Array:
     return np.unique(np.concatenate([np.unique(labels[i : i + _CHUNK]) for i in starts]))
 
 
-def encode_labels(y: Any) -> tuple[Array, NDArray[np.signedinteger]]:
+def encode_labels(y: Vector) -> tuple[Array, NDArray[np.signedinteger]]:
     """Return the sorted classes, and each row's index among them in the smallest signed dtype.
 
-    Labels that look alike stay distinct, with a warning. If they would leave only two classes, they
-    are misspelt binary labels, and refused.
+    Labels that look alike are refused if one spelling would leave two classes, since they are then
+    misspelt binary labels. If it would leave more, they stay distinct, with a warning.
     """
     labels = check_labels(y)
     classes = find_classes(labels)
@@ -190,7 +164,7 @@ def encode_labels(y: Any) -> tuple[Array, NDArray[np.signedinteger]]:
     return classes, codes
 
 
-def _lookalikes(classes: list[Any]) -> list[list[str]]:
+def _lookalikes(classes: list[Label]) -> list[list[str]]:
     """Return the groups of labels that differ only in case, spaces, Unicode form or a full stop."""
     spellings = defaultdict(list)
     for label in classes:
@@ -210,9 +184,10 @@ def _spelt_alike(group: list[str]) -> ValueError:
 
 def _check_spellings(classes: list[str]) -> None:
     groups = _lookalikes(classes)
-    if groups and len(classes) - sum(len(group) - 1 for group in groups) <= 2:
+    n_merged = len(classes) - sum(len(group) - 1 for group in groups)
+    if groups and n_merged == 2:
         raise _spelt_alike(groups[0])
-    if groups:
+    if groups and n_merged > 2:
         warn(
             "Some labels differ only in case or spaces: "
             f"{', '.join(map(name_labels, groups[:5]))}. They count as different classes; if they "
@@ -230,30 +205,6 @@ def warn_if_regression(n_classes: int, n_rows: int) -> None:
         )
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
-    """Return weights as a new float64 array. They must be finite, not negative, and not all 0."""
-    if sample_weight is None:
-        return None
-    try:
-        weights = to_numpy(sample_weight).astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must hold one number for each row: {error}") from error
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, but one weight for each row is expected: "
-            f"shape ({n_rows},)."
-        )
-    bad = ~np.isfinite(weights) | (weights < 0)
-    if bad.any():
-        raise ValueError(
-            f"sample_weight must be finite and not negative, but row {bad.argmax()} has "
-            f"{weights[bad.argmax()]}. To leave a row out, give it a weight of 0."
-        )
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero. At least one row needs a positive weight.")
-    return weights
-
-
 def positive_index(classes: ArrayLike, pos_label: Label, counts: ArrayLike | None = None) -> int:
     """Return the index of the positive class among the distinct labels.
 
@@ -269,7 +220,7 @@ def positive_index(classes: ArrayLike, pos_label: Label, counts: ArrayLike | Non
     return index
 
 
-def _find_positive(labels: list[Any], pos_label: Label, counts: ArrayLike | None) -> int:
+def _find_positive(labels: list[Label], pos_label: Label, counts: ArrayLike | None) -> int:
     is_minority = isinstance(pos_label, str) and pos_label == "minority"
     if is_minority and "minority" not in labels and counts is not None:
         return len(labels) - 1 - int(np.argmin(np.asarray(counts)[::-1]))
@@ -294,49 +245,3 @@ def _find_positive(labels: list[Any], pos_label: Label, counts: ArrayLike | None
         )
     first, second = np.asarray(counts)
     return 0 if first < second else 1
-
-
-def check_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
-    """Return each row's group as a code from 0, given hashable ids in any common container.
-
-    Groups are numbered in the order of their first rows, so the ids' spelling has no effect.
-    """
-    if groups is None:
-        return None
-    # As objects, a list's NaN does not become the text "nan", nor its large integers floats.
-    ids = np.asarray(groups, dtype=object) if isinstance(groups, list | tuple) else to_numpy(groups)
-    if ids.ndim == 0:
-        raise ValueError(
-            f"groups must hold one id for each row, got {groups!r:.60}. Pass the column itself, "
-            "as in groups=X['customer']."
-        )
-    if ids.shape not in ((n_rows,), (n_rows, 1)):
-        remedy = "Join several columns into one id." if len(ids) == n_rows else "Split it as X is."
-        raise ValueError(
-            f"groups has shape {ids.shape}, but one id for each of {n_rows:,} rows is expected. "
-            + remedy
-        )
-    ids = ids.reshape(-1)
-    if ids.dtype.kind in "OT":
-        codes, missing = _factorize_objects(ids)
-    else:
-        _, first, codes = np.unique(ids, return_index=True, return_inverse=True)
-        codes, missing = np.argsort(np.argsort(first))[codes], ids != ids
-    if np.ma.isMaskedArray(groups):
-        missing |= np.ma.getmaskarray(groups).reshape(-1)
-    if missing.any():
-        raise ValueError(
-            f"groups has missing values: {np.count_nonzero(missing):,}, the first in row "
-            f"{missing.argmax()}. Give each such row an id of its own, or drop it."
-        )
-    return codes
-
-
-def _factorize_objects(ids: Array) -> tuple[NDArray[np.intp], Mask]:
-    """Return each row's code, and whether its id is missing."""
-    code_of: dict[Any, int] = {}
-    try:
-        codes = np.array([code_of.setdefault(x, len(code_of)) for x in ids], dtype=np.intp)
-    except TypeError as error:
-        raise ValueError(f"groups must hold a string or a number for each row: {error}") from None
-    return codes, np.array(list(map(is_missing, code_of)), dtype=bool)[codes]

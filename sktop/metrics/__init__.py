@@ -14,6 +14,7 @@ from sktop.metrics.binary import (
     recall_at_top,
     tpr_at_fpr,
 )
+from sktop.metrics.evaluate import decision_report, operating_point_report
 from sktop.metrics.intervals import confidence_interval
 from sktop.metrics.multiclass import (
     error_at_tpr,
@@ -24,9 +25,8 @@ from sktop.metrics.multiclass import (
     topk_by_frequency,
 )
 from sktop.metrics.report import OperatingPointReport, PredictionSetReport
-from sktop.metrics.reporting import decision_report, operating_point_report
 from sktop.metrics.responses import predict_set, predict_topk
-from sktop.metrics.scorers import (
+from sktop.metrics.scoring import (
     macro_topk_scorer,
     mean_tpr_scorer,
     neg_error_at_tpr_scorer,

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sktop.data.checks import check_integer
 from sktop.metrics.inputs import Sample, check_binary
 from sktop.metrics.make_scorer import supports_make_scorer
-from sktop.metrics.responses import measure_binary
+from sktop.metrics.measures import measure_binary
 from sktop.thresholds import check_rate
 from sktop.typing import Array, Floats, Label
 

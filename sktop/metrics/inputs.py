@@ -7,15 +7,9 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from numpy.typing import ArrayLike, NDArray
 
-from sktop.data.labels import (
-    check_labels,
-    check_weights,
-    encode_labels,
-    find_classes,
-    name_labels,
-    positive_index,
-    to_numpy,
-)
+from sktop.data.arrays import to_numpy
+from sktop.data.labels import check_labels, encode_labels, find_classes, name_labels, positive_index
+from sktop.data.weights import check_weights
 from sktop.typing import Array, Floats, Label, Mask
 
 

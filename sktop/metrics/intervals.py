@@ -17,14 +17,13 @@ from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
-from sktop.data.labels import check_groups
+from sktop.data.groups import check_groups
 from sktop.metrics import binary
 from sktop.metrics.binary import mirror, threshold_within
-from sktop.metrics.confusion import Floats
 from sktop.metrics.inputs import Sample, check_binary, check_multiclass
 from sktop.metrics.multiclass import macro_topk, topk_accuracy, true_ranks
 from sktop.thresholds import check_rate
-from sktop.typing import Array, Mask
+from sktop.typing import Array, Floats, Mask
 
 # From the weight of the flagged positives and negatives, of shape (resamples, falling thresholds),
 # to a metric's values. The last threshold flags every row.

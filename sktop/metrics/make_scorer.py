@@ -11,14 +11,17 @@ If a later scikit-learn is not recognised, the metric refuses the hard labels th
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from sktop.data.labels import to_numpy
+from sktop.data.arrays import to_numpy
 
 Metric = TypeVar("Metric", bound=Callable[..., Any])
+
+# For each metric, the function of (estimator, X, y_true, params) that applies it to a classifier.
+MEASURES: dict[Callable[..., object], Callable[..., float]] = {}
 
 _SCORING_METHODS = ("_Scorer._score", "_CurveScorer._score")
 _HARD_LABELS = (
@@ -31,7 +34,7 @@ _HARD_LABELS = (
 def supports_make_scorer(measure: Callable[..., Any]) -> Callable[[Metric], Metric]:
     """Return a decorator for a metric of labels and scores.
 
-    Under ``make_scorer``, the metric returns ``measure(metric, estimator, X, y_true, **params)``.
+    Under ``make_scorer``, the metric returns ``measure(metric, estimator, X, y_true, params)``.
     """
 
     def decorate(metric: Metric) -> Metric:
@@ -43,11 +46,12 @@ def supports_make_scorer(measure: Callable[..., Any]) -> Callable[[Metric], Metr
             call.apply_defaults()
             y_true, y_score = call.args
             if (scored := _estimator_and_rows(y_true, y_score)) is not None:
-                return measure(metric, *scored, y_true, **call.kwargs)
+                return measure(metric, *scored, y_true, call.kwargs)
             value = metric(*args, **kwargs)
             _refuse_hard_labels(y_true, y_score)
             return value
 
+        MEASURES[wrapper] = partial(measure, metric)
         return cast(Metric, wrapper)
 
     return decorate

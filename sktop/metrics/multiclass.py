@@ -3,27 +3,22 @@
 A tie counts against the true class, and a class without a column is a miss.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sktop.data.arrays import to_numpy
 from sktop.data.checks import check_choice, check_integer
-from sktop.data.labels import check_labels, encode_labels, positive_index, to_numpy
+from sktop.data.labels import check_labels, encode_labels, positive_index
 from sktop.metrics.binary import fpr_at_tpr, threshold_reaching
 from sktop.metrics.inputs import ClassScores, check_binary, check_multiclass
 from sktop.metrics.make_scorer import supports_make_scorer
-from sktop.metrics.responses import (
-    class_scores,
-    fitted_classes,
-    margin,
-    measure_multiclass,
-    measure_sets,
-    positive_scores,
-    resolve_pos_label,
-)
+from sktop.metrics.measures import measure_multiclass, measure_sets
+from sktop.metrics.responses import class_scores, margin, positive_scores
+from sktop.metrics.wrappers import fitted_classes, resolve_pos_label
 from sktop.thresholds import check_rate
-from sktop.typing import Array, Estimator, Floats, Label, Matrix
+from sktop.typing import Array, Estimator, Floats, Label, Matrix, Params, Vector
 
 
 def true_ranks(data: ClassScores) -> Floats:
@@ -141,7 +136,7 @@ def topk_by_frequency(
 
 
 def measure_error_at_tpr(
-    _metric: Any, estimator: Estimator, X: Matrix, y_true: Any, **params: Any
+    _metric: object, estimator: Estimator, X: Matrix, y_true: Vector, params: Params
 ) -> float:
     """Return `error_at_tpr` of a classifier, whose critical class may have a score of its own."""
     pos_label, labels = resolve_pos_label(estimator, params["pos_label"]), fitted_classes(estimator)
@@ -213,7 +208,7 @@ def set_coverage(
     labels: ArrayLike | None = None,
     average: Literal["micro", "macro"] | None = "micro",
     sample_weight: ArrayLike | None = None,
-) -> Any:
+) -> float | Floats:
     """Return the share of rows whose set holds their class.
 
     A class without a column is a miss. Higher is better, at the same `set_size`.
@@ -245,7 +240,7 @@ def set_size(
     labels: ArrayLike | None = None,
     average: Literal["micro", "macro"] | None = "micro",
     sample_weight: ArrayLike | None = None,
-) -> Any:
+) -> float | Floats:
     """Return the mean number of classes in a row's set.
 
     The parameters are those of `set_coverage`. Lower is better, at the same coverage.
@@ -259,7 +254,9 @@ def set_size(
     return _mean(data, data.scores.sum(axis=1), average)
 
 
-def _check_sets(y_true: ArrayLike, y_set: Any, labels: Any, sample_weight: Any) -> ClassScores:
+def _check_sets(
+    y_true: ArrayLike, y_set: Matrix, labels: Vector, sample_weight: Vector
+) -> ClassScores:
     sets = np.asarray(y_set)
     if sets.ndim != 2 or (sets.dtype != bool and not ((sets == 0) | (sets == 1)).all()):
         raise ValueError(
@@ -269,7 +266,7 @@ def _check_sets(y_true: ArrayLike, y_set: Any, labels: Any, sample_weight: Any) 
     return check_multiclass(y_true, y_set, labels, sample_weight, name="y_set")
 
 
-def _mean(data: ClassScores, values: Array, average: str | None) -> Any:
+def _mean(data: ClassScores, values: Array, average: str | None) -> float | Floats:
     if average is None:
         means = np.full(len(data.labels), np.nan)
         has_column = data.columns >= 0

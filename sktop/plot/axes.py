@@ -3,7 +3,7 @@
 from types import ModuleType
 from typing import Any
 
-from sktop.metrics.responses import final_estimator
+from sktop.metrics.wrappers import final_estimator
 from sktop.typing import Estimator
 
 

@@ -9,15 +9,11 @@ from numpy.typing import ArrayLike
 from sktop.data.checks import check_choice
 from sktop.data.labels import positive_index
 from sktop.metrics.binary import mirror, share_at_or_above
+from sktop.metrics.evaluate import operating_point_report
 from sktop.metrics.inputs import Sample, check_binary
 from sktop.metrics.intervals import Resampler, tpr_bounds
-from sktop.metrics.reporting import operating_point_report
-from sktop.metrics.responses import (
-    class_scores,
-    positive_scores,
-    resolve_pos_label,
-    thresholded_estimator,
-)
+from sktop.metrics.responses import class_scores, positive_scores
+from sktop.metrics.wrappers import resolve_pos_label, thresholded_estimator
 from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
 from sktop.thresholds import check_rate
 from sktop.typing import Array, Estimator, Label, Matrix

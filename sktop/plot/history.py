@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sktop.metrics.responses import delegates, final_estimator, walk_estimators
+from sktop.metrics.wrappers import delegates, final_estimator, walk_estimators
 from sktop.plot.axes import as_text, get_axes, pyplot, show_legend
 from sktop.typing import Estimator
 

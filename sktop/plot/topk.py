@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from sktop.data.checks import check_choice, check_integer
 from sktop.metrics.inputs import check_multiclass
 from sktop.metrics.multiclass import training_counts, true_ranks
-from sktop.metrics.responses import class_scores, final_estimator, fitted_classes
+from sktop.metrics.responses import class_scores
+from sktop.metrics.wrappers import final_estimator, fitted_classes
 from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
 from sktop.typing import Array, Estimator, Matrix
 

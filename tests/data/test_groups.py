@@ -4,7 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from sktop.data.labels import check_groups
+from sktop.data.groups import check_groups
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 
-from sktop.data.labels import check_labels, check_weights, encode_labels, positive_index
+from sktop.data.labels import check_labels, encode_labels, positive_index
+from sktop.data.weights import check_weights
 
 CONTAINERS = [
     list,
@@ -93,6 +94,11 @@ def test_letters_in_both_cases_are_different_classes():
     assert (len(classes), positive_index(classes, "a")) == (12, 6)
 
 
+@pytest.mark.filterwarnings("error")
+def test_genotypes_are_three_classes():
+    assert encode_labels(["aa", "Aa", "AA", "aa"])[0].tolist() == ["AA", "Aa", "aa"]
+
+
 def test_one_long_label_does_not_pad_the_others():
     assert check_labels(["a"] * 99 + ["b" * 20_000]).nbytes == 100 * 8
 
@@ -112,12 +118,13 @@ def test_long_labels_get_small_codes(n_classes, dtype):
 
 
 @pytest.mark.parametrize("container", [pd.Series, pd.Categorical, pl.Series, pa.array])
-def test_long_text_columns_share_their_strings(container):
-    values = ["ok", "fraud", "ok"] * 90_000
+def test_long_text_columns_share_their_strings(container, monkeypatch):
+    monkeypatch.setattr("sktop.data.labels._CHUNK", 100)
+    values = ["ok", "fraud", "ok"] * 90
     labels = check_labels(container(values))
     assert labels.tolist() == values
     assert labels[0] is labels[-1]
-    with pytest.raises(ValueError, match="row 270000"):
+    with pytest.raises(ValueError, match="row 270"):
         check_labels(container([*values, None]))
 
 

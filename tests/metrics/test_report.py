@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sktop import OperatingPointClassifier, operating_point_report
 from sktop.metrics import OperatingPointReport
-from sktop.metrics.reporting import build_report
+from sktop.metrics.counting import build_report
 from sktop.thresholds import Target
 
 rng = np.random.default_rng(0)
