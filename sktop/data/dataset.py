@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from sktop.data.labels import (
 from sktop.data.rows import Rows
 from sktop.data.segments import Segments
 from sktop.data.table import Table, read_table
-from sktop.typing import Array, Floats, Indices, Matrix
+from sktop.typing import Array, Floats, Indices, Mask, Matrix, Vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Scored:
     groups: Indices | None = None
     segments: Indices | None = None
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: Indices | Mask | slice) -> Self:
         """Return some of the rows."""
         return replace(self, **{key: x[rows] for key, x in vars(self).items() if x is not None})
 
@@ -67,8 +67,8 @@ class Data:
         If False, the codes mean nothing.
     groups_given : bool
         Whether the user passed groups.
-    time_ordered : bool
-        Whether the rows are oldest first.
+    times : ndarray or None
+        Each row's place in time, if the latest rows are to set the threshold.
     encoded : Rows or None
         The rows as a torch model takes them, once a learner has checked them.
     table : Table or None
@@ -84,9 +84,18 @@ class Data:
     segments: Segments | None = None
     labelled: bool = True
     groups_given: bool = False
-    time_ordered: bool = False
+    times: Floats | None = None
     encoded: Rows | None = None
     table: Table | None = None
+
+    @property
+    def time_ordered(self) -> bool:
+        return self.times is not None
+
+    @property
+    def units(self) -> str:
+        """What messages call the independent units of the data."""
+        return "rows" if self.groups is None else "groups"
 
     @property
     def n_segments(self) -> float:
@@ -103,8 +112,17 @@ class Data:
     def weights_of(self, rows: Indices) -> Floats | None:
         return None if self.weights is None else self.weights[rows]
 
+    def unequal_weights(self, rows: Indices) -> Floats | None:
+        """Return some rows' weights, or None if these are all the same."""
+        weights = self.weights_of(rows)
+        return None if weights is None or np.allclose(weights, weights[:1], 1e-10, 0) else weights
+
     def groups_of(self, rows: Indices) -> Indices | None:
         return None if self.groups is None else self.groups[rows]
+
+    def n_independent(self, rows: Indices) -> int:
+        """Return the number of groups among some rows, or else of the rows."""
+        return len(rows) if self.groups is None else len(np.unique(self.groups[rows]))
 
     def independent_counts(self, rows: Indices) -> NDArray[np.intp]:
         """Return in how many groups, or else rows, each class occurs among some rows."""
@@ -119,6 +137,10 @@ class Data:
             return self.active[~np.isin(self.groups[self.active], self.groups[rows])]
         return np.delete(self.active, np.searchsorted(self.active, rows))
 
+    def oldest_first(self, rows: Indices) -> Indices:
+        """Return some rows in the order of their times, if they have any."""
+        return rows if self.times is None else rows[np.argsort(self.times[rows], kind="stable")]
+
     def scored(self, rows: Indices, scores: Array) -> Scored:
         segments = None if self.segments is None else self.segments.codes[rows]
         return Scored(
@@ -126,7 +148,7 @@ class Data:
         )
 
 
-def take(X: Matrix, rows: Indices) -> Any:
+def take(X: Matrix, rows: Indices) -> Matrix:
     """Return some rows of an array, frame, list or sparse matrix, in the same kind of container."""
     if type(X).__module__.startswith("pyarrow"):  # scikit-learn 1.6 cannot index these
         return X.take(rows)
@@ -135,9 +157,9 @@ def take(X: Matrix, rows: Indices) -> Any:
 
 def read_data(
     X: Matrix,
-    y: Any,
-    sample_weight: Any = None,
-    groups: Any = None,
+    y: Vector,
+    sample_weight: Vector = None,
+    groups: Vector = None,
     *,
     columns: Mapping[str | int, str] | None = None,
     suffix: str = "",
@@ -175,7 +197,7 @@ def read_data(
     )
 
 
-def read_unlabelled(X: Matrix, classes: Array, sample_weight: Any, groups: Any) -> Data:
+def read_unlabelled(X: Matrix, classes: Array, sample_weight: Vector, groups: Vector) -> Data:
     """Check the weights and groups of rows whose labels are not known."""
     data = read_data(X, np.zeros(count_rows(X), dtype=np.int8), sample_weight, groups)
     return replace(data, classes=classes, labelled=False)

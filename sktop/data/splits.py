@@ -1,4 +1,4 @@
-"""Training rows, validation folds and calibration rows, and the check of rows in time order."""
+"""What the splitter in `sktop.goals.splitting` returns: a `Split`, with its `Folds`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,15 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sktop.data.dataset import Data
-from sktop.data.dates import Dates
-from sktop.data.frames import open_table
-from sktop.data.rows import Rows, sample_of
-from sktop.data.table import rows_or_none
-from sktop.typing import Indices, Mask, Matrix
+from sktop.typing import Indices, Mask
 
 # The number of folds of a cross-fit, unless the user gives one.
 CROSS_FIT_FOLDS = 6
-_CHECKED_ROWS = 1000
+# The default of the parameter `validation_fraction`.
+VALIDATION_FRACTION = 0.125
 
 
 class Folds:
@@ -92,7 +89,7 @@ class Folds:
 
 @dataclass(frozen=True)
 class Split:
-    """How a fit uses its rows. `sktop.goals.splitting` decides that.
+    """How a fit uses its rows.
 
     Attributes
     ----------
@@ -108,8 +105,6 @@ class Split:
         Whether out-of-fold scores set the threshold. The folds then partition the training rows.
     folds : Folds or None
         The validation rows of an ensemble's members, among the training rows.
-    cv_splits : list of (ndarray, ndarray), or None
-        The training and test rows of the user's `cv`, which replace the folds of a cross-fit.
     """
 
     training: Indices
@@ -118,32 +113,3 @@ class Split:
     validation: Data | None = None
     cross_fit: bool = False
     folds: Folds | None = None
-    cv_splits: list[tuple[Indices, Indices]] | None = None
-
-
-def check_oldest_first(X: Matrix) -> None:
-    """Raise if a column of dates runs backwards, and none runs forwards."""
-    rows = rows_or_none(X)
-    if rows is None or rows.is_sparse or len(rows.shape) != 2:
-        return
-    table = open_table(Rows(rows.take(sample_of(len(rows), _CHECKED_ROWS))))
-    backwards = []
-    for j in np.flatnonzero(np.logical_not(table.are_numbers())).tolist():
-        try:
-            column = table.column(j)
-            dates = Dates.learn(column)
-        except (TypeError, ValueError):  # not dates; the model says so if it needs them to be
-            continue
-        if dates is not None:
-            seconds = dates.encode(column)
-            steps = np.diff(seconds[~np.isnan(seconds)])
-            n_forwards, n_backwards = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-            if n_forwards > 4 * n_backwards:
-                return
-            if n_backwards > 4 * n_forwards:
-                backwards.append(column.name)
-    if backwards:
-        raise ValueError(
-            f"time_ordered=True needs the oldest row first, but the dates in column "
-            f"{backwards[0]!r} run backwards. Sort X and y by that column."
-        )

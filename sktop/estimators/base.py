@@ -15,7 +15,7 @@ from sktop.data.dataset import Data
 from sktop.data.duplicates import check_disjoint, check_not_oversampled, group_duplicates
 from sktop.data.labels import positive_index
 from sktop.data.segments import Segments
-from sktop.data.splits import check_oldest_first
+from sktop.data.times import check_order, check_time_ordered, with_times
 from sktop.goals.base import Goal, Output, Rule
 from sktop.goals.rules import ThresholdRule
 from sktop.goals.threshold import ThresholdGoal
@@ -31,7 +31,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     # With metadata routing, groups that a search or a splitter is given must not pass this by.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
-    time_ordered: bool
+    time_ordered: bool | str
     classes_: Array
     _model: Model
     _rule: Rule
@@ -57,12 +57,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
             check_not_oversampled(data, calibrates=goal.target.counts(is_positive))
         if validation is not None:
             check_disjoint(data, validation)
-        time_ordered = check_flag("time_ordered", self.time_ordered)
+        time_ordered = check_time_ordered(self.time_ordered)
+        if time_ordered:
+            check_order(data, validation, time_ordered)
 
         def prepared(part: Data) -> Data:
-            if time_ordered:
-                check_oldest_first(part.X)
-            return replace(group_duplicates(part, goal.flagged), time_ordered=time_ordered)
+            part = group_duplicates(part, goal.flagged)
+            return with_times(part, time_ordered) if time_ordered else part
 
         return prepared(data), validation and prepared(validation)
 

@@ -56,7 +56,8 @@ TRAINING_PARAMETERS = """objective_params : dict, optional
         Whether to stop when validation stalls, and keep the best weights. An integer is the
         patience in epochs.
     validation_fraction : float, default=0.125
-        The share of the rows that each member is validated on.
+        The share of the rows that each member is validated on. A cross-fit has its own folds,
+        so another value turns ``cross_fit="auto"`` off.
     n_members : int, optional
         The number of networks whose scores are averaged, and of folds under `cross_fit`.
     callbacks : list, optional

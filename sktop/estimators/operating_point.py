@@ -64,9 +64,9 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
         else 1 or True for {0, 1}, {-1, 1} or boolean labels; else the rarer class.
     segment : str or int, optional
         A column of X, by name or position, whose values each get a threshold of their own.
-    time_ordered : bool, default=False
-        Whether the rows are oldest first. The latest rows then set the threshold, training uses
-        only earlier ones, and there is no cross-fit.
+    time_ordered : bool or str, default=False
+        The name of a column of dates or numbers, or True if the rows are oldest first. The latest
+        rows then set the threshold, training uses only earlier ones, and there is no cross-fit.
     cross_fit : bool or "auto", default=False
         Whether to fit a classifier on each of six folds, or of `cv`'s, and predict by their median
         score. Out-of-fold scores then set the threshold, and no rows are held out. "auto" does so
@@ -135,7 +135,7 @@ class OperatingPointClassifier(MetaEstimatorMixin, ThresholdedClassifier, Export
         confidence: float | None = None,
         pos_label: Label = None,
         segment: str | int | None = None,
-        time_ordered: bool = False,
+        time_ordered: bool | str = False,
         cross_fit: bool | str = False,
         cv: Any = None,
         random_state: int | np.random.RandomState | None = None,

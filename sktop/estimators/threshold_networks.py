@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 
 from sktop.data.dataset import Data
 from sktop.data.labels import name_labels
+from sktop.data.splits import VALIDATION_FRACTION
 from sktop.estimators.base import ThresholdedClassifier
 from sktop.estimators.neural import (
     COLUMNS_PARAMETER,
@@ -36,9 +37,9 @@ _TARGET_PARAMETERS = """fpr : float in [0, 1), optional
         rarer class.
     segment : str or int, optional
         A column of X, by name or position, whose values each get a threshold of their own.
-    time_ordered : bool, default=False
-        Whether the rows are oldest first. The latest rows then set the threshold, training uses
-        only earlier ones, and there is no cross-fit.
+    time_ordered : bool or str, default=False
+        The name of a column of dates or numbers, or True if the rows are oldest first. The latest
+        rows then set the threshold, training uses only earlier ones, and there is no cross-fit.
     cross_fit : bool or "auto", default="auto"
         Whether out-of-fold scores set the threshold, so that no rows are held out. "auto" does so
         for the built-in network when calibration rows are scarce, and never with `confidence`.
@@ -76,7 +77,7 @@ class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
         confidence: float | None = None,
         pos_label: Label = None,
         segment: str | int | None = None,
-        time_ordered: bool = False,
+        time_ordered: bool | str = False,
         cross_fit: bool | str = "auto",
         probability: bool = False,
         columns: Mapping[str | int, str] | None = None,
@@ -91,7 +92,7 @@ class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
         batch_size: int | None = None,
         max_epochs: int | None = None,
         early_stopping: bool | int = True,
-        validation_fraction: float = 0.125,
+        validation_fraction: float = VALIDATION_FRACTION,
         n_members: int | None = None,
         callbacks: list[Any] | None = None,
         warm_start: bool = False,

@@ -9,6 +9,7 @@ from torch import from_numpy
 
 from sktop.data.checks import check_choice, check_flag, check_integer, warn
 from sktop.data.dataset import Data
+from sktop.data.splits import VALIDATION_FRACTION
 from sktop.estimators.neural import (
     COLUMNS_PARAMETER,
     NETWORK_ATTRIBUTES,
@@ -47,9 +48,9 @@ class TopKClassifier(NeuralClassifier):
     confidence : float, optional
         The probability with which the coverage or the precision holds on new rows; with
         `classwise`, for each class on its own. With None it holds on average.
-    time_ordered : bool, default=False
-        Whether the rows are oldest first. The latest rows then set the threshold of the sets,
-        training uses only earlier ones, and there is no cross-fit.
+    time_ordered : bool or str, default=False
+        The name of a column of dates or numbers, or True if the rows are oldest first. The latest
+        rows then set the threshold, training uses only earlier ones, and there is no cross-fit.
     cross_fit : bool or "auto", default="auto"
         Whether out-of-fold scores set that threshold, so that no rows are held out. "auto" does so
         for the built-in network when rows are scarce, and never with `confidence`.
@@ -114,7 +115,7 @@ class TopKClassifier(NeuralClassifier):
         classwise: bool = False,
         precision: float | None = None,
         confidence: float | None = None,
-        time_ordered: bool = False,
+        time_ordered: bool | str = False,
         cross_fit: bool | str = "auto",
         columns: Mapping[str | int, str] | None = None,
         objective: Any = "auto",
@@ -128,7 +129,7 @@ class TopKClassifier(NeuralClassifier):
         batch_size: int | None = None,
         max_epochs: int | None = None,
         early_stopping: bool | int = True,
-        validation_fraction: float = 0.125,
+        validation_fraction: float = VALIDATION_FRACTION,
         n_members: int | None = None,
         callbacks: list[Any] | None = None,
         warm_start: bool = False,

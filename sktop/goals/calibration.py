@@ -30,7 +30,7 @@ class _Population(NamedTuple):
 
     calibration: Scored
     training: Scored
-    heaviest: float  # the largest weight of a row that can err, held out or not
+    max_weight: float  # the largest weight of a row that can err, held out or not
 
 
 def calibrate_threshold(
@@ -40,13 +40,13 @@ def calibrate_threshold(
     source, rows = split.source, scores.calibration
     assert rows is not None
     training = scores.training or rows.take(slice(0))
-    heaviest = _heaviest_by_segment(goal, target, source)
-    all_rows = _Population(rows, training, heaviest.max())
+    max_weight = _max_weight_by_segment(goal, target, source)
+    all_rows = _Population(rows, training, max_weight.max())
     rule: ThresholdRule
     if source.segments is None:
         rule = ThresholdRule(goal, _threshold(goal, target, split, all_rows).accept(target))
     else:
-        rule = _segment_rule(goal, target, split, all_rows, heaviest)
+        rule = _segment_rule(goal, target, split, all_rows, max_weight)
     if goal.probability:
         assert scores.validation is not None
         balanced = _at_balance_of(data, scores.validation, by_segment=False)
@@ -57,15 +57,15 @@ def calibrate_threshold(
     return replace(rule, report=_report(rule, target, split, rows, validation))
 
 
-def _heaviest_by_segment(goal: Goal, target: Target, data: Data) -> Floats:
+def _max_weight_by_segment(goal: Goal, target: Target, data: Data) -> Floats:
     """Return each segment's largest weight of a row that can err, and last that of no segment."""
     segments = data.segments
-    heaviest = np.zeros(1 if segments is None else len(segments.column.values) + 1)
+    max_weight = np.zeros(1 if segments is None else len(segments.column.values) + 1)
     if data.weights is not None:
         rows = data.active[target.can_err(data.codes[data.active] == goal.positive)]
         codes = np.zeros_like(rows) if segments is None else segments.codes[rows]
-        np.maximum.at(heaviest, codes, data.weights[rows])
-    return heaviest
+        np.maximum.at(max_weight, codes, data.weights[rows])
+    return max_weight
 
 
 def _threshold(goal: Goal, target: Target, split: Split, population: _Population) -> Threshold:
@@ -73,8 +73,8 @@ def _threshold(goal: Goal, target: Target, split: Split, population: _Population
 
     def of_rows(rows: Scored, interpolate: bool) -> Threshold:
         scores, is_positive = goal.ranking(rows.scores), rows.codes == goal.positive
-        arguments = target, scores, is_positive, rows.weights, rows.groups, population.heaviest
-        if not target.traits.among_alerts:
+        arguments = target, scores, is_positive, rows.weights, rows.groups, population.max_weight
+        if not target.traits.is_precision:
             return conformal_threshold(*arguments, interpolate)
         if is_positive.any() and not is_positive.all():
             return precision_threshold(*arguments)
@@ -94,14 +94,14 @@ def _threshold(goal: Goal, target: Target, split: Split, population: _Population
         if not final.lacks_rows and is_stricter and _next_tie(goal, target, rows, final).is_heavy:
             threshold = final
     # Below the threshold of a precision lie most rows, so ties there waste nothing.
-    if threshold.problem is None and not target.traits.among_alerts and len(rows.codes):
+    if threshold.problem is None and not target.traits.is_precision and len(rows.codes):
         problem = _tie_problem(goal, target, threshold, rows, population.training)
         return threshold._replace(problem=problem)
     return threshold
 
 
 def _segment_rule(
-    goal: Goal, target: Target, split: Split, all_rows: _Population, heaviest: Floats
+    goal: Goal, target: Target, split: Split, all_rows: _Population, max_weight: Floats
 ) -> SegmentRule:
     """Give each large segment a threshold, and pool the small ones for the shared threshold."""
     rows, training, _ = all_rows
@@ -113,7 +113,7 @@ def _segment_rule(
     for code, members in rows_by_segment(rows.segments).items():
         if code != NO_SEGMENT:
             trained = training.take(training_rows.get(code, slice(0)))
-            segment = _Population(rows.take(members), trained, heaviest[code])
+            segment = _Population(rows.take(members), trained, max_weight[code])
             threshold = _threshold(goal, target, split, segment)
             if threshold.lacks_rows:
                 small[code] = segment.calibration, threshold
@@ -124,7 +124,7 @@ def _segment_rule(
     pool = _Population(
         rows.take(np.isin(rows.segments, rest)),
         training.take(np.isin(training.segments, rest)),
-        heaviest[rest].max(),
+        max_weight[rest].max(),
     )
     if (common := _threshold(goal, target, split, pool)).lacks_rows:
         common = _threshold(goal, target, split, all_rows)
@@ -158,7 +158,7 @@ def _small_segment_threshold(
 ) -> float:
     """Return the shared threshold, unless a segment's few rows call for a stricter one."""
     is_positive = rows.codes == goal.positive
-    if not target.traits.among_alerts:
+    if not target.traits.is_precision:
         has_tail = np.count_nonzero(target.counts(is_positive)) >= _MIN_TAIL_ROWS
         is_stricter = target.direction * (extrapolated - shared) > 0
         return extrapolated if has_tail and is_stricter else shared

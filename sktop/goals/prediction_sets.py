@@ -24,15 +24,15 @@ def calibrate_coverage(
         _warn_of_absent_classes(target, goal.classes, rows.codes)
         threshold = _macro_threshold(plain, target, rows)
     else:
-        threshold = _threshold(plain, target, rows, _heaviest_by_class(data).max())
+        threshold = _threshold(plain, target, rows, _max_weight_by_class(data).max())
     return PredictionSetRule(goal, plain.temperature, threshold.accept(target))
 
 
 def calibrate_classwise(plain: TopKRule, target: Target, data: Data, rows: Scored) -> ClasswiseRule:
     """Give each class a threshold, and pool the small ones (Mondrian conformal prediction)."""
-    classes, heaviest, large = plain.goal.classes, _heaviest_by_class(data), {}
+    classes, max_weight, large = plain.goal.classes, _max_weight_by_class(data), {}
     for code, members in rows_by_segment(rows.codes).items():
-        threshold = _threshold(plain, target, rows.take(members), heaviest[code])
+        threshold = _threshold(plain, target, rows.take(members), max_weight[code])
         if not threshold.lacks_rows:
             large[code] = threshold.accept(target)
     pool = rows.take(~np.isin(rows.codes, list(large)))
@@ -52,22 +52,24 @@ def calibrate_precision(plain: TopKRule, target: Target, data: Data, rows: Score
     """Apply the binary rule for a precision to the event that the k best hold the true class."""
     is_guess, probability = plain.guesses(rows.scores)
     is_right = is_guess[np.arange(len(is_guess)), rows.codes]
-    heaviest = _heaviest_by_class(data).max()
-    found = precision_threshold(target, probability, is_right, rows.weights, rows.groups, heaviest)
+    max_weight = _max_weight_by_class(data).max()
+    found = precision_threshold(
+        target, probability, is_right, rows.weights, rows.groups, max_weight
+    )
     if found.problem is not None:
         terms = "Here an alert is an answer, and a positive is a row whose guesses are right."
         found = found._replace(problem=f"{found.problem} {terms}")
     return SelectiveRule(plain.goal, plain.temperature, min(found.accept(target), 1.0))
 
 
-def _threshold(plain: TopKRule, target: Target, rows: Scored, heaviest: float) -> Threshold:
+def _threshold(plain: TopKRule, target: Target, rows: Scored, max_weight: float) -> Threshold:
     """Return the split conformal threshold of the true classes' probabilities."""
     conformity = plain.probabilities(rows.scores)[np.arange(len(rows.codes)), rows.codes]
     # The best class is in every set, whatever the threshold.
     conformity[rows.scores.argmax(axis=1) == rows.codes] = 2.0
     is_positive = np.zeros(len(conformity), dtype=bool)
     found = conformal_threshold(
-        target, conformity, is_positive, rows.weights, rows.groups, heaviest
+        target, conformity, is_positive, rows.weights, rows.groups, max_weight
     )
     return found._replace(value=min(found.value, 1.0))
 
@@ -79,14 +81,14 @@ def _macro_threshold(plain: TopKRule, target: Target, rows: Scored) -> Threshold
     # Room for one more error of the heaviest row would be room for a whole class. With each row
     # as a group, the design effect measures how much the misses really vary.
     groups = np.arange(len(weights)) if rows.groups is None else rows.groups
-    return _threshold(plain, target, replace(rows, weights=weights, groups=groups), heaviest=0.0)
+    return _threshold(plain, target, replace(rows, weights=weights, groups=groups), max_weight=0.0)
 
 
-def _heaviest_by_class(data: Data) -> Floats:
+def _max_weight_by_class(data: Data) -> Floats:
     """Return each class's largest weight of a row, held out or not."""
-    heaviest = np.zeros(len(data.classes))
-    np.maximum.at(heaviest, data.codes, 1.0 if data.weights is None else data.weights)
-    return heaviest
+    max_weight = np.zeros(len(data.classes))
+    np.maximum.at(max_weight, data.codes, 1.0 if data.weights is None else data.weights)
+    return max_weight
 
 
 def _warn_of_absent_classes(target: Target, classes: Array, codes: Array) -> None:

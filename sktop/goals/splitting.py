@@ -1,35 +1,32 @@
-"""The splitter: which rows train a model, which validate it, and which calibrate its threshold.
+"""The splitter: which rows train a model, which validate it, and which set its threshold.
 
-It keeps groups whole. It samples calibration rows within each stratum that gets a threshold of its
-own, which is a segment or a class; of time-ordered rows it takes the latest.
+`split_rows` takes three steps, and each has its section below.
+
+1. It decides whether to cross-fit. If so, all rows train, and out-of-fold scores calibrate.
+2. Otherwise it holds out calibration rows, from the caller's validation rows or from X.
+3. It divides the training rows into validation folds.
+
+No step parts a group. The *counted* rows are those that the target's rate is measured on, such as
+the negatives for an FPR. A *stratum* is a segment or a class that gets a threshold of its own.
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from sktop.data.checks import warn
 from sktop.data.dataset import Data
 from sktop.data.labels import name_labels
 from sktop.data.segments import rows_by_segment
-from sktop.data.splits import CROSS_FIT_FOLDS, Folds, Split
+from sktop.data.splits import CROSS_FIT_FOLDS, VALIDATION_FRACTION, Folds, Split
 from sktop.goals.base import Goal
 from sktop.thresholds.conformal import shortage, too_few_groups
-from sktop.thresholds.design_effect import count_groups, fewest_groups
+from sktop.thresholds.design_effect import fewest_groups
 from sktop.thresholds.precision import wanted_positives
-from sktop.thresholds.target import (
-    USUAL_SHARE,
-    Target,
-    calibration_size,
-    counted_rows,
-    refuse_weights,
-)
-from sktop.typing import Indices
-
-Rng = np.random.Generator
+from sktop.thresholds.target import SLACK, USUAL_SHARE, Target, calibration_size, refuse_weights
+from sktop.typing import Floats, Indices
 
 # With fewer errors than this among the calibration rows, the rate varies by over 30% of itself.
 _FEW_ERRORS = 10
@@ -46,8 +43,8 @@ def split_rows(
     validation: Data | None,
     goal: Goal,
     *,
-    calibration_rng: Rng,
-    fold_rng: Rng,
+    calibration_rng: Generator,
+    fold_rng: Generator,
     cross_fit: bool | str,
     n_folds: int = CROSS_FIT_FOLDS,
     validation_fraction: float = 0.0,
@@ -69,44 +66,26 @@ def split_rows(
     validation_fraction : float
         The share of the training rows in a fold, unless the fit cross-fits. 0 gives empty folds.
     """
-    if _wants_cross_fit(cross_fit, goal, data, n_folds):
+    if _is_scarce(data, goal, n_folds) if cross_fit == "auto" else cross_fit:
         share, groups = 1 / n_folds, data.groups
         folds = Folds(data.active, data.codes, share, fold_rng, every_class=False, groups=groups)
-        if _can_cross_fit(cross_fit, goal, data, validation, n_folds, folds):
+        obstacle = cross_fit_obstacle(data, goal) or _obstacle_to_folds(
+            data, validation, goal, folds, n_folds, validation_fraction
+        )
+        if obstacle is None:
             return Split(data.active, data.active[:0], data, cross_fit=True, folds=folds)
-    split = _calibration_split(data, validation, goal, calibration_rng)
+        if cross_fit != "auto":
+            raise cannot_cross_fit(obstacle)
+    split = _hold_out(data, validation, goal, calibration_rng)
     fraction = validation_fraction if split.validation is None else 0.0
     folds = _validation_folds(data, split.training, goal, fraction, n_folds, fold_rng)
     return replace(split, folds=folds)
 
 
-def split_by_cv(data: Data, goal: Goal, splits: Iterable[Any], cross_fit: bool | str) -> Split:
-    """Divide the rows as the user's `cv` does: by its last split, or by all with a cross-fit."""
-    cross_fits = _wants_cross_fit(cross_fit, goal, data, CROSS_FIT_FOLDS) and _can_cross_fit(
-        cross_fit, goal, data, None, 2, None
-    )
-    parts = [_check_cv_split(data, x) for x in list(splits)[0 if cross_fits else -1 :]]
-    if not parts:
-        raise ValueError("cv gave no split. A generator serves once only; pass a list.")
-    tested = np.concatenate([test for _, test in parts])
-    if len(np.unique(tested)) < len(tested):
-        raise ValueError(
-            "With cross_fit, no row may be among the test rows of two splits of cv. Pass a "
-            "number of folds, or a splitter such as StratifiedKFold."
-        )
-    _check_calibration_rows(data, tested, goal)
-    if cross_fits:
-        return Split(data.active, data.active[:0], data, cross_fit=True, cv_splits=parts)
-    return Split(*parts[0], data)
+# 1. Whether to cross-fit
 
 
-def calibrate_on_all(data: Data, goal: Goal) -> Split:
-    """Return the split for a model that is fitted already: every row calibrates."""
-    _check_calibration_rows(data, data.active, goal)
-    return Split(data.active[:0], data.active, data)
-
-
-def check_cross_fit(choice: Any) -> bool | str:
+def check_cross_fit(choice: object) -> bool | str:
     """Return the parameter `cross_fit`, checked."""
     if isinstance(choice, bool | np.bool_):
         return bool(choice)
@@ -115,66 +94,222 @@ def check_cross_fit(choice: Any) -> bool | str:
     return choice
 
 
-# Cross-fitting and validation folds
-
-
-def _wants_cross_fit(choice: bool | str, goal: Goal, data: Data, n_folds: int) -> bool:
-    """Return whether it is asked for, or a calibration split would set only a rough threshold."""
+def _is_scarce(data: Data, goal: Goal, n_folds: int) -> bool:
+    """Return whether the usual share of calibration rows would set only a rough threshold."""
     target = goal.target
-    if target is None or choice != "auto":
-        return target is not None and bool(choice)
-    if len(data.active) * goal.n_outputs >= _MAX_SCORES:
+    if target is None or len(data.active) * goal.n_outputs >= _MAX_SCORES:
         return False
     n_errors = _FEW_ERRORS if n_folds >= _FEW_FOLDS else _TOO_FEW_ERRORS
-    if target.traits.among_alerts:
-        n_positives = (
-            _n_independent(data, _could_be_true(data, data.active, goal)) / data.n_segments
-        )
-        return bool(
-            USUAL_SHARE * n_positives < 2 * wanted_positives(target) * n_errors / _FEW_ERRORS
-        )
-    n_rows: float = _n_independent(data, _counted(data, data.active, goal))
+    if target.traits.is_precision:
+        n_held_out = USUAL_SHARE * _n_positives(data, data.active, goal) / data.n_segments
+        return n_held_out < 2 * wanted_positives(target) * n_errors / _FEW_ERRORS
+    n_rows: float = data.n_independent(_counted(data, data.active, goal, target))
     if goal.weighs_classes_equally or goal.classwise:
         n_rows = min(n_rows, _balanced_size(data.independent_counts(data.active)))
     n_thresholds = len(data.classes) if goal.classwise else data.n_segments
-    return bool(0 < USUAL_SHARE * n_rows / n_thresholds * target.error < n_errors)
+    return 0 < USUAL_SHARE * n_rows / n_thresholds * target.error < n_errors
 
 
-def _can_cross_fit(
-    choice: bool | str,
-    goal: Goal,
-    data: Data,
-    validation: Data | None,
-    n_folds: int,
-    folds: Folds | None,
-) -> bool:
-    """Return whether a cross-fit is possible. If it is not, but was asked for, raise."""
+def cross_fit_obstacle(data: Data, goal: Goal) -> str | None:
+    """Return why no folds could set this goal's threshold, with the remedy; or None."""
+    if goal.target is None:
+        return "Without a target there is no threshold to set. Set coverage or precision"
+    if goal.target.confidence is not None:
+        return "No theorem covers out-of-fold scores, so it cannot have a confidence. Drop that"
+    if data.time_ordered:
+        return "Members would score rows that are older than their training rows. Drop time_ordered"
+    return None
+
+
+def _obstacle_to_folds(
+    data: Data, validation: Data | None, goal: Goal, folds: Folds, n_folds: int, fraction: float
+) -> str | None:
+    """Return why these folds cannot serve, with the remedy; or None."""
     is_defined = goal.validation.is_defined
-    if goal.target is not None and goal.target.confidence is not None:
-        obstacle = "No theorem covers out-of-fold scores, so it cannot have a confidence. Drop that"
-    elif data.time_ordered:
-        obstacle = (
-            "Members would score rows that are older than their training rows. Drop time_ordered"
+    if validation is not None:
+        return "X_val replaces the folds. Join those rows to X"
+    if n_folds < 2:
+        return "Each member leaves out one fold, so one is not enough. Raise n_members"
+    if fraction not in (0, VALIDATION_FRACTION, folds.fraction):
+        return f"Each of {n_folds} members validates on its own fold. Drop validation_fraction"
+    has_enough = is_defined(data.independent_counts(data.active) >= n_folds)
+    if not (has_enough and folds.suit(is_defined, n_folds)):
+        return f"A class has too few {data.units} for each of {n_folds} folds to get one. Add data"
+    return None
+
+
+def cannot_cross_fit(obstacle: str) -> ValueError:
+    return ValueError(f"cross_fit=True does not work here. {obstacle}, or set cross_fit=False.")
+
+
+# 2. The calibration rows: where they come from, how many they are, and which
+
+
+def _hold_out(data: Data, validation: Data | None, goal: Goal, rng: Generator) -> Split:
+    """Take the calibration rows from the caller's validation rows if possible, or else from X."""
+    if (target := goal.target) is None:
+        return Split(data.active, data.active[:0], data, validation)
+    if validation is not None:
+        if not goal.validation.is_defined(validation.counts(validation.active) > 0):
+            raise ValueError("y_val needs both positive and negative rows. Add what it lacks.")
+        if target.confidence is None:
+            return Split(data.active, validation.active, validation, validation)
+        if data.groups_given and data.groups is not None:
+            raise ValueError(
+                "groups describes X alone, so a confidence cannot allow for the groups in X_val. "
+                "Pass no X_val, or set the threshold on those rows afterwards, with "
+                "OperatingPointClassifier(FrozenEstimator(model)).fit(X_val, y_val, groups=...)."
+            )
+        # A guarantee needs rows that have no say in early stopping.
+        try:
+            calibration = _draw(validation, goal, target, rng)
+        except ValueError as error:
+            if data.time_ordered:  # the rows of X are older than those that stop its training
+                raise
+            warn(
+                "X_val cannot set the threshold, so rows of X do, and it holds for rows like "
+                f"those. In X_val: {error}"
+            )
+        else:
+            rest = replace(validation, active=_rows_left(validation, calibration))
+            return Split(data.active, calibration, validation, rest)
+    calibration = _draw(data, goal, target, rng)
+    if not data.time_ordered:
+        calibration = _leaving_every_class(data, calibration)
+    return Split(_rows_left(data, calibration), calibration, data, validation)
+
+
+def _draw(data: Data, goal: Goal, target: Target, rng: Generator) -> Indices:
+    """Return the sorted calibration rows."""
+    counted = _counted(data, data.active, goal, target)
+    _check_enough_to_spare(data, counted, target)
+    share, strata = _share(data, counted, goal, target), _strata(data, counted, goal)
+    shares = [min(_share(data, rows, goal, target), 0.5) for rows in strata]
+    # A period or a group may span strata, so one draw has to serve the neediest.
+    largest = max([share, *shares])
+    if data.times is not None:
+        return _latest_rows(data, data.times, counted, largest)
+    if data.groups is not None:
+        ids = np.unique(data.groups[counted])
+        drawn = rng.permutation(ids)[: round(largest * len(ids))]
+        return counted[np.isin(data.groups[counted], drawn)]
+
+    # Otherwise each stratum gives its own share, rounded down where that is a half.
+    sizes = [int(x * len(rows) * SLACK) for x, rows in zip(shares, strata, strict=True)]
+    if goal.weighs_classes_equally and not (goal.classwise or target.traits.is_precision):
+        # For a mean over the classes, each gives the same share, and at least one row of two.
+        strata = _by_code(counted, data.codes)
+        n_effective = int(_balanced_size(np.array([len(rows) for rows in strata])))
+        share = max(share, calibration_size(target, n_effective) / n_effective)
+        sizes = [min(math.ceil(share * len(rows)), len(rows) - 1) for rows in strata]
+    elif sum(sizes) < target.min_rows:  # there are no strata, or even all together are too small
+        strata, sizes = [counted], [round(share * len(counted))]
+    samples = [rng.choice(rows, n, replace=False) for rows, n in zip(strata, sizes, strict=True)]
+    return np.sort(np.concatenate(samples))
+
+
+def _check_enough_to_spare(data: Data, counted: Indices, target: Target) -> None:
+    """Raise if a confidence needs more rows or groups than training can spare."""
+    if target.confidence is None:
+        return
+    refuse_weights(target, data.unequal_weights(counted))
+    needed, total, noun = target.min_rows, len(counted), target.traits.rows
+    if needed > total - (2 if target.traits.side is None else 1):
+        raise ValueError(
+            f"{target} needs at least {needed:,} held-out {noun}, besides those for training, but "
+            f"there are {total:,} in all. Add data, loosen the target, or lower confidence."
         )
-    elif validation is not None:
-        obstacle = "X_val replaces the folds. Join those rows to X"
-    elif n_folds < 2:
-        obstacle = "Each member leaves out one fold, so one is not enough. Raise n_members"
-    elif not (
-        is_defined(data.independent_counts(data.active) >= n_folds)
-        and (folds is None or folds.suit(is_defined, n_folds))
-    ):
-        noun = "rows" if data.groups is None else "groups"
-        obstacle = f"A class has too few {noun} for each of {n_folds} folds to get one. Add data"
+    n_groups, fewest = data.n_independent(counted), fewest_groups(target)
+    if data.groups is not None and fewest > n_groups - _SPARE_GROUPS:
+        raise ValueError(
+            f"{target} needs held-out {noun} from at least {fewest:,} groups, besides some for "
+            f"training, but they come from {n_groups:,} in all. Add groups, loosen the target, or "
+            "set confidence=None."
+        )
+    if needed > 0.75 * total and not target.traits.is_precision:
+        warn(
+            f"{target} holds out {needed:,} of the {total:,} {noun}, which leaves only "
+            f"{total - needed:,} for training. Add data, loosen the target, or lower confidence."
+        )
+
+
+def _share(data: Data, counted: Indices, goal: Goal, target: Target) -> float:
+    """Return the share of some counted rows that a threshold for them should be set on."""
+    if not len(counted):
+        return 0.0
+    if target.traits.is_precision:
+        wanted = wanted_positives(target) / max(_n_positives(data, counted, goal), 1)
+        share = min(max(wanted, USUAL_SHARE), 0.5)
     else:
-        return True
-    if choice == "auto":
-        return False
-    raise ValueError(f"cross_fit=True does not work here. {obstacle}, or set cross_fit=False.")
+        share = calibration_size(target, len(counted), data.unequal_weights(counted)) / len(counted)
+    if data.groups is None:
+        return share
+    # A group's rows may be worth no more than one, so there must be enough groups too.
+    n_groups = data.n_independent(counted)
+    n_wanted = 0 if target.traits.is_precision else calibration_size(target, n_groups)
+    n_needed = 0 if target.confidence is None else fewest_groups(target)
+    return max(share, min(n_wanted, n_groups // 2) / n_groups, n_needed / n_groups)
+
+
+def _strata(data: Data, counted: Indices, goal: Goal) -> list[Indices]:
+    """Return the counted rows of each segment or class, if these get thresholds of their own."""
+    if data.segments is not None:
+        return _by_code(counted, data.segments.codes)
+    return _by_code(counted, data.codes) if goal.classwise else []
+
+
+def _latest_rows(data: Data, times: Floats, counted: Indices, share: float) -> Indices:
+    """Return all rows of the shortest last period that holds a share of the counted ones."""
+    latest_first = counted[np.argsort(-times[counted], kind="stable")]
+    n_rows = round(share * len(counted))
+    if data.groups is not None and n_rows:
+        first_of_group = np.sort(np.unique(data.groups[latest_first], return_index=True)[1])
+        n_groups = round(share * len(first_of_group))
+        n_rows = max(n_rows, first_of_group[:n_groups].max(initial=0) + 1)
+    start = times[latest_first[:n_rows]].min(initial=np.inf)
+    return data.active[times[data.active] >= start]
+
+
+def _leaving_every_class(data: Data, calibration: Indices) -> Indices:
+    """Give back a row or a group of each class that would have none left for training."""
+    units = np.arange(len(data.codes)) if data.groups is None else data.groups
+    while len(lost := np.flatnonzero(data.counts(data.without(calibration)) == 0)):
+        first = data.active[np.argmax(data.codes[data.active] == lost[0])]
+        calibration = calibration[units[calibration] != units[first]]
+    return calibration
+
+
+def _rows_left(data: Data, calibration: Indices) -> Indices:
+    """Return the rows outside the calibration rows' groups. Raise if time order leaves too few."""
+    rows = data.without(calibration)
+    if not data.time_ordered:
+        return rows
+    n_earlier = len(data.active) - len(calibration)
+    if len(rows) < n_earlier / 4:
+        relatives, remedy = (
+            ("groups", "If new rows will come from these same groups, pass no groups")
+            if data.groups_given
+            else ("copies", "If new rows will repeat them too, pass groups=range(len(X))")
+        )
+        raise ValueError(
+            f"With time_ordered, the {relatives} of the latest rows stay out of training, which "
+            f"leaves {len(rows):,} of the {n_earlier:,} earlier rows. {remedy}; otherwise set "
+            "time_ordered=False."
+        )
+    if (lost := (data.counts(rows) == 0) & (data.counts(data.active) > 0)).any():
+        raise ValueError(
+            f"With time_ordered, the latest {len(calibration):,} rows set the threshold, and the "
+            f"classes {name_labels(data.classes[lost])} occur in no earlier row. Check the rows' "
+            "order or times, or set time_ordered=False."
+        )
+    return rows
+
+
+# 3. The validation folds
 
 
 def _validation_folds(
-    data: Data, rows: Indices, goal: Goal, fraction: float, n_folds: int, rng: Rng
+    data: Data, rows: Indices, goal: Goal, fraction: float, n_folds: int, rng: Generator
 ) -> Folds:
     """Return folds of the training rows, which are empty where a class cannot spare any."""
     if fraction:
@@ -190,285 +325,61 @@ def _validation_folds(
                 "Add data, pass X_val and y_val, or set probability=False."
             )
         warn(
-            f"There are too few {'rows' if data.groups is None else 'groups'} of a class to "
-            "set any aside for validation, so training runs without early stopping. Add data, "
-            "or pass X_val and y_val."
+            f"There are too few {data.units} of a class to set any aside for validation, so "
+            "training runs without early stopping. Add data, or pass X_val and y_val."
         )
     return Folds(rows, data.codes, 0.0, rng, every_class=False, groups=data.groups)
 
 
-# Calibration rows
+# Calibration rows that the user chose
 
 
-def _calibration_split(data: Data, validation: Data | None, goal: Goal, rng: Rng) -> Split:
-    """Take the calibration rows from the caller's validation rows if possible, or else from X."""
-    if (target := goal.target) is None:
-        return Split(data.active, data.active[:0], data, validation)
-    if validation is not None:
-        has_class = validation.counts(validation.active) > 0
-        if not goal.validation.is_defined(has_class):
-            raise ValueError("y_val needs both positive and negative rows. Add what it lacks.")
-        if target.confidence is None:
-            return Split(data.active, validation.active, validation, validation)
-        if data.groups_given and data.groups is not None:
-            raise ValueError(
-                "groups describes X alone, so a confidence cannot allow for the groups in X_val. "
-                "Pass no X_val, or set the threshold on those rows afterwards, with "
-                "OperatingPointClassifier(FrozenEstimator(model)).fit(X_val, y_val, groups=...)."
-            )
-        # A guarantee needs rows that have no say in early stopping.
-        try:
-            calibration = _sample(validation, goal, target, rng)
-        except ValueError as error:
-            if data.time_ordered:  # the rows of X are older than those that stop its training
-                raise
-            warn(
-                "X_val cannot set the threshold, so rows of X do, and it holds for rows like "
-                f"those. In X_val: {error}"
-            )
-        else:
-            rest = replace(validation, active=_rows_left(validation, calibration))
-            return Split(data.active, calibration, validation, rest)
-    calibration = _sample(data, goal, target, rng)
-    if data.time_ordered:
-        return Split(_rows_left(data, calibration), calibration, data, validation)
-    # Every class keeps a row for training, even if a drawn row or group must go back for that.
-    while len(lost := np.flatnonzero(data.counts(training := data.without(calibration)) == 0)):
-        first = data.active[np.argmax(data.codes[data.active] == lost[0])]
-        units = np.arange(len(data.codes)) if data.groups is None else data.groups
-        calibration = calibration[units[calibration] != units[first]]
-    return Split(training, calibration, data, validation)
+def calibrate_on_all(data: Data, goal: Goal) -> Split:
+    """Return the split for a model that is fitted already: every row calibrates."""
+    check_calibration_rows(data, data.active, goal)
+    return Split(data.active[:0], data.active, data)
 
 
-def _rows_left(data: Data, calibration: Indices) -> Indices:
-    """Return the rows outside the calibration rows' groups; in time order, only earlier ones."""
-    rows = data.without(calibration)
-    if not data.time_ordered or not len(calibration):
-        return rows
-    # Only calibration rows are later than the first of them, so `rows` are all earlier.
-    n_earlier = len(data.active) - len(calibration)
-    if len(rows) < n_earlier / 4:
-        raise ValueError(
-            f"With time_ordered=True, the groups of the latest rows stay out of training, which "
-            f"leaves {len(rows):,} of the {n_earlier:,} earlier rows. If new rows will come from "
-            "these same groups, pass no groups; otherwise set time_ordered=False."
-        )
-    lost = (data.counts(rows) == 0) & (data.counts(data.active) > 0)
-    if lost.any():
-        raise ValueError(
-            f"With time_ordered=True, the latest {len(calibration):,} rows set the threshold, and "
-            f"the classes {name_labels(data.classes[lost])} occur in no earlier row. Check that "
-            "the rows are sorted by time, oldest first, or set time_ordered=False."
-        )
-    return rows
-
-
-def _sample(data: Data, goal: Goal, target: Target, rng: Rng) -> Indices:
-    """Return the sorted calibration rows."""
-    if data.time_ordered:
-        return _latest_rows(data, goal, target)
-    if strata := _strata(data, goal):
-        return _sample_strata(data, strata, goal, target, rng)
-    drawn = _sample_rows(data, goal, target, rng)
-    if not goal.weighs_classes_equally or target.traits.among_alerts or data.groups is not None:
-        return drawn
-    # Every class gives its share, and at least one row if it has two.
-    n_effective = int(_balanced_size(np.maximum(data.counts(data.active), 1)))
-    share = max(calibration_size(target, n_effective) / n_effective, len(drawn) / len(data.active))
-    parts = [
-        rng.choice(rows, min(math.ceil(share * len(rows)), len(rows) - 1), replace=False)
-        for rows in rows_by_segment(data.codes[data.active]).values()
-    ]
-    return data.active[np.sort(np.concatenate(parts))]
-
-
-def _latest_rows(data: Data, goal: Goal, target: Target) -> Indices:
-    """Return the shortest run of latest rows, of all classes, that holds enough counted ones."""
-    counted = _counted(data, data.active, goal)
-    n_rows, n_groups = _sample_size(data, counted, goal, target)
-    if strata := _strata(data, goal):
-        n_rows = max(n_rows, int(_largest_share(data, strata, goal, target) * len(counted)))
-    if data.groups is not None and n_groups:
-        ages = np.sort(np.unique(data.groups[counted[::-1]], return_index=True)[1])
-        n_rows = max(n_rows, ages[n_groups - 1] + 1)
-    return data.active[data.active >= counted[-n_rows]] if n_rows else counted[:0]
-
-
-def _strata(data: Data, goal: Goal) -> list[Indices]:
-    """Return the counted rows of each segment or class, if these get thresholds of their own."""
-    if data.segments is None and not goal.classwise:
-        return []
-    rows = _counted(data, data.active, goal)
-    codes = data.codes if data.segments is None else data.segments.codes
-    return [rows[members] for members in rows_by_segment(codes[rows]).values()]
-
-
-def _sample_strata(
-    data: Data, strata: list[Indices], goal: Goal, target: Target, rng: Rng
-) -> Indices:
-    """Sample calibration rows within each stratum."""
-    counted = _counted(data, data.active, goal)
-    if data.groups is None:
-        samples = [
-            rng.choice(rows, _stratum_size(data, rows, goal, target), replace=False)
-            for rows in strata
-        ]
-        drawn = np.sort(np.concatenate(samples))
-    else:
-        # A group may span strata, and draws for each would add up. So one draw serves them all.
-        ids, share = np.unique(data.groups[counted]), _largest_share(data, strata, goal, target)
-        chosen = rng.choice(ids, math.ceil(share * len(ids)), replace=False)
-        drawn = counted[np.isin(data.groups[counted], chosen)]
-    if _n_independent(data, drawn) < target.min_rows:
-        return _sample_rows(data, goal, target, rng)  # even the shared threshold needs more
-    return drawn
-
-
-def _stratum_size(data: Data, counted: Indices, goal: Goal, target: Target) -> int:
-    """Return how many of a stratum's counted rows calibrate: at most half of them."""
-    n_units = _n_independent(data, counted)
-    n_rows = _wanted_size(data, counted, goal, target, len(counted))
-    by_groups = _wanted_size(data, counted, goal, target, n_units) * len(counted) // n_units
-    return min(max(n_rows, by_groups), len(counted) // 2)
-
-
-def _largest_share(data: Data, strata: list[Indices], goal: Goal, target: Target) -> float:
-    """Return the largest share of its counted rows that any stratum gives for calibration."""
-    return max(_stratum_size(data, rows, goal, target) / len(rows) for rows in strata)
-
-
-def _sample_rows(data: Data, goal: Goal, target: Target, rng: Rng) -> Indices:
-    """Return a simple random sample of the counted rows, or of their groups."""
-    counted = _counted(data, data.active, goal)
-    n_rows, n_groups = _sample_size(data, counted, goal, target)
-    if data.groups is None:
-        return np.sort(counted[rng.choice(len(counted), n_rows, replace=False)])
-    drawn = rng.permutation(np.unique(data.groups[counted]))[:n_groups]
-    return counted[np.isin(data.groups[counted], drawn)]
-
-
-def _wanted_size(data: Data, counted: Indices, goal: Goal, target: Target, total: int) -> int:
-    """Return how many calibrate out of `total`: the number of counted rows, or of their groups."""
-    is_positive = data.codes[counted] == goal.positive
-    weights = counted_rows(target, is_positive, data.weights_of(counted))[1]
-    refuse_weights(target, weights)
-    if not target.traits.among_alerts:
-        return calibration_size(target, total, weights if total == len(counted) else None)
-    share = wanted_positives(target) / max(
-        _n_independent(data, _could_be_true(data, counted, goal)), 1
-    )
-    return math.floor(min(max(share, USUAL_SHARE), 0.5) * total)
-
-
-def _sample_size(data: Data, counted: Indices, goal: Goal, target: Target) -> tuple[int, int]:
-    """Return how many of the counted rows calibrate, and how many of their groups."""
-    total, noun = len(counted), target.traits.rows
-    n_rows = _wanted_size(data, counted, goal, target, total)
-    if target.confidence is not None and n_rows > total - (2 if target.traits.side is None else 1):
-        raise ValueError(
-            f"{target} needs at least {n_rows:,} held-out {noun}, besides those for training, but "
-            f"there are {total:,} in all. Add data, loosen the target, or lower confidence."
-        )
-    if n_rows > 0.75 * total:
-        warn(
-            f"{target} holds out {n_rows:,} of the {total:,} {noun}, which leaves only "
-            f"{total - n_rows:,} for training. Add data, loosen the target, or lower confidence."
-        )
-    if data.groups is None:
-        return n_rows, n_rows
-    n_groups, fewest = _n_independent(data, counted), fewest_groups(target)
-    wanted = min(_wanted_size(data, counted, goal, target, n_groups), n_groups // 2)
-    wanted = max(wanted, n_rows * n_groups // total)
-    if target.confidence is None:
-        return n_rows, wanted
-    if fewest > n_groups - _SPARE_GROUPS:
-        raise ValueError(
-            f"{target} needs held-out {noun} from at least {fewest:,} groups, besides some for "
-            f"training, but they come from {n_groups:,} in all. Add groups, loosen the target, or "
-            "set confidence=None."
-        )
-    return n_rows, max(wanted, fewest)
-
-
-def _counted(data: Data, rows: Indices, goal: Goal) -> Indices:
-    """Return those rows that the target's rate is measured on."""
-    assert goal.target is not None
-    return rows[goal.target.counts(data.codes[rows] == goal.positive)]
-
-
-def _could_be_true(data: Data, rows: Indices, goal: Goal) -> Indices:
-    """Return the rows that can count for a precision: positives, or for top-k guesses all."""
-    return rows if goal.flagged is None else rows[data.codes[rows] == goal.flagged]
-
-
-def _n_independent(data: Data, rows: Indices) -> int:
-    """Return the number of groups among some rows, or else of the rows."""
-    return len(rows) if data.groups is None else count_groups(data.groups[rows])
-
-
-def _balanced_size(class_sizes: Indices) -> float:
-    """Return the effective sample size of a mean over classes of these sizes."""
-    return len(class_sizes) ** 2 / np.sum(1 / class_sizes)
-
-
-# Rows that the user chose
-
-
-def _check_cv_split(data: Data, split: Any) -> tuple[Indices, Indices]:
-    """Return the active training rows and test rows of one split of `cv`."""
-    rows = np.arange(len(data.codes))
-    train, test = (rows[part][np.isin(rows[part], data.active)] for part in split)
-    if np.isin(test, train).any() or len(np.unique(test)) < len(test):
-        raise ValueError(
-            "A split of cv repeats test rows, or has them among its training rows too. "
-            "The threshold needs distinct rows that the classifier has not seen."
-        )
-    if data.time_ordered and train.max(initial=0) > test.min(initial=len(rows)):
-        raise ValueError(
-            "With time_ordered=True, the test rows of cv must all be later than its training rows. "
-            "Set cv=None, or pass a splitter such as TimeSeriesSplit."
-        )
-    if data.groups is not None and not data.groups_given:
-        # Duplicates, which cv knows nothing of, all go to the side of a random one of them.
-        shuffled, chosen = np.random.default_rng(0).permutation(data.active), rows.copy()
-        chosen[data.groups[shuffled]] = shuffled
-        leaders = chosen[data.groups[data.active]]
-        train, test = (data.active[np.isin(leaders, part)] for part in (train, test))
-    if data.groups is not None and np.isin(data.groups[test], data.groups[train]).any():
-        raise ValueError(
-            "A split of cv has groups on both of its sides, so the threshold would be set on "
-            "groups that the classifier has seen. Set cv=None, or pass a splitter that keeps "
-            "groups apart, such as GroupShuffleSplit(1, test_size=0.25)."
-        )
-    if not data.counts(train).all():
-        raise ValueError(
-            "The training rows of a split of cv hold only one class. Use a stratified "
-            "splitter, or a smaller test part."
-        )
-    return train, np.sort(test)
-
-
-def _check_calibration_rows(data: Data, rows: Indices, goal: Goal) -> None:
+def check_calibration_rows(data: Data, rows: Indices, goal: Goal) -> None:
     """Raise, before any training, if some rows cannot set a threshold for the target."""
     target = goal.target
     assert target is not None
-    if not data.labelled and (target.traits.side is not None or target.traits.among_alerts):
+    if not data.labelled and (target.traits.side is not None or target.traits.is_precision):
         raise ValueError(
             f"{target} requires y to be passed, but the target y is None. Only top_fraction "
             "needs no labels."
         )
-    is_positive = data.codes[rows] == goal.positive
-    counted, weights = counted_rows(target, is_positive, data.weights_of(rows))
-    refuse_weights(target, weights)
+    counted = _counted(data, rows, goal, target)
     if len(counted) == 0:
         raise ValueError(f"{shortage(target, 0)} Add rows of that class.")
     if target.confidence is None:
         return
+    refuse_weights(target, data.unequal_weights(counted))
     if len(counted) < target.min_rows:
         raise ValueError(
             f"{shortage(target, len(counted))} Add data, loosen the target, or lower confidence."
         )
-    if data.groups is not None and (n := _n_independent(data, rows[counted])) < fewest_groups(
-        target
-    ):
-        raise ValueError(too_few_groups(target, n))
+    if data.groups is not None and data.n_independent(counted) < fewest_groups(target):
+        raise ValueError(too_few_groups(target, data.n_independent(counted)))
+
+
+# Counting
+
+
+def _counted(data: Data, rows: Indices, goal: Goal, target: Target) -> Indices:
+    return rows[target.counts(data.codes[rows] == goal.positive)]
+
+
+def _n_positives(data: Data, rows: Indices, goal: Goal) -> int:
+    """Return how many rows or groups can count for a precision. Any top-k guess may be right."""
+    is_top_k = goal.flagged is None
+    return data.n_independent(rows if is_top_k else rows[data.codes[rows] == goal.flagged])
+
+
+def _by_code(rows: Indices, codes: Indices) -> list[Indices]:
+    return [rows[members] for members in rows_by_segment(codes[rows]).values()]
+
+
+def _balanced_size(class_sizes: Indices) -> float:
+    """Return the effective sample size of a mean over classes of these sizes."""
+    return float(len(class_sizes) ** 2 / np.sum(1 / class_sizes))

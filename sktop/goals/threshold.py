@@ -1,11 +1,11 @@
 """The goals that a threshold meets: an FPR, a TPR, a top fraction or a precision.
 
-They differ in their default loss, their validation error and their scorer, which `_KINDS` lists.
+`_APPROACHES` lists the default loss, the validation error and the scorer of each.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from sktop.metrics import scorers
 from sktop.metrics.binary import share_at_or_above
 from sktop.metrics.inputs import Sample
 from sktop.thresholds import Target
-from sktop.typing import Array, Floats, Indices, Mask
+from sktop.typing import Array, Floats, Indices, Mask, Params
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +43,10 @@ class ThresholdGoal(Goal):
         return calibrate_threshold(self, self.target, data, split, scores)
 
     def scorer(self) -> scorers.Scorer:
-        kind = _KINDS[self.target.kind]
-        make = kind.scorer if self.n_outputs == 1 else kind.multiclass_scorer or kind.scorer
+        approach = _APPROACHES[self.target.kind]
+        make = approach.scorer
+        if self.n_outputs > 1 and approach.multiclass_scorer is not None:
+            make = approach.multiclass_scorer
         return make(**{self.target.kind: self.target.rate}, pos_label=self.pos_label)
 
 
@@ -52,25 +54,26 @@ class _RankingLoss(LossChoice):
     """RankReg, or the accuracy-at-the-top loss that suits the target."""
 
     goal: ThresholdGoal
-    common_settings: ClassVar[dict[str, Any]] = {"positive_share": None}
+    common_settings: ClassVar[Params] = {"positive_share": None}
 
-    def loss_settings(self, class_counts: Floats) -> dict[str, Any]:
+    def loss_settings(self, class_counts: Floats) -> Params:
         goal, target = self.goal, self.goal.target
-        if not target.traits.among_alerts:
+        if not target.traits.is_precision:
             return {target.kind: target.rate}
         # Aim at the FPR at which half of the positives are caught at this precision.
         n_positives = class_counts[-1 if goal.n_outputs == 1 else goal.positive]
         false_alarms = n_positives / 2 * target.error / target.rate
         return {"fpr": float(min(false_alarms / (class_counts.sum() - n_positives), 0.5))}
 
-    def objective(self, family: str) -> tuple[str, dict[str, Any]]:
+    def objective(self, family: str) -> tuple[str, Params]:
         if family != "accuracy_at_top":
             # Among several classes, a module memorises a rare one that is drawn again and again.
             share = 0.25 if self.goal.n_outputs == 1 else None
             return "rank_reg", {"positive_share": share, "buffer_size": 0}
         target = self.goal.target
         # An FPR of zero asks for the positives above the one highest negative.
-        name, settings = _KINDS[target.kind].objective if target.rate else ("deep_top_push", {})
+        usual = _APPROACHES[target.kind].objective
+        name, settings = usual if target.rate else ("deep_top_push", {})
         shared = {"positive_share": 0.25, "surrogate": "logistic", "cross_entropy": 1.0}
         return name, shared | settings
 
@@ -93,7 +96,7 @@ class _RankingMetric(ValidationMetric):
 
     def error(self, summary: Array, codes: Indices, weights: Floats) -> float:
         target, is_positive = self.goal.target, codes == self.goal.positive
-        error = _KINDS[target.kind].error(target, Sample(summary[:, 0], weights), is_positive)
+        error = _APPROACHES[target.kind].error(target, Sample(summary[:, 0], weights), is_positive)
         if self.goal.n_outputs > 1:
             error += np.average(summary[~is_positive, 1], weights=weights[~is_positive])
         return float(error)
@@ -102,7 +105,7 @@ class _RankingMetric(ValidationMetric):
         target, is_positive = self.goal.target, codes == self.goal.positive
         rows = np.flatnonzero(target.counts(is_positive))
         rows = rows[np.argsort(-summary[rows, 0])]
-        if target.traits.among_alerts:
+        if target.traits.is_precision:
             is_reached = np.cumsum((weights * (is_positive - target.rate))[rows]) >= 0
             n_flagged = min(np.flatnonzero(is_reached).max(initial=-1) + 1, len(rows) - 1)
         else:
@@ -111,7 +114,7 @@ class _RankingMetric(ValidationMetric):
         return ThresholdRule(self.goal, float(summary[rows[n_flagged], 0]))
 
 
-def _missed_at_limit(target: Target, rows: Any, is_positive: Mask) -> float:
+def _missed_at_limit(target: Target, rows: Sample, is_positive: Mask) -> float:
     """Return a smooth share of missed positives: one at four times the limit counts a half.
 
     So few rows lie above the limit itself that their noise would end training too early.
@@ -122,7 +125,7 @@ def _missed_at_limit(target: Target, rows: Any, is_positive: Mask) -> float:
     return np.average(ahead / (ahead + allowed), weights=positives.weights)
 
 
-def _missed_at_precision(target: Target, rows: Any, is_positive: Mask) -> float:
+def _missed_at_precision(target: Target, rows: Sample, is_positive: Mask) -> float:
     """Return a smooth share of missed positives: one that just meets it counts a half."""
     positives = rows.take(is_positive)
     false, true = (
@@ -133,26 +136,28 @@ def _missed_at_precision(target: Target, rows: Any, is_positive: Mask) -> float:
     return np.average(false / (false + allowed), weights=positives.weights)
 
 
-def _negatives_ahead(target: Target, rows: Any, is_positive: Mask) -> float:
+def _negatives_ahead(target: Target, rows: Sample, is_positive: Mask) -> float:
     """Return the root mean square, over the positives, of the FPR at which each is caught."""
     positives = rows.take(is_positive)
     ahead = share_at_or_above(rows.take(~is_positive), positives.scores)
     return np.sqrt(np.average(ahead**2, weights=positives.weights))
 
 
-class _Kind(NamedTuple):
-    objective: tuple[str, dict[str, Any]]
+class _Approach(NamedTuple):
+    """How a model is trained, validated and scored for one kind of target."""
+
+    objective: tuple[str, Params]
     error: Callable[[Target, Sample, Mask], float]
     scorer: Callable[..., scorers.Scorer]
     multiclass_scorer: Callable[..., scorers.Scorer] | None = None
 
 
 _PAT_MAT = "pat_mat_np", {"quantile": "surrogate", "theta": 1.0}
-_KINDS = {
-    "fpr": _Kind(_PAT_MAT, _missed_at_limit, scorers.tpr_at_fpr_scorer),
-    "top_fraction": _Kind(("rec_at_k", {}), _missed_at_limit, scorers.recall_at_top_scorer),
-    "precision": _Kind(_PAT_MAT, _missed_at_precision, scorers.recall_at_precision_scorer),
-    "tpr": _Kind(
+_APPROACHES = {
+    "fpr": _Approach(_PAT_MAT, _missed_at_limit, scorers.tpr_at_fpr_scorer),
+    "top_fraction": _Approach(("rec_at_k", {}), _missed_at_limit, scorers.recall_at_top_scorer),
+    "precision": _Approach(_PAT_MAT, _missed_at_precision, scorers.recall_at_precision_scorer),
+    "tpr": _Approach(
         ("prec_at_rec", {}),
         _negatives_ahead,
         scorers.neg_fpr_at_tpr_scorer,

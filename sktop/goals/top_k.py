@@ -40,7 +40,7 @@ class TopK(Goal):
         if self.target is None or scores.calibration is None:
             return rule
         arguments = rule, self.target, split.source, scores.calibration
-        if self.target.traits.among_alerts:
+        if self.target.traits.is_precision:
             return calibrate_precision(*arguments)
         return (calibrate_classwise if self.classwise else calibrate_coverage)(*arguments)
 

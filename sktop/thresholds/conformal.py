@@ -71,7 +71,7 @@ def conformal_threshold(
     is_positive: ArrayLike,
     sample_weight: ArrayLike | None = None,
     groups: Array | None = None,
-    heaviest: float = 0.0,
+    max_weight: float = 0.0,
     interpolate: bool = False,
 ) -> Threshold:
     """Return the threshold that meets a target on new rows like the given ones.
@@ -87,7 +87,7 @@ def conformal_threshold(
         The target then limits a share of the weight. The weights' scale does not matter.
     groups : ndarray of int, optional
         Each row's group. The unit of weight is then that of one effective row.
-    heaviest : float
+    max_weight : float
         The smallest unit of weight: that of the heaviest row of all, held out or not.
     interpolate : bool
         Whether to interpolate towards the next score, to use the fraction of an error that j
@@ -106,10 +106,10 @@ def conformal_threshold(
         np.ones(len(rows)) if sample_weight is None else np.asarray(sample_weight, float)[rows]
     )
     if groups is None:
-        unit, n_groups = max(heaviest, weights.max()), None
+        unit, n_groups = max(max_weight, weights.max()), None
     else:
         n_groups = count_groups(groups[rows])
-        unit = max(heaviest, _weight_of_effective_row(target, worst_first, weights, groups[rows]))
+        unit = max(max_weight, _weight_of_effective_row(target, worst_first, weights, groups[rows]))
     n_errors, n_effective = _errors_within(target, weights / unit)
 
     # Probabilities end at 0 and 1; a threshold beyond either would treat all rows alike.

@@ -29,11 +29,11 @@ def precision_threshold(
     is_positive: Mask,
     weights: Floats | None = None,
     groups: Array | None = None,
-    heaviest: float = 0.0,
+    max_weight: float = 0.0,
 ) -> Threshold:
     """Return the lowest threshold that reaches the precision. See `conformal_threshold`.
 
-    If all rows may be positive, `heaviest` must be above zero.
+    If all rows may be positive, `max_weight` must be above zero.
     """
     order = np.argsort(-check_finite(scores))
     scores, is_false = scores[order].astype(np.float64), ~is_positive[order]
@@ -41,7 +41,7 @@ def precision_threshold(
     # A threshold can lie only after the last of some tied rows.
     ends = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))
     alerts, false = np.cumsum(weights)[ends], np.cumsum(weights * is_false)[ends]
-    unit, nothing = max(heaviest, weights[is_false].max(initial=0)), out_of_reach(scores)
+    unit, nothing = max(max_weight, weights[is_false].max(initial=0)), out_of_reach(scores)
     true_alerts = np.flatnonzero(~is_false)
     if groups is not None:
         n_groups = count_groups(groups[is_positive])

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,27 +24,27 @@ _AMPLE_ERRORS = 400
 _CONFIDENT_MULTIPLE = 4
 
 
-class _Kind(NamedTuple):
+class Traits(NamedTuple):
     """What tells one kind of target from another."""
 
     allowed: str  # the interval in which its rate lies
-    is_floor: bool
+    is_floor: bool  # whether the rate must be at least the target, and not at most
     side: bool | None  # whether the calibration rows are positive; None for all rows
     rows: str  # what messages call them
     measured: str  # the rate's name in a report
-    among_alerts: bool = False  # whether the rate is a share of the flagged rows
+    is_precision: bool = False  # whether the rate is a share of the flagged rows
 
 
-_KINDS = {
-    "fpr": _Kind("[0, 1)", False, False, "negative rows", "fpr"),
-    "tpr": _Kind("(0, 1]", True, True, "positive rows", "tpr"),
-    "top_fraction": _Kind("(0, 1)", False, None, "rows", "alert_rate"),
-    "precision": _Kind("(0, 1)", True, None, "rows", "precision", among_alerts=True),
-    "coverage": _Kind("(0, 1)", True, None, "rows", "coverage"),
+_TRAITS = {
+    "fpr": Traits("[0, 1)", False, False, "negative rows", "fpr"),
+    "tpr": Traits("(0, 1]", True, True, "positive rows", "tpr"),
+    "top_fraction": Traits("(0, 1)", False, None, "rows", "alert_rate"),
+    "precision": Traits("(0, 1)", True, None, "rows", "precision", is_precision=True),
+    "coverage": Traits("(0, 1)", True, None, "rows", "coverage"),
 }
 
 
-def check_rate(value: Any, name: str, interval: str = "[0, 1]") -> float:
+def check_rate(value: object, name: str, interval: str = "[0, 1]") -> float:
     """Return a number in the unit interval as a float. Round brackets exclude an end."""
     if isinstance(value, Real) and not isinstance(value, bool):
         # float32 holds 0.01 as 0.0099999998, but prints it as the decimal that was meant.
@@ -78,8 +78,8 @@ class Target:
     confidence: float | None = None
 
     def __post_init__(self) -> None:
-        if self.kind not in _KINDS:
-            raise ValueError(f"kind must be one of {list(_KINDS)}, got {self.kind!r}.")
+        if self.kind not in _TRAITS:
+            raise ValueError(f"kind must be one of {list(_TRAITS)}, got {self.kind!r}.")
         object.__setattr__(self, "rate", check_rate(self.rate, self.kind, self.traits.allowed))
         if self.confidence is None:
             return
@@ -119,9 +119,9 @@ class Target:
         return cls(kind, rate, confidence)
 
     @property
-    def traits(self) -> _Kind:
+    def traits(self) -> Traits:
         """Which rows the target is about, and on which side it limits their rate."""
-        return _KINDS[self.kind]
+        return _TRAITS[self.kind]
 
     def counts(self, is_positive: Mask) -> Mask:
         """Return which rows the rate is measured on. Only these can calibrate it."""
@@ -130,12 +130,12 @@ class Target:
 
     def can_err(self, is_positive: Mask) -> Mask:
         """Return which rows can count against the target."""
-        return ~is_positive if self.traits.among_alerts else self.counts(is_positive)
+        return ~is_positive if self.traits.is_precision else self.counts(is_positive)
 
     @property
     def direction(self) -> int:
         """1 if a higher threshold makes fewer errors, and -1 if a lower one does."""
-        return -1 if self.traits.is_floor and not self.traits.among_alerts else 1
+        return -1 if self.traits.is_floor and not self.traits.is_precision else 1
 
     @property
     def error(self) -> float:

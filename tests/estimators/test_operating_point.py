@@ -193,7 +193,7 @@ def test_metadata_routing_in_cross_validation():
         with pytest.raises(UnsetMetadataPassedError):
             OperatingPointClassifier(Recorder()).fit(X, y, sample_weight=weights)
         inner = Recorder().set_fit_request(sample_weight=True)
-        model = OperatingPointClassifier(inner, fpr=0.1, cv=GroupKFold(4))
+        model = OperatingPointClassifier(inner, fpr=0.1, cv=GroupShuffleSplit(1, test_size=2))
         model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         model = pickle.loads(pickle.dumps(model))
         params = {"sample_weight": weights, "groups": groups}
@@ -246,7 +246,10 @@ def test_probabilities_are_forwarded():
         ({"cv": [(np.arange(600), np.arange(500, 1000))]}, {}, "has not seen"),
         ({"cv": [(np.flatnonzero(y), np.flatnonzero(1 - y))]}, {}, "only one class"),
         ({"fpr": 0.001, "confidence": 0.95}, {}, "at least 2,995"),
-        ({"confidence": 0.95, "cv": 5}, {}, "at least 299"),
+        ({"confidence": 0.95, "cv": TimeSeriesSplit(4)}, {}, "at least 299"),
+        ({"cv": 5}, {}, "cv gives 5 splits.*Set cross_fit=True"),
+        ({"cv": 5, "cross_fit": "auto", "confidence": 0.5}, {}, "cannot have a confidence"),
+        ({"cv": [(np.arange(600), np.arange(600, 1000))], "cross_fit": True}, {}, "only one split"),
         ({"confidence": 0.95}, {"sample_weight": 1 + X[:, 1]}, "equal sample weights"),
     ],
 )

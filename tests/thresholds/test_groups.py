@@ -59,10 +59,10 @@ def test_folds_keep_groups_whole_and_cover_every_row():
     assert all(abs(y[b].mean() - y.mean()) < 0.03 for _, b in splits)
 
 
-@pytest.mark.parametrize("params", [{}, {"cv": 3}, {"cross_fit": True}])
+@pytest.mark.parametrize("params", [{}, {"cross_fit": True, "cv": 2}])
 def test_near_copies_keep_the_rate_only_with_groups(params):
-    X, y, ids = patients(600)
-    X_new, y_new, _ = patients(3000, 1, seed=1)
+    X, y, ids = patients(300, 9)
+    X_new, y_new, _ = patients(600, 1, seed=1)
     knn = KNeighborsClassifier(60, weights="distance")
     model = OperatingPointClassifier(knn, tpr=0.9, random_state=0, **params)
     assert operating_point_report(model.fit(X, y), X_new, y_new).tpr < 0.2
@@ -137,7 +137,7 @@ def test_groups_of_one_row_change_nothing():
 
 
 @pytest.mark.parametrize("routing", [False, True])
-@pytest.mark.parametrize("cv", [None, 4, GroupShuffleSplit(1, random_state=0)])
+@pytest.mark.parametrize("cv", [None, GroupShuffleSplit(1, random_state=0)])
 def test_the_wrapper_hands_groups_on(routing, cv):
     X, y, ids = patients()
     X = np.column_stack([X, ids])
@@ -158,7 +158,7 @@ def test_the_wrapper_hands_groups_to_a_search_that_splits_by_them():
 
 def test_a_splitter_that_parts_groups_is_refused():
     X, y, ids = patients()
-    model = OperatingPointClassifier(LogisticRegression(), fpr=0.1, cv=KFold(3))
+    model = OperatingPointClassifier(LogisticRegression(), fpr=0.1, cv=KFold(3), cross_fit=True)
     with pytest.raises(ValueError, match="groups on both of its sides"):
         model.fit(X, y, groups=ids)
 

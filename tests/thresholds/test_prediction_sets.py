@@ -157,6 +157,7 @@ def test_small_classes_are_named_and_share_a_threshold_that_can_be_edited():
         ({"classwise": True}, "Set coverage too"),
         ({"classwise": True, "precision": 0.9}, "Set coverage too"),
         ({"classwise": "yes", "coverage": 0.9}, "classwise must be"),
+        ({"cross_fit": True}, "Without a target there is no threshold"),
         ({"precision": 98}, "percentage"),
     ],
 )

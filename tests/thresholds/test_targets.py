@@ -298,6 +298,7 @@ def test_cross_fitted_trees_keep_the_rate():
         ({}, 400, "out_of_fold"),
         ({}, 2000, "held_out"),
         ({"cross_fit": False}, 400, "held_out"),
+        ({"validation_fraction": 0.3}, 400, "held_out"),
         ({"confidence": 0.8}, 400, "held_out"),
         ({"module": MLP}, 400, "held_out"),
         ({"module": MLP, "cross_fit": True}, 400, "out_of_fold"),
@@ -316,6 +317,7 @@ def test_when_a_network_cross_fits(params, n_rows, source):
         ({"confidence": 0.8}, "cannot have a confidence"),
         ({"n_members": 1}, "Raise n_members"),
         ({"n_members": 150}, "too few rows"),
+        ({"validation_fraction": 0.3}, "Drop validation_fraction"),
         ({"cross_fit": "yes"}, "True, False or 'auto'"),
     ],
 )

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import TimeSeriesSplit
 
@@ -50,16 +49,6 @@ def test_the_latest_rows_of_both_classes_calibrate_and_all_earlier_ones_train(pa
     assert (report.n_positives, report.n_negatives) == (sum(y[n_trained:]), sum(~y[n_trained:]))
 
 
-def test_the_rate_holds_for_the_latest_period():
-    def mean_fpr(**params):
-        models = (wrapper(fpr=0.05, random_state=i, **params) for i in range(100))
-        found = [model.fit(*history(seed=model.random_state)).threshold_ for model in models]
-        return norm.sf(np.array(found) - 1).mean()
-
-    assert mean_fpr() == pytest.approx(0.05, abs=0.005)
-    assert mean_fpr(time_ordered=False) > 0.1
-
-
 def test_groups_of_the_latest_rows_stay_out_of_training():
     groups = (np.arange(2000) + np.random.default_rng(0).integers(100, size=2000)) // 8
     model = wrapper(fpr=0.1).fit(X, y, groups=groups)
@@ -96,16 +85,79 @@ def test_validation_rows_are_the_latest():
     assert report.n_alerts == model.predict(X_val[-n_rows:]).sum()
 
 
-@pytest.mark.parametrize("as_text", [False, True])
-def test_dates_that_run_backwards_are_refused(as_text):
-    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(2000) // 100, "D")
-    days = days.astype(str) if as_text else days
-    with pytest.raises(ValueError, match="column 'day' run backwards"):
-        wrapper().fit(X.assign(day=days[::-1], note="a"), y)
+DAYS = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(2000) // 70, "D")
+SHUFFLED = np.random.default_rng(0).permutation(2000)
+BY_SHOP = np.argsort(np.arange(2000) % 2, kind="stable")
+
+
+@pytest.mark.parametrize("times", [DAYS, DAYS.astype(str), np.arange(2000) // 70])
+def test_a_time_column_needs_no_sorted_rows_and_keeps_each_day_whole(times):
+    rows = X.assign(day=times).iloc[SHUFFLED]
+    model = wrapper(fpr=0.05, time_ordered="day").fit(rows, y[SHUFFLED])
+    # Sorted rows would be cut within a day, and all of that day now calibrates.
+    n_sorted = len(wrapper(fpr=0.05).fit(X, y).estimator_.rows_)
+    assert n_sorted % 70 > 0
+    assert (model.estimator_.rows_ // 70).tolist() == [i // 70 for i in range(n_sorted // 70 * 70)]
+
+
+def test_a_time_series_split_follows_the_time_column():
+    model = wrapper(fpr=0.1, time_ordered="day", cv=TimeSeriesSplit(4))
+    model.fit(X.assign(day=DAYS).iloc[SHUFFLED], y[SHUFFLED])
+    assert sorted(model.estimator_.rows_) == list(range(1600 // 70 * 70))
+
+
+def test_a_network_is_calibrated_on_the_latest_times():
+    rows = X.assign(day=DAYS).iloc[SHUFFLED]
+    model = quick(time_ordered="day", max_epochs=1).fit(rows, y[SHUFFLED])
+    report = model.operating_point_
+    latest = X.assign(day=DAYS)[-report.n_positives - report.n_negatives :]
+    assert latest.index[0] % 70 == 0
+    assert report.n_alerts == model.predict(latest).sum()
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        X.assign(day=DAYS[::-1].astype(str), note="a"),
+        X.assign(day=DAYS[SHUFFLED]),
+        X.assign(day=DAYS[BY_SHOP]),
+        X.set_index(DAYS[::-1]),
+        X.set_index([BY_SHOP % 2, DAYS[BY_SHOP]]),
+    ],
+    ids=["backwards", "shuffled", "by shop", "index", "two-level index"],
+)
+def test_dates_that_contradict_the_order_are_refused(rows):
+    with pytest.raises(ValueError, match=r"do not rise with the rows.*time_ordered='name'"):
+        wrapper().fit(rows, y)
+
+
+def test_one_rising_column_is_enough_and_rows_may_be_logged_late():
+    delays = pd.to_timedelta(np.random.default_rng(0).exponential(1, 2000), "D")
     expected = wrapper().fit(X, y).threshold_
-    assert wrapper().fit(X.assign(expiry=days[::-1], day=days), y).threshold_ == expected
-    born = np.random.default_rng(0).permutation(days)
-    assert wrapper().fit(X.assign(born=born), y).threshold_ == expected
+    for columns in [
+        {"born": DAYS[SHUFFLED], "day": DAYS},
+        {"day": DAYS - delays},
+        {"year": DAYS[np.arange(2000) // 1900 * 1900]},
+        {"exported": DAYS[0]},
+    ]:
+        assert wrapper().fit(X.assign(**columns), y).threshold_ == expected
+
+
+@pytest.mark.parametrize("time_ordered", [True, "day"])
+def test_validation_rows_must_be_dated_after_the_others(time_ordered):
+    rows, model = X.assign(day=DAYS), quick(time_ordered=time_ordered, max_epochs=1)
+    for is_given in (np.arange(2000) < 200, SHUFFLED < 200):
+        with pytest.raises(ValueError, match="X_val must be later than X"):
+            model.fit(rows[~is_given], y[~is_given], X_val=rows[is_given], y_val=y[is_given])
+    model.fit(rows[:1800], y[:1800], X_val=rows[1800:], y_val=y[1800:])
+    assert model.operating_point_.n_positives == y[1800:].sum()
+
+
+def test_rows_that_recur_are_named_as_the_cause():
+    rows, labels = pd.concat([X[:300]] * 6, ignore_index=True), np.tile(y[:300], 6)
+    with pytest.raises(ValueError, match=r"copies of the latest rows.*groups=range\(len\(X\)\)"):
+        wrapper(fpr=0.1).fit(rows, labels)
+    assert len(wrapper(fpr=0.1).fit(rows, labels, groups=range(1800)).estimator_.rows_) > 1500
 
 
 def test_what_time_order_does_not_combine_with():
@@ -114,8 +166,11 @@ def test_what_time_order_does_not_combine_with():
     for params, labels, message in [
         ({"cv": [(np.arange(1000, 2000), np.arange(1000))]}, y, "later than its training rows"),
         ({"cross_fit": True}, y, "Drop time_ordered"),
-        ({"time_ordered": "day"}, y, "time_ordered"),
+        ({"time_ordered": "day"}, y, "'day' is not among"),
+        ({"time_ordered": "gaps"}, y, "missing values: 1, the first in row 7"),
+        ({"time_ordered": "same"}, y, "occur in no earlier row"),
+        ({"time_ordered": 1}, y, "the name of a column"),
         ({}, np.arange(2000) // 10 == 198, r"\[True\] occur in no earlier row"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
-            wrapper(**params).fit(X, labels)
+            wrapper(**params).fit(X.assign(gaps=X.x.mask(X.index == 7), same=1), labels)

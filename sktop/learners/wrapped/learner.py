@@ -2,20 +2,19 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils import check_random_state
 
 from sktop.data.dataset import Data, Scored, join, take
 from sktop.data.duplicates import threshold_set_elsewhere
 from sktop.data.splits import CROSS_FIT_FOLDS, Split
 from sktop.goals.base import Goal
-from sktop.goals.splitting import calibrate_on_all, split_by_cv, split_rows
+from sktop.goals.splitting import calibrate_on_all, split_rows
 from sktop.learners.base import Learner
+from sktop.learners.wrapped.cv import read_cv
 from sktop.learners.wrapped.folds import FoldMedian
 from sktop.learners.wrapped.forwarding import params_of_rows
 from sktop.learners.wrapped.model import WrappedModel, frame_columns
@@ -64,11 +63,14 @@ class WrappedLearner(FrozenLearner):
 
     def split(self, data: Data, validation: Data | None, goal: Goal) -> Split:
         if self.cv is not None:
-            return split_by_cv(data, goal, self._cv_splits(data), self.cross_fit)
+            self._folds = read_cv(self.cv, self.split_params, data, goal, self.cross_fit)
+            if len(self._folds) == 1:
+                return Split(*self._folds[0], data)
+            return Split(data.active, data.active[:0], data, cross_fit=True)
         seed = self.random_state
         if seed is not None:
             seed = check_random_state(seed).randint(2**31 - 1)
-        return split_rows(
+        split = split_rows(
             data,
             validation,
             goal,
@@ -76,23 +78,15 @@ class WrappedLearner(FrozenLearner):
             fold_rng=np.random.default_rng(seed),
             cross_fit=self.cross_fit,
         )
-
-    def _cv_splits(self, data: Data) -> Any:
-        labels, splitter, params = data.classes[data.codes], self.cv, self.split_params
-        if isinstance(splitter, Integral) and data.groups_given and data.groups is not None:
-            splitter, params = StratifiedGroupKFold(splitter), {"groups": data.groups}
-        elif isinstance(splitter, Integral):
-            params = {}
-        return check_cv(splitter, labels, classifier=True).split(data.X, labels, **params)
+        if split.cross_fit and split.folds is not None:
+            self._folds = [split.folds.split(fold) for fold in range(CROSS_FIT_FOLDS)]
+        return split
 
     def _fitted(self, data: Data, split: Split, pos_label: Label) -> Any:
         if not split.cross_fit:
-            return self._fit_clone(data, split.training)
-        parts = split.cv_splits or []
-        if split.folds is not None:
-            parts = [split.folds.split(fold) for fold in range(CROSS_FIT_FOLDS)]
+            return self._fit_clone(data, data.oldest_first(split.training))
         members, scored = [], []
-        for train, test in parts:
+        for train, test in self._folds:
             members.append(self._fit_clone(data, train))
             if len(test):
                 scored.append(_scored(WrappedModel(members[-1], pos_label), data, test))
