@@ -5,8 +5,6 @@ from a *snapshot*, which has the keys "identity", "seed", "n_stages" and "state"
 start also has "weights", a digest of the fitted module.
 """
 
-from typing import Any
-
 import numpy as np
 from torch import nn
 
@@ -17,8 +15,8 @@ from sktop.data.rows import as_rows
 from sktop.data.splits import Split
 from sktop.learners.settings import Settings
 from sktop.learners.torch_model import TorchModel
-from sktop.training.callbacks.user import affecting_optimizer
-from sktop.training.distributed import Processes
+from sktop.training.callbacks.checks import affecting_optimizer
+from sktop.typing import State
 
 _MAY_CHANGE = (
     "max_epochs",
@@ -33,10 +31,9 @@ _MAY_CHANGE = (
 _SAMPLED_ROWS = 200
 
 
-def identify(
-    owner: str, settings: Settings, data: Data, validation: Data | None, processes: Processes
-) -> dict[str, str]:
+def identify(owner: str, settings: Settings, data: Data, validation: Data | None) -> dict[str, str]:
     """Return the fit's identity, if another fit or rank must match it. Raise if ranks differ."""
+    processes = settings.processes
     if not (settings.warm_start or settings.checkpoint is not None or processes.size > 1):
         return {}
     identity = {
@@ -63,7 +60,7 @@ def weights_digest(module: nn.Module) -> str:
     return fingerprint(module.state_dict(), [p.requires_grad for p in module.parameters()])
 
 
-def warm_snapshot(earlier: TorchModel, identity: dict[str, str]) -> dict[str, Any] | None:
+def warm_snapshot(earlier: TorchModel, identity: dict[str, str]) -> State | None:
     """Return the earlier fit's snapshot, unless the data, a parameter or ``module_`` changed."""
     snapshot = earlier.snapshot
     if snapshot is None or snapshot["identity"] != identity:

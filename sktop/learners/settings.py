@@ -2,20 +2,26 @@
 
 import inspect
 import os
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import nn
 
 from sktop.data.checks import check_dict, check_flag, check_integer, check_keys, check_number
-from sktop.training.callbacks.user import check_callbacks
+from sktop.training.callbacks.checks import Item, check_callbacks
 from sktop.training.devices import check_bfloat16, check_device
-from sktop.training.task import Hyperparameters
+from sktop.training.distributed import Processes
+from sktop.training.task import Task
+from sktop.typing import Matrix, Params
+
+# From a batch of X's rows to a tensor, or to a dict of tensors.
+Transform = Callable[[Matrix], object]
 
 _MAX_MEMBERS = 1000
 
@@ -27,13 +33,13 @@ class Settings:
     `params` has all of the estimator's parameters, as they were given.
     """
 
-    params: Mapping[str, Any]
-    objective: Any
-    objective_params: dict[str, Any]
-    module: Any
-    module_params: dict[str, Any]
-    optimizer: Any
-    optimizer_params: dict[str, Any]
+    params: Params
+    objective: str | Callable[..., torch.Tensor]
+    objective_params: Params
+    module: Callable[..., nn.Module] | None
+    module_params: Params
+    optimizer: Callable[..., torch.optim.Optimizer] | None
+    optimizer_params: Params
     lr: float | None
     weight_decay: float | None
     batch_size: int | None
@@ -41,13 +47,13 @@ class Settings:
     early_stopping: bool | int
     validation_fraction: float
     n_members: int | None
-    callbacks: list[Any]
+    callbacks: list[Item]
     warm_start: bool
     device: torch.device
     random_state: int | np.random.RandomState | None
     verbose: int
-    train_transform: Callable[[Any], Any] | None
-    eval_transform: Callable[[Any], Any] | None
+    train_transform: Transform | None
+    eval_transform: Transform | None
     num_workers: int
     mixed_precision: bool
     checkpoint: Path | None
@@ -55,7 +61,7 @@ class Settings:
     n_jobs: int | None
 
     @classmethod
-    def from_params(cls, params: Mapping[str, Any]) -> Self:
+    def from_params(cls, params: Params) -> Self:
         """Check each parameter, and then their combination."""
         given = {field.name: params[field.name] for field in fields(cls)[1:]}
         for name in ("objective_params", "module_params", "optimizer_params"):
@@ -97,32 +103,44 @@ class Settings:
     def is_transformed(self) -> bool:
         return self.eval_transform is not None
 
-    @property
-    def runs_user_code(self) -> bool:
-        """Whether the module or the loss is the user's, and may use torch's global generator."""
-        return self.module is not None or not isinstance(self.objective, str)
+    @cached_property
+    def processes(self) -> Processes:
+        return Processes(self.distributed, self.device)
 
-    def override(self, defaults: Hyperparameters) -> Hyperparameters:
-        """Return a learner's hyperparameters, with the user's settings in place of its defaults."""
-        optimizer = {**defaults.optimizer}
+    def stops_early(self, task: Task) -> bool:
+        return task.validates and bool(self.early_stopping)
+
+    def patience(self, steps_per_epoch: int, default: int) -> int:
+        """Return the patience in steps."""
+        is_given = not isinstance(self.early_stopping, bool)
+        return self.early_stopping * steps_per_epoch if is_given else default
+
+    def optimizer_arguments(self, defaults: Params) -> Params:
+        """Return all of the optimizer's arguments. `defaults` are a learner's, for AdamW."""
+        arguments = {**defaults}
         if self.optimizer is not None:
-            optimizer = {"lr": 1e-3}
+            arguments = {"lr": 1e-3}
         elif not {"foreach", "differentiable"} & set(self.optimizer_params):
-            optimizer["fused"] = True
+            arguments["fused"] = True
         given = {"lr": self.lr, "weight_decay": self.weight_decay}
-        optimizer |= {name: value for name, value in given.items() if value is not None}
-        optimizer |= self.optimizer_params
-        named = set(optimizer) - {"param_groups"}
+        arguments |= {name: value for name, value in given.items() if value is not None}
+        arguments |= self.optimizer_params
+        named = set(arguments) - {"param_groups"}
         check_arguments("optimizer_params", named, self.optimizer or torch.optim.AdamW)
-        in_epochs = not isinstance(self.early_stopping, bool)
-        return replace(
-            defaults,
-            n_members=self.n_members or defaults.n_members,
-            max_epochs=self.max_epochs or defaults.max_epochs,
-            patience=self.early_stopping * defaults.steps if in_epochs else defaults.patience,
-            optimizer=optimizer,
-            draws_globally=self.runs_user_code,
-        )
+        return arguments
+
+    def common_fields(self, task: Task) -> Params:
+        """Return the fields of a `Plan` that are the same for every learner."""
+        return {
+            "task": task,
+            "stops_early": self.stops_early(task),
+            "device": self.device,
+            "mixed_precision": self.mixed_precision,
+            "processes": self.processes,
+            "runs_user_code": self.module is not None or not isinstance(self.objective, str),
+            "callbacks": self.callbacks,
+            "verbose": bool(self.verbose) and self.processes.rank == 0,
+        }
 
     def _check_combination(self) -> None:
         if self.module is None and (self.train_transform or self.num_workers):
@@ -143,7 +161,9 @@ class Settings:
             check_bfloat16(self.device)
 
 
-def check_arguments(name: str, given: Collection[str], function: Callable[..., Any]) -> list[str]:
+def check_arguments(
+    name: str, given: Collection[str], function: Callable[..., object]
+) -> list[str]:
     """Check keys against a class's or function's signature, and return the names in it."""
     parameters = inspect.signature(function).parameters.values()
     named = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
@@ -152,7 +172,7 @@ def check_arguments(name: str, given: Collection[str], function: Callable[..., A
     return named
 
 
-def _check_cores_and_members(n_jobs: Any, n_members: int | None) -> None:
+def _check_cores_and_members(n_jobs: object, n_members: int | None) -> None:
     is_count = isinstance(n_jobs, Integral) and not isinstance(n_jobs, bool) and n_jobs != 0
     if not (n_jobs is None or is_count):
         raise ValueError(f"n_jobs must be None, a number of cores, or -1 for all; got {n_jobs!r}.")
@@ -163,7 +183,7 @@ def _check_cores_and_members(n_jobs: Any, n_members: int | None) -> None:
         )
 
 
-def _check_random_state(value: Any) -> None:
+def _check_random_state(value: object) -> None:
     is_seed = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
     if not (value is None or is_seed or isinstance(value, np.random.RandomState)):
         raise ValueError(

@@ -3,11 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar, Generic, TypeVar
 
-import torch
 from torch import nn
 
 from sktop.data.columns import TableEncoder
@@ -22,49 +21,22 @@ from sktop.learners.base import Learner
 from sktop.learners.schema import Schema, learn_encoder
 from sktop.learners.settings import Settings
 from sktop.learners.torch_model import TorchModel
-from sktop.modules.mixture import Mixture
 from sktop.training import loop
-from sktop.training.callbacks.base import BuiltinCallback
-from sktop.training.callbacks.checkpoint import WriteCheckpoint, read_checkpoint
-from sktop.training.callbacks.validation import Validation
+from sktop.training.checkpoint import read_checkpoint, write_checkpoint
 from sktop.training.collapse import check_learning, probe_rows
 from sktop.training.devices import naming_missing_operators
-from sktop.training.distributed import Processes
-from sktop.training.net import Net
+from sktop.training.net import Net, Read
 from sktop.training.objectives import Objective, choose_stages
+from sktop.training.plan import Plan
 from sktop.training.randomness import Use, derive, draw_seed, stream, torch_seeded
-from sktop.training.steps import Steps
-from sktop.training.task import Hyperparameters, Loader, Task
-from sktop.typing import Indices, Matrix
+from sktop.training.snapshots import plain_history, take_snapshot
+from sktop.training.task import Loader, Task
+from sktop.typing import Indices, Matrix, Params, State
+
+AnyPlan = TypeVar("AnyPlan", bound=Plan)
 
 
-@dataclass(frozen=True)
-class TrainingSetup:
-    """A module to train, with the loaders of its input.
-
-    Attributes
-    ----------
-    scorer : Mixture
-        Maps what a loader loads to scores of shape (members, rows, outputs), by `module`.
-    loader : Loader
-        Loads the training rows.
-    loader_of : callable
-        Gives a loader of other checked rows, to score them. It must be picklable.
-    callbacks : list
-        These run before all others.
-    optimizer : callable
-        The optimizer, unless the user names one. It takes AdamW's arguments.
-    """
-
-    module: nn.Module
-    scorer: Mixture
-    loader: Loader
-    loader_of: Callable[[Rows], Loader]
-    callbacks: list[BuiltinCallback] = field(default_factory=list)
-    optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW
-
-
-class TorchLearner(Learner):
+class TorchLearner(Learner, Generic[AnyPlan]):
     """Trains a module through skorch. `earlier` is the model that a warm start continues."""
 
     model_type: ClassVar[type[TorchModel]]
@@ -73,21 +45,27 @@ class TorchLearner(Learner):
     # With fewer epochs, "auto" is cross-entropy alone: neither stage would get far in half of them.
     min_epochs_for_two_stages: ClassVar[int] = 0
     # For each objective, the settings that "auto" uses with this learner in place of the goal's.
-    tuned_objectives: ClassVar[dict[str, dict[str, Any]]] = {}
+    tuned_objectives: ClassVar[dict[str, Params]] = {}
 
-    def __init__(self, owner: str, family: str, settings: Settings, earlier: Any) -> None:
-        self.owner, self.family, self.settings = owner, family, settings
-        self.earlier: TorchModel | None = earlier
-        self.n_members = earlier.n_members if earlier else settings.n_members
-        self.processes = Processes(settings.distributed, settings.device)
-        self.blueprint = saved_fingerprint(settings.module, settings.module_params)
+    def __init__(
+        self, owner: str, family: str, settings: Settings, earlier: TorchModel | None
+    ) -> None:
+        self.owner, self.family, self.earlier = owner, family, earlier
+        self.module_digest = saved_fingerprint(settings.module, settings.module_params)
+        if earlier is not None:
+            if earlier.module_digest != self.module_digest:
+                raise continuation.cannot_continue("module or module_params")
+            if settings.n_members not in (None, earlier.n_members):
+                raise continuation.cannot_continue("n_members")
+            settings = replace(settings, n_members=earlier.n_members)
+        self.settings, self.processes = settings, settings.processes
 
     @staticmethod
     @abstractmethod
     def read(X: Matrix) -> Rows:
         """Wrap X, and check its shape."""
 
-    def context(self) -> AbstractContextManager[Any]:
+    def context(self) -> AbstractContextManager[None]:
         """Return the context in which the whole fit runs."""
         return nullcontext()
 
@@ -96,14 +74,16 @@ class TorchLearner(Learner):
         return learn_encoder(data, training)
 
     @abstractmethod
-    def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
-        """Return the default hyperparameters for this data."""
+    def make_plan(self, task: Task, stages: list[Objective]) -> AnyPlan:
+        """Fill in what the settings leave open, to suit the data."""
 
     @abstractmethod
-    def build(
-        self, task: Task, rows: Rows, hyper: Hyperparameters, objective: Objective
-    ) -> TrainingSetup:
-        """Return a new module, or a copy of the earlier model's."""
+    def build(self, plan: AnyPlan) -> Net:
+        """Return the net that trains a new module, or a copy of the earlier model's."""
+
+    def reader(self, loader_of: Callable[[Rows], Loader]) -> Read:
+        """Return what loads the raw rows that a callback wants scored."""
+        return partial(_read, self.encode, loader_of)
 
     def finish(self, module: nn.Module) -> nn.Module:
         """Return the module that predicts, given the trained one."""
@@ -119,7 +99,7 @@ class TorchLearner(Learner):
             calibration_rng=stream(self.seed, Use.HOLDOUT),
             fold_rng=stream(self.seed, Use.FOLDS),
             cross_fit=self._cross_fit(data),
-            n_folds=self.n_members or self.cross_fit_folds,
+            n_folds=settings.n_members or self.cross_fit_folds,
             validation_fraction=(
                 settings.validation_fraction if settings.early_stopping or goal.probability else 0.0
             ),
@@ -128,7 +108,7 @@ class TorchLearner(Learner):
             continuation.check_calibration_rows(earlier, data, split)
         return split
 
-    def _cross_fit(self, data: Data) -> Any:
+    def _cross_fit(self, data: Data) -> bool | str:
         """Return the ``cross_fit`` parameter, with "auto" made False where it would not suit."""
         choice = check_cross_fit(self.settings.params["cross_fit"])
         suits = self.is_cheap and self.settings.early_stopping
@@ -140,13 +120,9 @@ class TorchLearner(Learner):
     def _find_start(self, data: Data, validation: Data | None) -> None:
         """Set the fit's identity and seed, and the snapshot that it resumes from, if any."""
         settings, earlier, processes = self.settings, self.earlier, self.processes
-        self.identity = continuation.identify(self.owner, settings, data, validation, processes)
-        self.resumed: dict[str, Any] | None = None
+        self.identity = continuation.identify(self.owner, settings, data, validation)
+        self.resumed: State | None = None
         if earlier is not None:
-            if earlier.blueprint != self.blueprint:
-                raise continuation.cannot_continue("module or module_params")
-            if settings.n_members not in (None, earlier.n_members):
-                raise continuation.cannot_continue("n_members")
             self.resumed, seed = continuation.warm_snapshot(earlier, self.identity), earlier.seed
         else:
             if settings.checkpoint is not None:
@@ -156,23 +132,35 @@ class TorchLearner(Learner):
 
     def fit(self, data: Data, split: Split, goal: Goal) -> TorchModel:
         self.task = task = self._encode(data, split, goal)
+        plan = self.make_plan(task, self._stages(task))
         # The built-in network and losses have their own generators, and leave the global one alone.
         seeding = torch_seeded(derive(self.seed, Use.WEIGHTS))
-        with seeding if self.settings.runs_user_code else nullcontext(), naming_missing_operators():
-            net, objective, snapshot = self._train(task)
+        with seeding if plan.runs_user_code else nullcontext(), naming_missing_operators():
+            net = self.build(plan)
+            state = loop.train(
+                net,
+                snapshot=self.resumed["state"] if self.resumed else None,
+                earlier_history=self.earlier.history if self.earlier else None,
+                after_epoch=self._write_checkpoint,
+                keeps_snapshot=self.settings.warm_start,
+            )
             module = self.finish(net.module_)
-        if snapshot is not None:
-            snapshot["weights"] = continuation.weights_digest(module)
+        objective, snapshot = loop.kept_objective(net), None
+        if state is not None:
+            snapshot = {
+                **self._labelled(state, plan),
+                "weights": continuation.weights_digest(module),
+            }
         self.model = self.model_type(
             owner=self.owner,
             schema=self.schema,
             module=module,
             n_outputs=goal.n_outputs,
-            batch_size=net.batch_size,
+            batch_size=plan.batch_size,
             seed=self.seed,
             split=continuation.split_digest(data, split),
-            blueprint=self.blueprint,
-            history=net.rows_of_history(),
+            module_digest=self.module_digest,
+            history=plain_history(net),
             objective=objective.name,
             objective_params=objective.params,
             net=net.without_data(),
@@ -181,28 +169,24 @@ class TorchLearner(Learner):
             num_workers=self.settings.num_workers,
             positive=goal.positive,
         )
-        self._out_of_fold = net.validation and self.processes.broadcast(
-            net.validation.out_of_fold(net)
+        validation = net.trainer.validation
+        self._out_of_fold = (
+            self.processes.broadcast(validation.out_of_fold()) if validation else None
         )
         may_collapse = self.settings.objective not in ("auto", "cross_entropy")
         probed = self.score(data, probe_rows(task)).scores if may_collapse else None
-        check_learning(task, objective, probed, self._out_of_fold, net.stopping.best_error)
+        check_learning(task, objective, probed, self._out_of_fold, net.trainer.best_error)
         return self.model
 
-    def _train(self, task: Task) -> tuple[Net, Objective, dict[str, Any] | None]:
-        """Return the trained net, the objective of its weights, and a snapshot if one is kept."""
-        stages = self._stages(task)
-        header = {"identity": self.identity, "seed": self.seed, "n_stages": len(stages)}
-        net = self._build_net(task, stages, header)
-        state = loop.run(
-            net,
-            snapshot=self.resumed["state"] if self.resumed else None,
-            history=self.earlier.history if self.earlier else None,
-            keeps_snapshot=self.settings.warm_start,
-        )
-        self.processes.agree_on_weights(net.module_)
-        objective = stages[self.processes.broadcast(net.stopping.kept_stage(net))]
-        return net, objective, None if state is None else {**header, "state": state}
+    def _labelled(self, state: State, plan: Plan) -> State:
+        """Return a snapshot with what a later fit needs to know before it builds its net."""
+        n_stages = len(plan.stages)
+        return {"identity": self.identity, "seed": self.seed, "n_stages": n_stages, "state": state}
+
+    def _write_checkpoint(self, net: Net) -> None:
+        if self.settings.checkpoint is not None and self.processes.rank == 0:
+            snapshot = self._labelled(take_snapshot(net), net.trainer.plan)
+            write_checkpoint(self.settings.checkpoint, snapshot)
 
     def _encode(self, data: Data, split: Split, goal: Goal) -> Task:
         """Learn the columns, and return the task with its rows checked and encoded."""
@@ -227,7 +211,7 @@ class TorchLearner(Learner):
         stages = choose_stages(
             self.family, settings.objective, settings.objective_params, task, self.tuned_objectives
         )
-        if not (task.validates and settings.early_stopping) or stages[-1].cosine:
+        if not settings.stops_early(task) or stages[-1].cosine:
             return stages[-1:]
         if self.resumed:  # max_epochs may have changed since
             return stages[: self.resumed["n_stages"]]
@@ -235,53 +219,11 @@ class TorchLearner(Learner):
         # objective_params are for the second stage, so whoever sets them wants it.
         return stages[:1] if is_short and not settings.objective_params else stages
 
-    def _hyperparameters(self, task: Task, rows: Rows) -> Hyperparameters:
-        hyper = self.settings.override(self.hyper(task, rows))
-        if hyper.batch_size < self.processes.size:
-            raise ValueError(
-                f"{self.processes.size} ranks cannot share {hyper.batch_size} rows. Raise "
-                "batch_size."
-            )
-        default = self.cross_fit_folds if task.split.cross_fit else hyper.n_members
-        return replace(hyper, n_members=self.n_members or default)
-
-    def _build_net(self, task: Task, stages: list[Objective], header: dict[str, Any]) -> Net:
-        settings, processes, rows = self.settings, self.processes, task.data.encoded
-        assert rows is not None
-        hyper = self._hyperparameters(task, rows)
-        setup = self.build(task, rows, hyper, stages[-1])
-        device, mixed = settings.device, settings.mixed_precision
-        steps = Steps(task, hyper, stages, setup.scorer, setup.loader, processes, device, mixed)
-        validation = None
-        if task.validates:
-            # The built-in network's training loader has each member's out-of-fold target encoding.
-            loader = setup.loader
-            if settings.module is not None or task.split.validation is not None:
-                assert task.validation.encoded is not None
-                loader = setup.loader_of(task.validation.encoded)
-            validation = Validation(task, hyper, loader)
-        last: list[BuiltinCallback] = []
-        if settings.checkpoint is not None and processes.rank == 0:
-            last.append(WriteCheckpoint(settings.checkpoint, header))
-        return loop.build_net(
-            setup.module,
-            steps,
-            validation,
-            partial(_read, self.encode, setup.loader_of),
-            optimizer=settings.optimizer or setup.optimizer,
-            stops_early=task.validates and bool(settings.early_stopping),
-            first=setup.callbacks,
-            last=last,
-            callbacks=settings.callbacks,
-            verbose=bool(settings.verbose) and processes.rank == 0,
-        )
-
     def out_of_fold(self) -> Scored | None:
         return self._out_of_fold
 
     def score(self, data: Data, rows: Indices) -> Scored:
-        encoded = (self.task.data if data.X is self.task.data.X else self.task.validation).encoded
-        assert encoded is not None
+        encoded = self.task.rows if data.X is self.task.data.X else self.task.encoded_validation
         scores = self.model.score_rows(encoded, rows, lambda scores: scores)
         return data.scored(rows, self.processes.broadcast(scores))
 

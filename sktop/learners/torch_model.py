@@ -13,10 +13,12 @@ from sktop.data.rows import Rows, as_rows, check_not_empty
 from sktop.goals.base import Rule
 from sktop.learners.base import Finish, Model
 from sktop.learners.schema import Schema
+from sktop.learners.settings import Transform
 from sktop.modules.decision import DecisionModule
-from sktop.modules.ensemble import Inputs, copy_module
+from sktop.modules.user_module import Inputs, copy_module
 from sktop.training.devices import isolated
-from sktop.typing import Array, Indices, Matrix
+from sktop.training.net import Net
+from sktop.typing import Array, Indices, Matrix, Params, State
 
 # These fields are saved under their names, which are thus part of the format.
 SAVED_FIELDS = (
@@ -24,7 +26,7 @@ SAVED_FIELDS = (
     "batch_size",
     "seed",
     "split",
-    "blueprint",
+    "module_digest",
     "history",
     "objective",
     "objective_params",
@@ -43,7 +45,7 @@ class TorchModel(Model):
         Rows that the user's module scores at once.
     seed, split : int, str
         The seed and a digest of the rows, by which a warm start keeps its calibration rows.
-    blueprint : str
+    module_digest : str
         A digest of `module` and `module_params`, which a warm start must not change.
     net, snapshot
         The skorch net, and the state from which a warm start resumes exactly. Neither is saved.
@@ -60,13 +62,13 @@ class TorchModel(Model):
     batch_size: int
     seed: int
     split: str
-    blueprint: str
-    history: list[dict[str, Any]]
+    module_digest: str
+    history: list[State]
     objective: str
-    objective_params: dict[str, Any]
-    net: Any = None
-    snapshot: dict[str, Any] | None = None
-    transform: Any = None
+    objective_params: Params
+    net: Net | None = None
+    snapshot: State | None = None
+    transform: Transform | None = None
     num_workers: int = 0
     positive: int = 1
 
@@ -119,7 +121,7 @@ class TorchModel(Model):
         module = copy_module(self.module).cpu().requires_grad_(False)
         return DecisionModule(module, self.n_outputs, rule.decision_threshold, rule.goal.positive)
 
-    def attributes(self) -> dict[str, Any]:
+    def attributes(self) -> State:
         return {
             **self.schema.attributes(),
             "module_": self.module,
@@ -133,5 +135,5 @@ class TorchModel(Model):
         transform, workers = attributes["eval_transform"], attributes["num_workers"]
         return replace(self, module=attributes["module_"], transform=transform, num_workers=workers)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {**self.schema.state(), **{key: getattr(self, key) for key in SAVED_FIELDS}}

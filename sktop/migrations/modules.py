@@ -1,4 +1,4 @@
-"""Earlier formats of losses, samplers and exported modules."""
+"""Earlier formats of losses, samplers, and fitted or exported modules."""
 
 import numpy as np
 
@@ -28,7 +28,16 @@ def _decision_module_to_3(state: State) -> State:
     return {**state, "_non_persistent_buffers_set": set(state["_buffers"])}
 
 
+def _estimator_to_4(state: State) -> State:
+    if "blueprint" not in (state.get("fitted") or {}):
+        return state
+    fitted = dict(state["fitted"])
+    fitted["module_digest"] = fitted.pop("blueprint")
+    return {**state, "fitted": fitted}
+
+
 MIGRATIONS = {
+    "estimator": {4: _estimator_to_4},
     "multiclass_loss": {2: _multiclass_loss_to_2},
     "decision_module": {2: _decision_module_to_2, 3: _decision_module_to_3},
 }

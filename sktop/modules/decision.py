@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from sktop.migrations import stamp, upgrade
-from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype
+from sktop.modules.user_module import Inputs, as_scores, call, input_dtype
 
 
 def positive_score(scores: Tensor, positive: int) -> Tensor:

@@ -1,46 +1,20 @@
-"""Calling and copying the user's module, and averaging an ensemble of its copies."""
+"""Averaging the scores of several networks: an ensemble's equally, and a mixture's by shares."""
 
-import copy
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-Inputs = Tensor | Mapping[str, Tensor]
+from sktop.modules.user_module import Inputs as Inputs
+from sktop.modules.user_module import copy_module as copy_module
+from sktop.modules.user_module import logits_of
 
-
-def call(module: nn.Module, inputs: Inputs) -> Tensor:
-    """Return a module's output, or its ``logits``. A dict's entries are its keyword arguments."""
-    return _logits(module(inputs) if isinstance(inputs, Tensor) else module(**inputs))
-
-
-def _logits(output: Any) -> Tensor:
-    return output if isinstance(output, Tensor) else getattr(output, "logits", output)
-
-
-def as_scores(output: object, n_rows: int, n_outputs: int, positive: int) -> Tensor:
-    """Return a module's output with shape (rows, outputs), or raise if it cannot have it."""
-    if isinstance(output, Tensor) and output.is_floating_point():
-        if output.shape == (n_rows, n_outputs):
-            return output
-        if n_outputs == 1 and output.shape == (n_rows, 2):
-            return (output[:, positive] - output[:, 1 - positive])[:, None]
-        if n_outputs == 1 and (output.shape == (n_rows,) or (output.ndim == 0 and n_rows == 1)):
-            return output.reshape(n_rows, 1)
-    found = type(output).__name__
-    if isinstance(output, Tensor):
-        found = f"shape {tuple(output.shape)} and dtype {output.dtype}"
-    wanted = (
-        f"({n_rows}, 1) or ({n_rows},): one score for each row, for the positive class; or "
-        f"({n_rows}, 2): one for each class"
-        if n_outputs == 1
-        else f"({n_rows}, {n_outputs}): for each row, one score for each class"
-    )
-    raise ValueError(
-        f"The module returned {found}, but a float tensor is expected, of shape {wanted}. Change "
-        "its last layer; a module class that takes n_outputs is told the width."
-    )
+# A network's share is in proportion to error ** (-1 / temperature). A small one is not worth its
+# time.
+_TEMPERATURE = 0.3
+_ERROR_FLOOR = 1e-4
+_MIN_SHARE = 0.08
 
 
 class Ensemble(nn.Module):
@@ -51,7 +25,7 @@ class Ensemble(nn.Module):
         self.members = nn.ModuleList(members)
 
     def forward(self, *args: Tensor, **kwargs: Tensor) -> Tensor:
-        return torch.stack([_logits(m(*args, **kwargs)) for m in self.members]).mean(dim=0)
+        return torch.stack([logits_of(m(*args, **kwargs)) for m in self.members]).mean(dim=0)
 
 
 def members_of(module: nn.Module) -> list[nn.Module]:
@@ -64,19 +38,87 @@ def joined(members: Sequence[nn.Module]) -> nn.Module:
     return members[0] if len(members) == 1 else Ensemble(members)
 
 
-def copy_module(module: nn.Module) -> nn.Module:
-    """Return a deep copy, even of a module that keeps a computed weight, as weight_norm does."""
-    attributes = (x for layer in module.modules() for x in vars(layer).values())
-    computed = [x for x in attributes if isinstance(x, Tensor) and not x.is_leaf]
-    return copy.deepcopy(module, {id(x): x.detach().clone() for x in computed})
+class Mixture(nn.Module):
+    """Different networks that train side by side on the same batches, each by its own loss.
+
+    This is what a fit trains. The user's module is a mixture of one network.
+
+    Parameters
+    ----------
+    networks : sequence of Module
+        Each maps a loaded batch to scores of shape (members, rows, outputs).
+    shares : sequence of float
+        Their weights in the mean score.
+    asinh_scale : float
+        That of `weighted_mean`.
+
+    Attributes
+    ----------
+    running : list of int
+        The networks that early stopping has not ended.
+    """
+
+    shares: Tensor
+
+    def __init__(
+        self,
+        networks: Sequence[nn.Module],
+        shares: Sequence[float] = (1.0,),
+        asinh_scale: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+        self.register_buffer("shares", torch.tensor(shares, dtype=torch.float32))
+        self.asinh_scale, self.running = asinh_scale, list(range(len(networks)))
+
+    def forward(self, inputs: object) -> Tensor:
+        """Return the mean scores; in training, the running networks' scores one after the other."""
+        if not self.training:
+            return self.mean_and_each(inputs)[0]
+        scores = [network(inputs) for i, network in enumerate(self.networks) if i in self.running]
+        if len(scores) == 1:
+            return scores[0]
+        joined, n_running = torch.cat(scores), len(scores)
+        if joined.requires_grad:
+            # The loss is a mean over the networks, but no gradient may depend on how many run.
+            joined.register_hook(lambda gradient: gradient * n_running)
+        return joined
+
+    def mean_and_each(self, inputs: object) -> Tensor:
+        """Return the mean scores stacked on each network's. A single one's are given only once."""
+        scores = [network(inputs).float() for network in self.networks]
+        if len(scores) == 1:
+            return scores[0][None]
+        mean = weighted_mean([x[None] for x in scores], self.shares.tolist(), self.asinh_scale)
+        return torch.stack([mean, *scores])
+
+    def weigh(self, errors: Sequence[float]) -> None:
+        """Set the shares from the networks' validation errors."""
+        self.shares.copy_(torch.tensor(shares_by_error(errors)))
+
+    def seed_dropout(self, seed: int, *position: int) -> None:
+        """Seed the networks' own generators, if they have any, at the start of an epoch."""
+
+    def after_step(self, lr: float) -> None:
+        """Take the proximal step of a penalty, if the networks have one."""
 
 
-def input_dtype(module: nn.Module, *, integers: bool) -> torch.dtype:
-    """Return the dtype in which a module takes numbers. Integers stay so for an embedding."""
-    if integers and any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules()):
-        return torch.int64
-    # A loop, since a strict torch.export cannot trace next() with a default in torch 2.6.
-    for parameter in module.parameters():
-        if parameter.is_floating_point():
-            return parameter.dtype
-    return torch.float32
+def weighted_mean(scores: Sequence[Tensor], shares: Sequence[float], asinh_scale: float) -> Tensor:
+    """Average each tensor over its first dimension, and then the tensors by their shares.
+
+    With a scale above zero, the mean is that of ``asinh(scores / scale)``, mapped back. One
+    overconfident network would otherwise outvote all others, most of all on hard positives.
+    """
+    scores = [torch.asinh(x / asinh_scale) for x in scores] if asinh_scale else scores
+    first, *others = (x.mean(dim=0) * share for x, share in zip(scores, shares, strict=True))
+    mean = sum(others, first)
+    # ONNX has no sinh in float64.
+    return (mean.exp() - (-mean).exp()) * (asinh_scale / 2) if asinh_scale else mean
+
+
+def shares_by_error(errors: Sequence[float]) -> list[float]:
+    """Return the networks' shares, which sum to 1, from their validation errors."""
+    logs = np.log(np.add(errors, _ERROR_FLOOR))
+    shares = np.exp((logs.min() - logs) / _TEMPERATURE)
+    shares[shares < _MIN_SHARE * shares.sum()] = 0
+    return (shares / shares.sum()).tolist()

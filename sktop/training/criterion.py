@@ -35,14 +35,14 @@ def _takes_class_logits(loss: Any, like: Tensor) -> bool:
         return False
 
 
-def _for_each_kind(labels: Tensor, scores: Tensor) -> Tensor:
+def _for_each_network(labels: Tensor, scores: Tensor) -> Tensor:
     return labels if len(labels) == len(scores) else labels.repeat(len(scores) // len(labels), 1)
 
 
 class Criterion(nn.Module):
     """The sum of the members' losses, for scores of shape (members, rows, outputs).
 
-    A mixture gives all members once for each kind, and a member's loss is the mean over its kinds.
+    A mixture gives all members for each network in turn, and a member's loss is their mean.
     """
 
     shift: Tensor | None
@@ -75,7 +75,7 @@ class Criterion(nn.Module):
     def forward(self, scores: Tensor, labels: Tensor, rows: Indices, n_replayed: int) -> Tensor:
         if self.shift is not None:
             scores = scores + self.shift
-        loss, labels = self._losses[0], _for_each_kind(labels, scores)
+        loss, labels = self._losses[0], _for_each_network(labels, scores)
         if self._needs_two_logits is None:
             self._needs_two_logits = self.is_binary and _takes_class_logits(loss, scores)
         if self._needs_two_logits:
@@ -129,7 +129,7 @@ class Criterion(nn.Module):
 
     def threshold(self, scores: Tensor, labels: Tensor) -> float:
         """Return the mean of the members' thresholds in a batch."""
-        return self._losses[0].threshold(scores, _for_each_kind(labels, scores)).mean().item()
+        return self._losses[0].threshold(scores, _for_each_network(labels, scores)).mean().item()
 
     def after_step(self, scores: Tensor, labels: Tensor, rows: Indices) -> None:
         """Update ALM's multipliers."""

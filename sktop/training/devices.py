@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import torch
 from torch import Tensor
@@ -53,35 +53,57 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """Run a fit or a prediction with gradients on and autocast off, whatever the caller has set."""
+    """Run with gradients on, autocast off and new tensors on the CPU, whatever the caller set."""
     with ExitStack() as stack:
         stack.enter_context(torch.inference_mode(False))
+        if torch.get_default_device().type != "cpu":  # this context slows down every operation
+            stack.enter_context(torch.device("cpu"))
         for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
             # Only the outermost autocast clears the cache, so mixed precision would go on using
             # the weights of its first step.
             stack.enter_context(torch.autocast(kind, enabled=False, cache_enabled=False))
-        if os.getpid() != _IMPORTED_IN:  # a forked child would wait for its parent's threads
+        if _is_forked():
             stack.enter_context(one_thread())
         yield
 
 
+def _is_forked() -> bool:
+    """A forked child that used several threads would wait for its parent's for ever."""
+    return os.getpid() != _IMPORTED_IN
+
+
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Run this thread's torch operations on one core. Sums round differently on more."""
+def torch_threads(count: int) -> Iterator[None]:
+    """Run this thread's torch operations on so many cores."""
+    count = 1 if _is_forked() else count
     with _THREAD_SETTING:
-        count = torch.get_num_threads()
-        if count > 1:
-            torch.set_num_threads(1)
-            # That also set the default for new threads. Another thread can restore the default
-            # without changing this thread's setting.
-            restorer = threading.Thread(target=torch.set_num_threads, args=[count])
-            restorer.start()
-            restorer.join()
+        before = torch.get_num_threads()
+        _set_own_threads(count)
     try:
         yield
     finally:
-        if count > 1:
-            torch.set_num_threads(count)
+        with _THREAD_SETTING:
+            _set_own_threads(before)
+
+
+def _set_own_threads(count: int) -> None:
+    """Set this thread's count. torch makes it the default for new threads too, which is undone."""
+    if count != torch.get_num_threads():
+        defaults: list[int] = []
+        _in_new_thread(lambda: defaults.append(torch.get_num_threads()))
+        torch.set_num_threads(count)
+        _in_new_thread(lambda: torch.set_num_threads(defaults[0]))
+
+
+def _in_new_thread(function: Callable[[], None]) -> None:
+    thread = threading.Thread(target=function)
+    thread.start()
+    thread.join()
+
+
+def one_thread() -> AbstractContextManager[None]:
+    """Run this thread's torch operations on one core. Sums round differently on more."""
+    return torch_threads(1)
 
 
 @contextmanager

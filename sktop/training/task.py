@@ -1,6 +1,5 @@
-"""What a learner hands the training loop: the data, the hyperparameters and a batch loader."""
+"""What a fit is to learn from, and how its rows are loaded."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from sktop.data.dataset import Data
+from sktop.data.rows import Rows
 from sktop.data.splits import Folds, Split
 from sktop.goals.base import Goal
-from sktop.typing import Floats, Indices
+from sktop.typing import Array, Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,17 @@ class Task:
     folds: Folds
     seed: int
 
+    @property
+    def rows(self) -> Rows:
+        """The data's rows, checked and encoded."""
+        assert self.data.encoded is not None
+        return self.data.encoded
+
+    @cached_property
+    def targets(self) -> Array:
+        """The labels of all rows, as losses take them."""
+        return self.goal.training.targets(self.data.codes)
+
     @cached_property
     def class_counts(self) -> Floats:
         return self.goal.training.class_counts(self.data, self.split.training)
@@ -32,6 +43,12 @@ class Task:
     def validation(self) -> Data:
         """The data that holds the validation rows."""
         return self.split.validation or self.data
+
+    @property
+    def encoded_validation(self) -> Rows:
+        """All rows of that data, checked and encoded."""
+        assert self.validation.encoded is not None
+        return self.validation.encoded
 
     @property
     def validates(self) -> bool:
@@ -44,46 +61,6 @@ class Task:
 
 # The indices (members, rows) of one batch, and the seed of its transform.
 Job = tuple[Indices, int]
-
-
-@dataclass(frozen=True)
-class Hyperparameters:
-    """The numbers of a fit, with every default filled in.
-
-    Attributes
-    ----------
-    steps : int
-        Steps in an epoch.
-    check_every : int
-        Steps between validations. The end of an epoch always has one.
-    patience : int
-        Steps without progress that end a stage.
-    optimizer : dict
-        The optimizer's arguments.
-    validation_batch : int
-        Rows that a member scores at once in validation.
-    averaging : float
-        The decay of the running average of the weights, which is what predicts; 0 for none.
-    draws_globally : bool
-        Whether the module draws from the global generators, which must then be seeded.
-    horizon : float
-        The steps over which the learner lowers the learning rate, if it does.
-    small_error : float
-        The validation error under which the patience is cut, since little is left to gain.
-    """
-
-    n_members: int
-    batch_size: int
-    steps: int
-    max_epochs: int
-    check_every: int
-    patience: int
-    optimizer: dict[str, Any]
-    validation_batch: int
-    averaging: float = 0.0
-    draws_globally: bool = False
-    horizon: float = math.inf
-    small_error: float = 0.0
 
 
 class Loader(Protocol):

@@ -1,11 +1,8 @@
 """Early stopping, the history, the progress bar, and what callbacks see."""
 
-import inspect
-
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
-from skorch import NeuralNet
 from skorch.callbacks import (
     Callback,
     EpochScoring,
@@ -72,18 +69,6 @@ def test_epoch_scoring_sees_the_validation_rows():
     assert last["fit"] > 0.7
     model = quick(TopKClassifier, callbacks=[EpochScoring("accuracy", name="accuracy")])
     assert model.fit(*multiclass()).history_[-1]["accuracy"] > 0.7
-
-
-def test_skorch_runs_the_loop(monkeypatch):
-    prefixes, run = [], NeuralNet.run_single_epoch
-
-    def spy(net, iterator, training, prefix, step_fn):
-        prefixes.append((prefix, inspect.stack(0)[1].function))
-        run(net, iterator, training, prefix, step_fn)
-
-    monkeypatch.setattr(NeuralNet, "run_single_epoch", spy)
-    quick(max_epochs=2).fit(*binary())
-    assert prefixes == [("train", "fit_loop"), ("valid", "fit_loop")] * 2
 
 
 def test_the_training_loss_is_the_mean_of_the_batches_and_each_stage_has_its_own_best():

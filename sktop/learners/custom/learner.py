@@ -1,83 +1,37 @@
-"""Training the user's own module, and scoring with it once it is fitted."""
+"""Training the user's own module."""
 
 import copy
 import math
-from collections.abc import Iterator
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from sktop.data.columns import TableEncoder
 from sktop.data.dataset import Data
 from sktop.data.rows import Rows, as_rows, check_not_empty, warn_if_float32_merges
 from sktop.learners.custom.loading import HALF_PRECISION, MemberScores, ModuleLoader
-from sktop.learners.schema import Schema, learn_encoder
+from sktop.learners.custom.model import CustomModel as CustomModel
+from sktop.learners.schema import learn_encoder
 from sktop.learners.settings import check_arguments
-from sktop.learners.torch_learner import TorchLearner, TrainingSetup
-from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
-from sktop.modules.ensemble import (
-    Inputs,
-    as_scores,
-    call,
-    copy_module,
-    input_dtype,
-    joined,
-    members_of,
-)
-from sktop.modules.mixture import Mixture
+from sktop.learners.torch_learner import TorchLearner
+from sktop.modules.ensemble import Mixture, joined
+from sktop.modules.user_module import copy_module, input_dtype
+from sktop.training.net import Net
 from sktop.training.objectives import Objective
+from sktop.training.plan import Plan
 from sktop.training.randomness import Use, derive, seeded, stream
-from sktop.training.task import Hyperparameters, Loader, Task, chunks
+from sktop.training.task import Loader, Task
+from sktop.training.trainer import Trainer
 from sktop.typing import Indices, Matrix
-
-
-class CustomModel(TorchModel):
-    """The user's fitted module. It scores on the device that it was trained on."""
-
-    @property
-    def n_members(self) -> int:
-        return len(members_of(self.module))
-
-    def batches(self, rows: Rows, indices: Indices) -> Iterator[Tensor]:
-        workers = self.num_workers if len(indices) > self.batch_size else 0
-        loader = ModuleLoader(rows, self.module, self.transform, workers)
-        for job, ahead in loader.prefetch(chunks(indices[None], self.batch_size)):
-            (inputs,), n_rows = loader.load(job, ahead)
-            output = call(self.module, inputs)
-            yield as_scores(output, n_rows, self.n_outputs, self.positive).cpu().double()
-
-    def example(self, X: Matrix) -> Inputs | None:
-        encoder = self.schema.encoder
-        takes_integers = not input_dtype(self.module, integers=True).is_floating_point
-        if encoder is not None and (encoder.names or not takes_integers):
-            return None
-        if X is None:
-            raise ValueError(
-                "Your module takes no plain table of numbers, so the export needs an example of "
-                "its input. Pass some rows as in fit: to_onnx(path, X)."
-            )
-        rows = self.read(X)
-        two_rows = np.arange(2)[None] % len(rows)  # torch takes a size of 1 to be fixed
-        return ModuleLoader(rows, self.module, self.transform).reader[two_rows, 0][0]
-
-    def state(self) -> dict[str, Any]:
-        return {**super().state(), "members": members_of(self.module)}
-
-    @classmethod
-    def from_state(cls, owner: str, state: dict[str, Any]) -> Self:
-        schema, module = Schema.from_state(state), joined(state["members"]).eval()
-        fields = {key: state[key] for key in (*SAVED_FIELDS, "positive")}
-        return cls(owner, schema, module, **fields)
-
 
 _PATIENCE_EPOCHS = 10
 _PROBE_ROWS = 8
 
 
-class CustomLearner(TorchLearner):
+class CustomLearner(TorchLearner[Plan]):
     """Builds or copies the user's module for each member."""
 
     model_type = CustomModel
@@ -104,28 +58,30 @@ class CustomLearner(TorchLearner):
             return None
         return learn_encoder(data, training, numbers_only=True)
 
-    def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
-        n_training = len(task.folds.split(0)[0])
-        batch_size = min(self.settings.batch_size or 128, n_training)
+    def make_plan(self, task: Task, stages: list[Objective]) -> Plan:
+        settings, n_training = self.settings, len(task.folds.split(0)[0])
+        batch_size = min(settings.batch_size or 128, n_training)
         steps = math.ceil(n_training / batch_size)
-        stops = self.settings.early_stopping and task.validates
-        return Hyperparameters(
-            n_members=1,
+        max_epochs = max(math.ceil(10_000 / steps), 200) if settings.stops_early(task) else 20
+        return Plan(
+            **settings.common_fields(task),
+            stages=stages,
+            n_members=settings.n_members or (self.cross_fit_folds if task.split.cross_fit else 1),
             batch_size=batch_size,
-            steps=steps,
-            max_epochs=max(math.ceil(10_000 / steps), 200) if stops else 20,
+            steps_per_epoch=steps,
+            max_epochs=settings.max_epochs or max_epochs,
             check_every=steps,
-            patience=max(_PATIENCE_EPOCHS * steps, 100),
-            optimizer={"lr": 1e-3},
             validation_batch=batch_size,
+            patience=settings.patience(steps, default=max(_PATIENCE_EPOCHS * steps, 100)),
+            optimizer=settings.optimizer or torch.optim.AdamW,
+            optimizer_params=settings.optimizer_arguments({"lr": 1e-3}),
+            n_threads=torch.get_num_threads(),
         )
 
-    def build(
-        self, task: Task, rows: Rows, hyper: Hyperparameters, objective: Objective
-    ) -> TrainingSetup:
-        settings = self.settings
+    def build(self, plan: Plan) -> Net:
+        settings, task, rows = self.settings, plan.task, plan.task.rows
         if self.earlier is None:
-            module = joined([self._member(task, rows, m) for m in range(hyper.n_members)])
+            module = joined([self._member(task, m) for m in range(plan.n_members)])
         else:
             module = copy_module(self.earlier.module)
         if any(parameter.dtype in HALF_PRECISION for parameter in module.parameters()):
@@ -136,15 +92,13 @@ class CustomLearner(TorchLearner):
         scorer = MemberScores(module, task.goal.n_outputs, task.goal.positive)
         # This first call also gives a lazy module its weights.
         probe = ModuleLoader(rows, module, settings.eval_transform)
-        self._check_batches = partial(_check_batch_independence, scorer, probe, task, hyper)
+        self._check_batches = partial(_check_batch_independence, scorer, probe, plan)
         self._check_batches(tolerance=0.02)
         loader_of = partial(ModuleLoader, module=module, num_workers=settings.num_workers)
-        return TrainingSetup(
-            module,
-            Mixture([scorer]).to(settings.device),
-            loader_of(rows, transform=settings.train_transform, reseed=True),
-            partial(loader_of, transform=settings.eval_transform),
-        )
+        loader = loader_of(rows, transform=settings.train_transform, reseed=True)
+        loader_of = partial(loader_of, transform=settings.eval_transform)
+        trainer = Trainer(plan, Mixture([scorer]), loader, loader_of(task.encoded_validation))
+        return Net.around(trainer, module, plan.optimizer, self.reader(loader_of))
 
     def finish(self, module: nn.Module) -> nn.Module:
         # A last layer that starts at zero hides the fault until now. The tolerance is wider, so
@@ -152,9 +106,9 @@ class CustomLearner(TorchLearner):
         self._check_batches(tolerance=0.2)
         return module
 
-    def _member(self, task: Task, rows: Rows, member: int) -> nn.Module:
+    def _member(self, task: Task, member: int) -> nn.Module:
         built, params = self.settings.module, self.settings.module_params
-        if not isinstance(built, nn.Module):
+        if built is not None and not isinstance(built, nn.Module):
             named = check_arguments("module_params", params, built)
             sizes = {"n_outputs": task.goal.n_outputs, "n_features": self.schema.n_features}
             arguments = {key: size for key, size in sizes.items() if size and key in named}
@@ -170,15 +124,15 @@ class CustomLearner(TorchLearner):
 
 @torch.no_grad()
 def _check_batch_independence(
-    scorer: MemberScores, loader: Loader, task: Task, hyper: Hyperparameters, *, tolerance: float
+    scorer: MemberScores, loader: Loader, plan: Plan, *, tolerance: float
 ) -> None:
     """Score some rows in two batches, and raise if they differ by `tolerance` of their spread."""
-    size = min(_PROBE_ROWS, hyper.batch_size)
+    task, size = plan.task, min(_PROBE_ROWS, plan.batch_size)
     skipped = size // 2
     rows = stream(task.seed, Use.SAMPLE).choice(task.split.training, size + skipped)
     scorer.eval()
     first, second = (
-        scorer(loader.load((np.tile(batch, (hyper.n_members, 1)), 0), None)).cpu().double()
+        scorer(loader.load((np.tile(batch, (plan.n_members, 1)), 0), None)).cpu().double()
         for batch in (rows[:size], rows[skipped:][::-1])
     )
     change = (first[:, skipped:] - second.flip(1)[:, : size - skipped]).abs().max()

@@ -3,7 +3,7 @@
 import mmap
 import multiprocessing
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,9 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from sktop.data.rows import Rows
-from sktop.modules.ensemble import Inputs, as_scores, call, input_dtype, members_of
+from sktop.learners.settings import Transform
+from sktop.modules.ensemble import members_of
+from sktop.modules.user_module import Inputs, as_scores, call, input_dtype
 from sktop.training.devices import to_device
 from sktop.training.randomness import seeded
 from sktop.training.task import Job, with_replayed
@@ -47,7 +49,6 @@ def _reopen(path: str, shape: Any, dtype: Any, offset: int, strides: Any) -> Any
     return np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides)
 
 
-Transform = Callable[[Any], Any]
 Loaded = tuple[list[Inputs], int]  # each member's input, and the number of rows in it
 HALF_PRECISION = (torch.float16, torch.bfloat16)
 

@@ -1,8 +1,9 @@
 """The built-in network's defaults. They depend on the size and the type of the data alone."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,15 +12,20 @@ from sktop.data.rows import Rows
 from sktop.learners.settings import Settings
 from sktop.learners.table.learn_features import MANY_NUMBERS
 from sktop.learners.table.network import ACTIVATIONS
-from sktop.training.callbacks.user import has_schedule
-from sktop.training.task import Hyperparameters, Task
+from sktop.training.callbacks.checks import has_schedule
+from sktop.training.muon import Muon
+from sktop.training.objectives import Objective
+from sktop.training.plan import Plan
+from sktop.training.task import Task
+from sktop.typing import Params
 
+CROSS_FIT_FOLDS = 4
 # With fewer training rows than this, a table is small.
 _SMALL_ROWS = 1500
 # Members are dropped to keep within so many weights in the first layer.
 _FIRST_LAYER_WEIGHTS = 4_000_000
 _VALIDATION_BATCH = 512
-_HORIZON_EPOCHS = 6
+_ANNEALING_EPOCHS = 6
 # In steps. It binds on large data, whose validations are far apart and have little noise.
 _LONGEST_PATIENCE = 1500
 _STRONGEST_L1 = 0.3
@@ -27,15 +33,15 @@ _L1_ROWS = 150
 _L1_COLUMNS = 75
 
 # The settings with which "auto" trains the built-in network, where these differ from a deep one's.
-TUNED_OBJECTIVES: dict[str, dict[str, Any]] = {
+TUNED_OBJECTIVES: dict[str, Params] = {
     "pat_mat_np": {"theta": 0.3, "cross_entropy": 0.0},
     "rank_reg": {"positive_share": 0.5, "weight": 4.0, "gamma": 0.3},
 }
 
 
 @dataclass(frozen=True)
-class Kind:
-    """One kind of MLP. Its fields from `hidden_sizes` to `l1` are keys of ``module_params``.
+class MLPConfig:
+    """One MLP. Its fields from `hidden_sizes` to `l1` are keys of ``module_params``.
 
     Attributes
     ----------
@@ -60,7 +66,7 @@ class Kind:
     bins: bool
     smooth: bool
     muon: float
-    hidden_sizes: Any
+    hidden_sizes: Sequence[int]
     activation: str
     dropout: float
     column_dropout: float
@@ -88,27 +94,36 @@ class Kind:
         )
 
 
-@dataclass(frozen=True)
-class Preset:
-    """The defaults for one type of data. From `kinds` to `averaging` they are ``module_params``.
+@dataclass(frozen=True, kw_only=True)
+class TablePlan(Plan):
+    """A plan with the built-in network's design.
 
     Attributes
     ----------
     networks : dict
-        Each kind of network by its name. Those that are named in `kinds` train.
+        Each MLP by its name. Those in `kinds` train; a warm start trains the earlier model's.
     rates : bool
         Whether there is a target encoding.
-    check_every, patience : int
-        The steps between validations, and the validations without progress that end a stage.
-    horizon : float
-        The fewest steps over which the learning rate is annealed.
-    small_error : float
-        The validation error under which the patience is cut to a quarter.
     """
 
-    networks: dict[str, Kind]
-    optimizer: dict[str, Any]
-    kinds: Any = ("ramps", "smooth", "both")
+    networks: dict[str, MLPConfig]
+    kinds: list[str]
+    n_bins: int
+    supervised_bins: bool
+    rates: bool
+
+
+@dataclass(frozen=True)
+class _Preset:
+    """What `make_plan` starts from, for one type of data.
+
+    The fields from `kinds` to `averaging` are keys of ``module_params``. `patience` counts
+    validations, and `check_every` and `annealing_steps` are the least that a plan gets.
+    """
+
+    networks: dict[str, MLPConfig]
+    optimizer: Params
+    kinds: Sequence[str] = ("ramps", "smooth", "both")
     n_bins: int = 16
     supervised_bins: bool = True
     rates: bool = True
@@ -117,15 +132,15 @@ class Preset:
     largest_batch: int = 256
     check_every: int = 25
     patience: int = 3
-    horizon: float = 1000
+    annealing_steps: float = 1000
     small_error: float = 0.0
 
 
-_BINARY = Preset(
+_BINARY = _Preset(
     networks={
-        "ramps": Kind(True, False, 0.0, (64, 32), "relu", 0.1, 0.1, screened=True),
-        "smooth": Kind(False, True, 4.0, (96, 48), "silu", 0.05, 0.0, decay=0.3),
-        "both": Kind(True, True, 3.0, (64, 64), "silu", 0.05, 0.0, decay=0.5),
+        "ramps": MLPConfig(True, False, 0.0, (64, 32), "relu", 0.1, 0.1, screened=True),
+        "smooth": MLPConfig(False, True, 4.0, (96, 48), "silu", 0.05, 0.0, decay=0.3),
+        "both": MLPConfig(True, True, 3.0, (64, 64), "silu", 0.05, 0.0, decay=0.5),
     },
     optimizer={"lr": 0.02, "weight_decay": 0.05},
 )
@@ -133,23 +148,23 @@ _BINARY_CROSS_FIT = replace(_BINARY, kinds=("ramps", "both"))
 _SMALL_BINARY = replace(
     _BINARY,
     networks={
-        "ramps": Kind(True, False, 0.0, (32, 16), "relu", 0.1, 0.1, screened=True),
-        "smooth": Kind(False, True, 2.0, (32, 32), "silu", 0.05, 0.0),
-        "both": Kind(True, True, 1.5, (32, 32), "silu", 0.05, 0.0),
+        "ramps": MLPConfig(True, False, 0.0, (32, 16), "relu", 0.1, 0.1, screened=True),
+        "smooth": MLPConfig(False, True, 2.0, (32, 32), "silu", 0.05, 0.0),
+        "both": MLPConfig(True, True, 1.5, (32, 32), "silu", 0.05, 0.0),
     },
     optimizer={"lr": 0.04, "weight_decay": 0.05},
     kinds=("ramps", "smooth"),
     n_members=4,
     check_every=12,
     patience=4,
-    horizon=400,
+    annealing_steps=400,
     small_error=0.07,
 )
-_MULTICLASS = Preset(
+_MULTICLASS = _Preset(
     networks={
-        "ramps": Kind(True, False, 0.0, (128,), "relu", 0.2, 0.1),
-        "smooth": Kind(False, True, 1.0, (128, 128), "silu", 0.1, 0.0),
-        "both": Kind(True, True, 2.0, (128, 128), "silu", 0.1, 0.05, decay=0.4),
+        "ramps": MLPConfig(True, False, 0.0, (128,), "relu", 0.2, 0.1),
+        "smooth": MLPConfig(False, True, 1.0, (128, 128), "silu", 0.1, 0.0),
+        "both": MLPConfig(True, True, 2.0, (128, 128), "silu", 0.1, 0.05, decay=0.4),
     },
     optimizer={"lr": 0.02, "weight_decay": 0.2},
     kinds=("ramps", "both"),
@@ -162,33 +177,72 @@ _EMBEDDINGS = replace(
     _MULTICLASS,
     networks={
         **_MULTICLASS.networks,
-        "ramps": Kind(True, False, 0.0, (256,), "relu", 0.3, 0.1),
-        "smooth": Kind(False, True, 0.5, (256,), "silu", 0.3, 0.1, gates=False, decay=7.5),
+        "ramps": MLPConfig(True, False, 0.0, (256,), "relu", 0.3, 0.1),
+        "smooth": MLPConfig(False, True, 0.5, (256,), "silu", 0.3, 0.1, gates=False, decay=7.5),
     },
     kinds=("ramps", "smooth"),
     n_members=2,
     largest_batch=512,
     patience=5,
-    horizon=400,
+    annealing_steps=400,
 )
-_BAG_OF_WORDS = Preset(
-    networks={**_BINARY.networks, "ramps": Kind(True, False, 0.0, (128,), "tanh", 0.8, 0.1)},
+_BAG_OF_WORDS = _Preset(
+    networks={**_BINARY.networks, "ramps": MLPConfig(True, False, 0.0, (128,), "tanh", 0.8, 0.1)},
     # Adam's usual eps would move a word seen once as fast as one seen in every batch.
     optimizer={"lr": 0.06, "weight_decay": 0.05, "eps": 3e-4},
     kinds=("ramps",),
     averaging=0.95,
     n_members=3,
     patience=5,
-    horizon=math.inf,
+    annealing_steps=math.inf,
 )
 _PRESET_KEYS = ("kinds", "n_bins", "supervised_bins", "rates", "averaging")
-_KIND_KEYS = ("hidden_sizes", "activation", "dropout", "column_dropout", "gates", "l1")
+_MLP_KEYS = ("hidden_sizes", "activation", "dropout", "column_dropout", "gates", "l1")
 
 
-def choose_preset(settings: Settings, task: Task, rows: Rows, n_texts: int) -> Preset:
+def make_plan(settings: Settings, task: Task, stages: list[Objective], n_texts: int) -> TablePlan:
+    """Return the plan for a table, of whose columns `n_texts` are free text."""
+    preset = _choose_preset(settings, task, task.rows, n_texts)
+    n_members = CROSS_FIT_FOLDS if task.split.cross_fit else _n_members(preset, task, task.rows)
+    n_training, n_valid = len(task.folds.split(0)[0]), len(task.validation_rows(0))
+    usual = int(np.clip(2 ** round(math.log2(n_training / 5)), 64, preset.largest_batch))
+    batch_size = min(settings.batch_size or usual, n_training)
+    steps = math.ceil(n_training / batch_size)
+    # On large data validation is less frequent, or it would take most of the time.
+    n_checks = max(1, round(steps / max(preset.check_every, 2 * n_valid / batch_size)))
+    check_every = math.ceil(steps / n_checks)
+    patience = preset.patience * max(check_every, min(preset.check_every, 8 * steps))
+    user_sets_lr = settings.optimizer is not None or has_schedule(settings.callbacks)
+    annealing_steps = max(preset.annealing_steps, _ANNEALING_EPOCHS * steps)
+    most_steps, fewest_epochs = (10_000, 40) if settings.stops_early(task) else (500, 3)
+    return TablePlan(
+        **settings.common_fields(task),
+        stages=stages,
+        n_members=settings.n_members or n_members,
+        batch_size=batch_size,
+        steps_per_epoch=steps,
+        max_epochs=settings.max_epochs or max(math.ceil(most_steps / steps), fewest_epochs),
+        check_every=check_every,
+        validation_batch=_VALIDATION_BATCH,
+        patience=settings.patience(steps, default=min(patience, _LONGEST_PATIENCE)),
+        small_error=preset.small_error,
+        optimizer=settings.optimizer or Muon,
+        optimizer_params=settings.optimizer_arguments({**preset.optimizer, "betas": (0.9, 0.99)}),
+        annealing_steps=math.inf if user_sets_lr else annealing_steps,
+        averaging=preset.averaging,
+        n_threads=1,
+        networks=preset.networks,
+        kinds=list(dict.fromkeys(preset.kinds)),
+        n_bins=preset.n_bins,
+        supervised_bins=preset.supervised_bins,
+        rates=preset.rates,
+    )
+
+
+def _choose_preset(settings: Settings, task: Task, rows: Rows, n_texts: int) -> _Preset:
     """Return the preset for this data, with ``module_params`` in place of its defaults."""
     given = settings.module_params
-    check_keys("module_params", given, [*_PRESET_KEYS, *_KIND_KEYS], "the built-in network")
+    check_keys("module_params", given, [*_PRESET_KEYS, *_MLP_KEYS], "the built-in network")
     preset = _preset(task, rows)
     if n_texts:
         preset = _BAG_OF_WORDS if n_texts == rows.shape[1] else _with_free_text(preset)
@@ -199,8 +253,8 @@ def choose_preset(settings: Settings, task: Task, rows: Rows, n_texts: int) -> P
             f"{preset.kinds!r}."
         )
     # The L1 step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
-    changes: dict[str, Any] = {"l1": _l1(task, rows) if settings.optimizer is None else 0.0}
-    changes |= {key: given[key] for key in _KIND_KEYS if key in given}
+    changes: Params = {"l1": _l1(task, rows) if settings.optimizer is None else 0.0}
+    changes |= {key: given[key] for key in _MLP_KEYS if key in given}
     return replace(
         preset,
         networks={name: replace(x, **changes).checked() for name, x in preset.networks.items()},
@@ -212,7 +266,7 @@ def choose_preset(settings: Settings, task: Task, rows: Rows, n_texts: int) -> P
     )
 
 
-def _preset(task: Task, rows: Rows) -> Preset:
+def _preset(task: Task, rows: Rows) -> _Preset:
     if rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape):
         return _BAG_OF_WORDS
     if len(task.goal.classes) == 2 and len(task.split.training) < _SMALL_ROWS:
@@ -222,10 +276,10 @@ def _preset(task: Task, rows: Rows) -> Preset:
     return _BINARY_CROSS_FIT if task.split.cross_fit else _BINARY
 
 
-def _with_free_text(table: Preset) -> Preset:
+def _with_free_text(table: _Preset) -> _Preset:
     """Train the network for words beside one for the other columns, which wins if they say more."""
     words, both = _BAG_OF_WORDS, table.networks["both"]
-    # The kinds share an optimizer, so these factors give Muon the steps that it takes on a table.
+    # The MLPs share an optimizer, so these factors give Muon the steps that it takes on a table.
     lr, decay = (table.optimizer[key] / words.optimizer[key] for key in ("lr", "weight_decay"))
     both = replace(both, muon=both.muon * lr, decay=both.decay * decay, sparse=False)
     return replace(words, networks={**words.networks, "both": both}, kinds=("ramps", "both"))
@@ -237,39 +291,10 @@ def _l1(task: Task, rows: Rows) -> float:
     return min(_STRONGEST_L1, _L1_ROWS / (counts.sum() - counts.max()), rows.shape[1] / _L1_COLUMNS)
 
 
-def default_hyperparameters(
-    preset: Preset, settings: Settings, task: Task, rows: Rows
-) -> Hyperparameters:
-    """Return the batch size and the schedule that suit a preset on so many rows."""
-    n_training, n_valid = len(task.folds.split(0)[0]), len(task.validation_rows(0))
-    usual = int(np.clip(2 ** round(math.log2(n_training / 5)), 64, preset.largest_batch))
-    batch_size = min(settings.batch_size or usual, n_training)
-    steps = math.ceil(n_training / batch_size)
-    stops = bool(settings.early_stopping) and task.validates
-    # On large data validation is less frequent, or it would take most of the time.
-    n_checks = max(1, round(steps / max(preset.check_every, 2 * n_valid / batch_size)))
-    check_every = math.ceil(steps / n_checks)
-    patience = preset.patience * max(check_every, min(preset.check_every, 8 * steps))
-    user_sets_lr = settings.optimizer is not None or has_schedule(settings.callbacks)
-    return Hyperparameters(
-        n_members=_n_members(preset, task, rows),
-        batch_size=batch_size,
-        steps=steps,
-        max_epochs=max(math.ceil(10_000 / steps), 40) if stops else max(math.ceil(500 / steps), 3),
-        check_every=check_every,
-        patience=min(patience, _LONGEST_PATIENCE),
-        optimizer={**preset.optimizer, "betas": (0.9, 0.99)},
-        validation_batch=_VALIDATION_BATCH,
-        averaging=preset.averaging,
-        horizon=math.inf if user_sets_lr else max(preset.horizon, _HORIZON_EPOCHS * steps),
-        small_error=preset.small_error,
-    )
-
-
-def _n_members(preset: Preset, task: Task, rows: Rows) -> int:
+def _n_members(preset: _Preset, task: Task, rows: Rows) -> int:
     n_inputs = min(rows.shape[1], rows.data.nnz + 1) if rows.is_sparse else 1
     n_inputs += 0 if rows.sparse is None else rows.sparse.shape[1]
-    kinds = (preset.networks[name] for name in preset.kinds)
-    width = sum((kind.hidden_sizes or [task.goal.n_outputs])[0] for kind in kinds if kind.sparse)
+    configs = (preset.networks[name] for name in preset.kinds)
+    width = sum((x.hidden_sizes or [task.goal.n_outputs])[0] for x in configs if x.sparse)
     affordable = _FIRST_LAYER_WEIGHTS // max(n_inputs * width, 1)
     return int(np.clip(affordable, 1, preset.n_members))

@@ -13,7 +13,7 @@ from sktop.data.rows import Rows, as_rows, check_table
 from sktop.data.splits import Split
 from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
-from sktop.learners.table.defaults import TUNED_OBJECTIVES, choose_preset, default_hyperparameters
+from sktop.learners.table.defaults import CROSS_FIT_FOLDS, TUNED_OBJECTIVES, TablePlan, make_plan
 from sktop.learners.table.learn_features import (
     TrainingTable,
     build_layer,
@@ -23,14 +23,15 @@ from sktop.learners.table.learn_features import (
 from sktop.learners.table.loader import TableLoader
 from sktop.learners.table.model import TableModel
 from sktop.learners.table.network import MeanScore, TableNetwork
-from sktop.learners.table.trainable import Regularisers, TrainableNetwork, initialize
-from sktop.learners.torch_learner import TorchLearner, TrainingSetup
-from sktop.modules.mixture import Mixture
+from sktop.learners.table.trainable import TrainableMixture, TrainableNetwork, initialize
+from sktop.learners.torch_learner import TorchLearner
 from sktop.training.devices import one_thread
 from sktop.training.muon import Muon
+from sktop.training.net import Net
 from sktop.training.objectives import Objective
 from sktop.training.randomness import Use, stream
-from sktop.training.task import Hyperparameters, Task
+from sktop.training.task import Task
+from sktop.training.trainer import Trainer
 from sktop.typing import Matrix
 
 # Training takes about 30 bytes for each weight.
@@ -43,12 +44,12 @@ _ASINH_SCALE = 2.0
 _USED_SHARE = 0.1
 
 
-class TableLearner(TorchLearner):
+class TableLearner(TorchLearner[TablePlan]):
     """Learns features from the training rows, and then a network over them."""
 
     model_type = TableModel
     is_cheap = True
-    cross_fit_folds = 4
+    cross_fit_folds = CROSS_FIT_FOLDS
     tuned_objectives = TUNED_OBJECTIVES
     earlier: TableModel | None
 
@@ -58,13 +59,12 @@ class TableLearner(TorchLearner):
         check_table(rows)
         return rows
 
-    def context(self) -> AbstractContextManager[Any]:
+    def context(self) -> AbstractContextManager[None]:
         return one_thread()
 
     def fit(self, data: Data, split: Split, goal: Goal) -> TableModel:
-        model, rows = super().fit(data, split, goal), self.task.data.encoded
+        model, rows = super().fit(data, split, goal), self.task.rows
         assert isinstance(model, TableModel)
-        assert rows is not None
         explainer = model.explainer(goal.flagged)
         summary = explainer.summarize(rows, split.training, data.codes)
         is_used = summary.sizes * len(summary.sizes) > _USED_SHARE * summary.sizes.sum()
@@ -72,26 +72,21 @@ class TableLearner(TorchLearner):
             explainer.encoder.watch_only(explainer.columns[is_used])
         return replace(model, summary=summary)
 
-    def hyper(self, task: Task, rows: Rows) -> Hyperparameters:
+    def make_plan(self, task: Task, stages: list[Objective]) -> TablePlan:
         assert self.schema.encoder is not None
-        self.preset = choose_preset(
-            self.settings, task, rows, len(self.schema.encoder.holding("nothing"))
-        )
-        return default_hyperparameters(self.preset, self.settings, task, rows)
+        return make_plan(self.settings, task, stages, len(self.schema.encoder.holding("nothing")))
 
-    def build(
-        self, task: Task, rows: Rows, hyper: Hyperparameters, objective: Objective
-    ) -> TrainingSetup:
-        preset, n_members, cosine = self.preset, hyper.n_members, objective.cosine
-        if cosine and not all(preset.networks[name].hidden_sizes for name in preset.kinds):
+    def build(self, plan: TablePlan) -> Net:
+        task, cosine = plan.task, plan.stages[-1].cosine
+        if cosine and not all(plan.networks[name].hidden_sizes for name in plan.kinds):
             raise ValueError(
                 "An objective on cosines needs a hidden layer. Add one to hidden_sizes."
             )
-        self._check_size(task, n_members, n_inputs=1)  # at once, before features are learnt
-        table, arrays = self._features(task, rows, n_members)
+        _check_size(plan, n_inputs=1)  # at once, before features are learnt
+        table, arrays = self._features(plan)
         self.features, tables = build_layer(arrays, table)
         if self.earlier is None:
-            networks = self._new_networks(task, n_members, cosine)
+            networks = self._new_networks(plan)
             shares = [1 / len(networks)] * len(networks)
         else:
             networks, shares = self.earlier.module.networks, self.earlier.module.shares
@@ -100,24 +95,31 @@ class TableLearner(TorchLearner):
 
         trainable, matrices = [], {}
         for plain in networks:
-            kind = preset.networks[plain.kind]
-            allowed = table.screening.significant if kind.screened else table.screening.kept
+            config = plan.networks[plain.kind]
+            allowed = table.screening.significant if config.screened else table.screening.kept
             allowed = allowed[:, self.features.sources()[:, 0]]
-            trainable.append(TrainableNetwork(plain, kind, self.features.groups(), allowed))
-            if self.earlier is None and kind.bins and kind.smooth:
+            trainable.append(TrainableNetwork(plain, config, self.features.groups(), allowed))
+            if self.earlier is None and config.bins and config.smooth:
                 trainable[-1].set_gates(self.features.n_binned, _BINS_BESIDE_SMOOTH)
-            hidden = [x for x in list(trainable[-1].weights)[:-1] if kind.muon and x.numel()]
-            matrices.update(dict.fromkeys(hidden, (kind.muon, kind.decay)))
-        module = Mixture(trainable, shares, _ASINH_SCALE if task.goal.n_outputs == 1 else 0.0)
-        loader_of = partial(TableLoader, encoding=self.features, device=self.settings.device)
-        loader, optimizer = loader_of(rows, tables=tables), partial(Muon, matrices=matrices)
-        return TrainingSetup(module, module, loader, loader_of, [Regularisers()], optimizer)
+            hidden = [x for x in list(trainable[-1].weights)[:-1] if config.muon and x.numel()]
+            matrices.update(dict.fromkeys(hidden, (config.muon, config.decay)))
+        mixture = TrainableMixture(
+            trainable, shares, _ASINH_SCALE if task.goal.n_outputs == 1 else 0.0
+        )
+        optimizer = partial(Muon, matrices=matrices) if plan.optimizer is Muon else plan.optimizer
 
-    def _features(
-        self, task: Task, rows: Rows, n_members: int
-    ) -> tuple[TrainingTable, dict[str, Any]]:
+        loader_of = partial(TableLoader, encoding=self.features, device=plan.device)
+        # The training loader has each member's out-of-fold target encoding, for its own fold too.
+        loader = validation_loader = loader_of(task.rows, tables=tables)
+        if task.split.validation is not None:
+            validation_loader = loader_of(task.encoded_validation)
+        trainer = Trainer(plan, mixture, loader, validation_loader)
+        return Net.around(trainer, mixture, optimizer, self.reader(loader_of))
+
+    def _features(self, plan: TablePlan) -> tuple[TrainingTable, dict[str, Any]]:
         """Return the training table and its features' arrays, which a warm start keeps."""
-        encoder, preset = self.schema.encoder, self.preset
+        task, rows, n_members = plan.task, plan.task.rows, plan.n_members
+        encoder = self.schema.encoder
         assert encoder is not None
         if self.earlier is not None:
             arrays = self.earlier.module.encoding.arrays()
@@ -127,38 +129,39 @@ class TableLearner(TorchLearner):
         table = TrainingTable(rows, encoder, task, n_members, cycles)
         return table, learn_features(
             table,
-            n_bins=preset.n_bins,
-            supervised_bins=preset.supervised_bins,
-            target_encoding=preset.rates,
+            n_bins=plan.n_bins,
+            supervised_bins=plan.supervised_bins,
+            target_encoding=plan.rates,
         )
 
-    def _check_size(self, task: Task, n_members: int, n_inputs: int) -> None:
-        size = 0
-        for name in self.preset.kinds:
-            widths = [n_inputs, *self.preset.networks[name].hidden_sizes, task.goal.n_outputs]
-            size += n_members * sum(a * b for a, b in pairwise(widths))
-        if size > _MAX_WEIGHTS:
-            raise ValueError(
-                f"The built-in network would have {size:,} weights or more, and its limit is "
-                f"{_MAX_WEIGHTS:,}. Lower n_members or module__hidden_sizes, or drop columns."
-            )
-
-    def _new_networks(self, task: Task, n_members: int, cosine: bool) -> list[TableNetwork]:
+    def _new_networks(self, plan: TablePlan) -> list[TableNetwork]:
         features, networks = self.features, list[TableNetwork]()
-        self._check_size(task, n_members, features.n_dense + features.n_sparse)
-        for name in dict.fromkeys(self.preset.kinds):
-            kind = self.preset.networks[name]
-            start, stop = features.span(bins=kind.bins, smooth=kind.smooth)
-            n_sparse = features.n_sparse if kind.sparse else 0
-            shape = stop - start, n_sparse, kind.hidden_sizes, task.goal.n_outputs, n_members
-            network = TableNetwork(*shape, kind.activation, cosine, name, start)
+        task, n_members = plan.task, plan.n_members
+        _check_size(plan, features.n_dense + features.n_sparse)
+        for name in plan.kinds:
+            config = plan.networks[name]
+            start, stop = features.span(bins=config.bins, smooth=config.smooth)
+            n_sparse = features.n_sparse if config.sparse else 0
+            shape = stop - start, n_sparse, config.hidden_sizes, task.goal.n_outputs, n_members
+            network = TableNetwork(*shape, config.activation, plan.stages[-1].cosine, name, start)
             rngs = [stream(task.seed, Use.WEIGHTS, m, len(networks)) for m in range(n_members)]
             initialize(network, rngs)
             networks.append(network)
         return networks
 
     def finish(self, module: nn.Module) -> nn.Module:
-        assert isinstance(module, Mixture)
-        trained: Any = module.members
-        networks = [network.plain() for network in trained]
+        assert isinstance(module, TrainableMixture)
+        networks = [network.plain() for network in module.trainable()]
         return MeanScore(self.features, networks, module.shares.tolist(), module.asinh_scale)
+
+
+def _check_size(plan: TablePlan, n_inputs: int) -> None:
+    size = 0
+    for name in plan.kinds:
+        widths = [n_inputs, *plan.networks[name].hidden_sizes, plan.task.goal.n_outputs]
+        size += plan.n_members * sum(a * b for a, b in pairwise(widths))
+    if size > _MAX_WEIGHTS:
+        raise ValueError(
+            f"The built-in network would have {size:,} weights or more, and its limit is "
+            f"{_MAX_WEIGHTS:,}. Lower n_members or module__hidden_sizes, or drop columns."
+        )

@@ -9,19 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from sktop.learners.table.defaults import Kind
+from sktop.learners.table.defaults import MLPConfig
 from sktop.learners.table.network import TableNetwork
-from sktop.training.callbacks.base import BuiltinCallback
-from sktop.training.muon import Muon
+from sktop.modules.ensemble import Mixture
 from sktop.training.randomness import Use, stream
 from sktop.typing import Mask
 
 # A gate moves this many times as far as a weight in one step of Adam.
 _GATE_SPEED = 3.0
-# The learning rate falls along a cosine to this share of itself.
-_LAST_LR_FACTOR = 0.1
-# The second stage of "auto" starts from the best weights, and only fine-tunes them.
-_SECOND_STAGE_LR_FACTOR = 0.3
 
 
 class TrainableNetwork(TableNetwork):
@@ -31,7 +26,7 @@ class TrainableNetwork(TableNetwork):
     ----------
     plain : TableNetwork
         The architecture, and the weights to start from.
-    kind : Kind
+    config : MLPConfig
         The regularisers' settings.
     groups : ndarray of int, of shape (features,)
         The features of a group share a gate, and drop out together.
@@ -48,17 +43,23 @@ class TrainableNetwork(TableNetwork):
     allowed: Tensor
 
     def __init__(
-        self, plain: TableNetwork, kind: Kind, groups: NDArray[np.intp], allowed: Mask
+        self, plain: TableNetwork, config: MLPConfig, groups: NDArray[np.intp], allowed: Mask
     ) -> None:
         super().__init__(**plain.architecture)
         self.load_state_dict(plain.state_dict())
-        self.dropout, self.column_dropout, self.l1 = kind.dropout, kind.column_dropout, kind.l1
+        self.dropout, self.column_dropout, self.l1 = (
+            config.dropout,
+            config.column_dropout,
+            config.l1,
+        )
         read = slice(self.start, self.start + self.architecture["n_dense"])
         names, groups = np.unique(groups[read], return_inverse=True)
         self.register_buffer("groups", torch.from_numpy(groups), persistent=False)
         self.register_buffer("allowed", torch.tensor(allowed[:, read, None]), persistent=False)
         shape = (self.n_members, len(names), 1)
-        self.gates = nn.Parameter(torch.zeros(shape, dtype=torch.float32), requires_grad=kind.gates)
+        self.gates = nn.Parameter(
+            torch.zeros(shape, dtype=torch.float32), requires_grad=config.gates
+        )
         self.rng = np.random.default_rng(0)
         self._mask_pools: dict[tuple[float, int], Tensor] = {}
 
@@ -96,7 +97,7 @@ class TrainableNetwork(TableNetwork):
     def shrink(self, lr: float) -> None:
         """Take the proximal step of the L1 penalty."""
         weight = self.weights[0]
-        if self.l1 and weight.grad is not None:
+        if self.l1 and weight.grad is not None:  # a frozen or stopped network has none
             weight.sub_(weight.clamp(-self.l1 * lr, self.l1 * lr))
 
     @torch.no_grad()
@@ -121,26 +122,16 @@ def initialize(network: TableNetwork, rngs: Sequence[np.random.Generator]) -> No
             tensor[member] = torch.from_numpy(uniform) / math.sqrt(max(size, 1))
 
 
-class Regularisers(BuiltinCallback):
-    """Seeds dropout for each epoch, anneals the learning rate, and takes the L1 step."""
+class TrainableMixture(Mixture):
+    """The built-in networks in training."""
 
-    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
-        position = len(net.history), net.steps.processes.rank
-        for kind, network in enumerate(net.module_.members):
-            network.rng = stream(net.steps.task.seed, Use.MODULE, *position, kind)
-        self._anneal(net, net.stopping.step)
+    def trainable(self) -> list[TrainableNetwork]:
+        return [network for network in self.networks if isinstance(network, TrainableNetwork)]
 
-    def on_batch_end(self, net: Any, training: bool, **kwargs: Any) -> None:
-        if training:
-            lr = self.lr_factor * net.optimizer_.param_groups[-1]["lr"]
-            for kind in net.module_.running:
-                net.module_.members[kind].shrink(lr)
-            self._anneal(net, net.stopping.step + 1)
+    def seed_dropout(self, seed: int, *position: int) -> None:
+        for i, network in enumerate(self.trainable()):
+            network.rng = stream(seed, Use.MODULE, *position, i)
 
-    def _anneal(self, net: Any, step: int) -> None:
-        done = min(step / net.steps.hyper.horizon, 1.0)
-        self.lr_factor = 1 - (1 - _LAST_LR_FACTOR) * math.sin(done * math.pi / 2) ** 2
-        if net.stopping.stage > 0:
-            self.lr_factor *= _SECOND_STAGE_LR_FACTOR
-        if isinstance(net.optimizer_, Muon):
-            net.optimizer_.lr_factor = self.lr_factor
+    def after_step(self, lr: float) -> None:
+        for network in self.trainable():
+            network.shrink(lr)

@@ -1,1 +1,1 @@
-"""All that happens around the steps of a fit, as skorch callbacks."""
+"""What a fit does with the user's skorch callbacks."""

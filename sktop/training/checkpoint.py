@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from sktop.training.callbacks.base import BuiltinCallback
 from sktop.training.distributed import Processes
 from sktop.training.files import replacing
+from sktop.typing import State
 
 # What a safe load may build beside tensors: paths, and the numpy values that schedules keep.
 _SAFE_GLOBALS: list[Any] = [
@@ -24,30 +24,21 @@ _SAFE_GLOBALS: list[Any] = [
 ]
 
 
-class WriteCheckpoint(BuiltinCallback):
-    """Saves the net's state after each epoch, under the key "state" beside those of `header`."""
-
-    def __init__(self, path: Path, header: dict[str, Any]) -> None:
-        self.path, self.header = path, header
-
-    def after_epoch(self, net: Any) -> None:
-        try:
-            with replacing(self.path) as partial, partial.open("wb") as file:
-                torch.save({**self.header, "state": net.snapshot()}, file)
-        except (OSError, RuntimeError) as error:
-            # torch turns the error of a failed write into a RuntimeError.
-            cause = error if isinstance(error, OSError) else error.__context__
-            if not isinstance(cause, OSError):
-                raise
-            reason = (
-                f"{cause.strerror}. The checkpoint was not replaced; make room, or name another"
-            )
-            raise OSError(cause.errno, reason, str(self.path)) from error
+def write_checkpoint(path: Path, snapshot: State) -> None:
+    """Replace the file, or leave it whole if that fails."""
+    try:
+        with replacing(path) as partial, partial.open("wb") as file:
+            torch.save(snapshot, file)
+    except (OSError, RuntimeError) as error:
+        # torch turns the error of a failed write into a RuntimeError.
+        cause = error if isinstance(error, OSError) else error.__context__
+        if not isinstance(cause, OSError):
+            raise
+        reason = f"{cause.strerror}. The checkpoint was not replaced; make room, or name another"
+        raise OSError(cause.errno, reason, str(path)) from error
 
 
-def read_checkpoint(
-    path: Path, identity: dict[str, str], processes: Processes
-) -> dict[str, Any] | None:
+def read_checkpoint(path: Path, identity: dict[str, str], processes: Processes) -> State | None:
     """Return the file's content, or None if there is no file yet. Only the first rank reads it.
 
     `identity` has digests of the data and of each setting, which the file must match.
@@ -75,7 +66,7 @@ def read_checkpoint(
     return saved
 
 
-def _load(path: Path) -> Any:
+def _load(path: Path) -> object:
     """Return the file's content. An error is returned too, so that every rank can raise it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     for folder in path.parent.glob(f"{glob.escape(path.name)}.partial-*"):
