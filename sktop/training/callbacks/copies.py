@@ -1,4 +1,4 @@
-"""Copying the user's callbacks for one fit, and adapting them to its labels and to parallel fits."""
+"""Copying the user's callbacks for one fit, and adapting them to its labels."""
 
 import copy
 from typing import TypeVar, cast
