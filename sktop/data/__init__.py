@@ -1,5 +1,5 @@
 """Reading and splitting rows, columns and labels, without torch. Only `TableEncoder` is public."""
 
-from sktop.data.columns import TableEncoder
+from sktop.data.encoder import TableEncoder
 
 __all__ = ["TableEncoder"]

@@ -6,35 +6,31 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sktop.data.frames import Column, fold, is_blank, unsupported_type
-from sktop.data.numbers import NUMBERS
-from sktop.data.parsing import mostly
-from sktop.typing import Floats, Indices, Mask
+from sktop.data.column import NUMBERS, Column, fold
+from sktop.data.column import spell as spell
+from sktop.data.kind import Content, Graph, Kind, TrainingRows
+from sktop.data.missing import MISSING_IN_ONNX, is_blank
+from sktop.typing import Array, Floats, Indices, Mask
 
 MAX_CATEGORIES = 100_000
 UNSEEN = -1
 # A saved model must not name individuals, so it holds only values that so many rows share. Where
 # there are many groups, each is taken for an individual, and groups are counted in place of rows.
-_MIN_COUNT = 3
+MIN_COUNT = 3
 _MANY_GROUPS = 50
-# A column of more than a few values, most of whose rows hold rare ones, is of identifiers or free
-# text. Only its placeholders and stock phrases are kept.
+# Nor does it hold emails, or phrases with a card or phone number, from a column of many strings.
+_PERSONAL = re.compile(r"^[^@\s]+@[^@\s]+$|\s\W?\d{7}|\d{7}\W?\s")
 _FEW_VALUES = 50
-_MIN_COUNT_AMONG_IDS = 10
-_FLOATS = (float, np.floating)
 _NAMEABLE = (str, bytes, *NUMBERS)
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+")
-_MISSING = ("", "nan", "None", "<NA>")  # as str() writes a missing value
 _NUMBER = re.compile(r"[-+]?(\d{1,40}(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?")
 _INTERVAL = re.compile(r"([(\[])([^,]+), ?([^,]+)([)\]])")
 
 
-def count_individuals(codes: Indices, n_values: int, groups: Indices | None) -> NDArray[np.intp]:
+def count_individuals(codes: Indices, n_values: int, groups: Indices | None) -> Indices:
     """Return in how many rows each code occurs, or in how many groups if there are many."""
     if groups is not None and np.count_nonzero(np.bincount(groups)) >= _MANY_GROUPS:
         pairs = np.unique(groups.astype(np.int64) * (n_values + 1) + codes + 1)
@@ -44,14 +40,7 @@ def count_individuals(codes: Indices, n_values: int, groups: Indices | None) -> 
 
 def is_storable(codes: Indices, n_values: int, groups: Indices | None) -> Mask:
     """Return whether each value is common enough to be saved, given each row's code or -1."""
-    return count_individuals(codes, n_values, groups) >= _MIN_COUNT
-
-
-def spell(value: Any) -> str:
-    """Return a category's name. 3 and 3.0 are one: a missing value turns one into the other."""
-    if isinstance(value, _FLOATS):
-        return str(int(value) if float(value).is_integer() else float(value))
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return count_individuals(codes, n_values, groups) >= MIN_COUNT
 
 
 def _spell_number(text: str) -> str:
@@ -63,7 +52,7 @@ def _spell_number(text: str) -> str:
     return str(int(value)) if value.is_integer() else str(np.float32(value))
 
 
-def _spell_interval(text: str) -> str:
+def spell_interval(text: str) -> str:
     """Give an interval one spelling: pandas writes its ends as integers or as floats."""
     interval = _INTERVAL.fullmatch(text)
     return (
@@ -78,13 +67,13 @@ def _tidy_key(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
-def _caseless_key(text: str) -> str:
+def caseless_key(text: str) -> str:
     return _tidy_key(text).casefold()
 
 
 def _loose_key(text: str) -> str:
     is_word = text.isascii() and text[:1].isalpha()  # most are, and need less work
-    text = fold(text if is_word else _spell_interval(_spell_number(_caseless_key(text))))
+    text = fold(text if is_word else spell_interval(_spell_number(caseless_key(text))))
     return {"true": "1", "false": "0"}.get(text, text)
 
 
@@ -95,7 +84,7 @@ def _float32_key(text: str) -> str:
 
 
 @dataclass
-class Categories:
+class Categories(Kind):
     """Text and categoricals. A value's code is its position in `names`, or `UNSEEN`.
 
     A value that is spelt otherwise than in fit is matched where only one category fits it.
@@ -108,49 +97,55 @@ class Categories:
         Their other spellings that fit saw often enough to store, for the ONNX file.
     """
 
+    tag, name, takes_strings = "categories", "category", True
+
     names: list[str]
     aliases: list[str] = field(default_factory=list)
 
     @classmethod
-    def learn(cls, column: Column, training: Indices, groups: Indices | None) -> Self:
-        """Keep the values that are common enough in the training rows to be stored."""
-        for kind in column.types:
-            if kind is np.timedelta64 or not (column.is_category or issubclass(kind, _NAMEABLE)):
-                raise unsupported_type(column.name, kind)
-        n_values, codes = len(column.values), column.codes[training]
-        if n_values > _FEW_VALUES and mostly(column, lambda cell: _EMAIL.fullmatch(str(cell))):
-            return cls([])
-        counts = count_individuals(codes, n_values, None if groups is None else groups[training])
-        counts *= column.is_present
-        n_rows = column.counts(training)
-        are_ids = n_values > _FEW_VALUES and n_rows[counts < _MIN_COUNT].sum() > n_rows.sum() / 2
-        least = _MIN_COUNT_AMONG_IDS if are_ids else _MIN_COUNT
-        commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= least)]
-        spelt = sorted(zip(-counts[commonest], map(spell, column.values[commonest]), strict=True))
-        # Of spellings that differ only in spaces or in Unicode form, the commonest is the name.
-        names = {_tidy_key(name): name for _, name in reversed(spelt[:MAX_CATEGORIES])}
+    def learn(
+        cls,
+        column: Column,
+        training: TrainingRows,
+        key: Callable[[str], str] = _tidy_key,
+        *,
+        declared: bool = False,
+    ) -> Self:
+        """Keep the values that are common enough in the training rows to be stored.
+
+        Of spellings that have the same `key`, the commonest is the name. Values that look personal
+        are left out, unless the user has `declared` them to be categories, or their dtype does.
+        """
+        _check_types(column)
+        n_values, texts = len(column.values), column.texts
+        counts = count_individuals(column.codes[training.rows], n_values, training.groups)
+        common = np.flatnonzero(column.is_present & (counts >= MIN_COUNT)).tolist()
+        if n_values > _FEW_VALUES and not (declared or column.is_category):
+            common = [i for i in common if not _PERSONAL.search(texts[i])]
+        ranked = sorted((-counts[i], texts[i]) for i in common)[:MAX_CATEGORIES]
+        names = {key(name): name for _, name in reversed(ranked)}
         self = cls(sorted(names.values()))
-        is_common = count_individuals(column.codes, n_values, groups) >= least
-        others = set(map(spell, column.values[is_common])).difference(names.values())
+        is_common = is_storable(column.codes, n_values, training.all_groups)
+        others = {texts[i] for i in np.flatnonzero(is_common)}.difference(self.names)
         self.aliases = sorted(name for name in others if self._match(name, column) >= 0)
         return self
 
+    @property
+    def content(self) -> Content | None:
+        return "codes"
+
     def encode(self, column: Column) -> Floats:
         """Return each row's code."""
-        if not column.is_category:
-            for kind in column.types:
-                if not issubclass(kind, _NAMEABLE) and kind.__name__ != "Interval":
-                    raise self._wrong_type(column, kind)
+        _check_types(column)
         if not self.names:
             return column.per_row(np.where(column.is_present, UNSEEN, np.nan))
         known = self._index(str)
-        names = self._spell(column)
-        codes = [known[x] if x in known else self._match(x, column) for x in names]
+        codes = [known[x] if x in known else self._match(x, column) for x in self._spell(column)]
         if UNSEEN in codes and column.holds(NUMBERS):
             self._check_numbers(column.values[codes.index(UNSEEN)], column)
         return column.per_row(codes)
 
-    def _check_numbers(self, unseen: Any, column: Column) -> None:
+    def _check_numbers(self, unseen: object, column: Column) -> None:
         """Raise if numbers are unseen only because the column has changed its dtype."""
         # Zeros alone stand in for missing values, as in the row with which MAPIE probes a model.
         if self._holds_words and any(column.values):
@@ -159,7 +154,7 @@ class Categories:
                 f"holds numbers such as {unseen} that match none. Give it the dtype that it had."
             )
         if self._holds_long_ids and any(
-            isinstance(x, _FLOATS) and abs(float(x)) >= 2**53 for x in column.values
+            isinstance(x, float | np.floating) and abs(float(x)) >= 2**53 for x in column.values
         ):
             raise ValueError(
                 f"Column {column.name!r} held long whole numbers as categories in fit, but now "
@@ -171,15 +166,28 @@ class Categories:
         """Return the codes of the likeliest spellings, for a reader that can only look text up."""
         likely = [x for name in self.names for x in (name.upper(), name.lower())] + self.aliases
         likely += [f"{name}.0" for name in self.names if name.lstrip("-").isdecimal()]
-        codes = self.encode(Column(None, np.array(likely, dtype=object), np.arange(len(likely))))
+        codes = self.encode(Column.of(None, likely))
         return {
             **dict(zip(likely, codes.tolist(), strict=True)),
-            **dict.fromkeys(_MISSING, math.nan),
+            **dict.fromkeys(MISSING_IN_ONNX, math.nan),
             **self._index(str),
         }
 
+    def identify(self, values: Array) -> Floats:
+        codes = self.encode(Column.of(None, values))
+        return np.where(codes >= 0, codes, np.nan)
+
+    def detail(self) -> str:
+        return f"{len(self.names):,} categories" if self.names else "no value may be a category"
+
+    def is_usable(self) -> bool:
+        return bool(self.names)
+
+    def to_onnx(self, graph: Graph, name: str) -> str | None:
+        return graph.look_up(graph.input(name, object), self.spellings(), UNSEEN)
+
     def _spell(self, column: Column) -> list[str]:
-        return column.values.tolist() if column.types == {str} else list(map(spell, column.values))
+        return column.texts
 
     def _match(self, name: str, column: Column) -> float:
         if is_blank(name):
@@ -188,7 +196,7 @@ class Categories:
         loosest = _float32_key if column.values.dtype == np.float32 else _loose_key
         if loosest(name) not in self._index(loosest):
             return UNSEEN
-        for key in (_tidy_key, _caseless_key, _loose_key, loosest):
+        for key in (_tidy_key, caseless_key, _loose_key, loosest):
             if (code := self._index(key).get(key(name))) is not None:
                 return code
         return UNSEEN
@@ -215,26 +223,10 @@ class Categories:
         digits = (name.lstrip("-") for name in self.names if len(name) < 40)
         return any(x.isdecimal() and int(x) != float(x) for x in digits)
 
-    def _wrong_type(self, column: Column, kind: type) -> Exception:
-        if column.values.dtype.kind != "M" and not hasattr(kind, "year"):
-            return unsupported_type(column.name, kind)
-        return ValueError(
-            f"Column {column.name!r} held categories in fit, but now holds dates. Pass it as text, "
-            "as in fit, or fit again on the dates."
-        )
 
-
-class ExactCategories(Categories):
-    """Categories that match by one exact spelling only. Only loaded models have them."""
-
-    def _spell(self, column: Column) -> list[str]:
-        if column.holds(NUMBERS) and not column.is_category:
-            return [spell(float(value)) for value in column.values]
-        return [str(x) if isinstance(x, bytes) else spell(x) for x in column.values]
-
-    def _match(self, name: str, column: Column) -> float:
-        return (
-            UNSEEN
-            if column.holds(str)
-            else self._index(_spell_interval).get(_spell_interval(name), UNSEEN)
-        )
+def _check_types(column: Column) -> None:
+    """Raise unless the values have names. In a categorical dtype, all have."""
+    for found in column.types:
+        has_name = issubclass(found, _NAMEABLE) or found.__name__ == "Interval"
+        if found is np.timedelta64 or not (has_name or column.is_category):
+            raise column.unsupported(found)

@@ -4,51 +4,38 @@ import re
 from bisect import bisect
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, datetime, time, timedelta
-from functools import cache
-from typing import Any, NamedTuple, Self
+from datetime import datetime, timedelta
+from functools import cache, partial
+from typing import NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from sktop.data.frames import Column, zone_name
-from sktop.data.parsing import choose_reading, clean_cell, mostly
-from sktop.typing import Floats
+from sktop.data.column import Column
+from sktop.data.date_text import EPOCH, STANDARD_FORMATS, is_date, looks_like_a_time, to_datetimes
+from sktop.data.kind import Content, Graph, Kind
+from sktop.data.parsing import HANDFUL, clean_cell, mostly
+from sktop.typing import Array, Floats, Label
 
 # The zone of times that carry UTC offsets, such as +01:00, and no name of a zone.
 OFFSETS = "offsets"
 
-_EPOCH = datetime(1970, 1, 1)
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _ISO_WITHOUT_ZONE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?")
-_DAY_AND_TIME = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?(?P<day>.*?)"
-    r"(?:(?:^|[T, ]+)(?P<hour>[01]?\d|2[0-3])(?P<rest>:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)"
-    r"\s?(?P<half>[ap]m)? ?(?P<offset>Z|UTC|GMT|[-+][01]\d(?::?[0-5]\d)?)?)?",
-    re.IGNORECASE | re.DOTALL,
-)
-# The shapes of a day. They keep codes such as the version 1.2.10 or the band 10-20 from strptime.
-_YEAR, _MONTH = r"(19|20)\d\d", r"[a-z]{3,9}\.?"
-_DAY = re.compile(
-    r"|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d{4}"
-    r"|\d\d?/\d\d?/\d\d|\d\d([-.])\d\d\1\d\d"
-    rf"|(\d\d?(st|nd|rd|th)?|\d{{4}})[-/. ]*{_MONTH}[-/, ]*\d\d(\d\d)?"
-    rf"|{_MONTH}[- ]\d\d?(st|nd|rd|th)?[-, ]+\d{{4}}"
-    rf"|{_YEAR}[-/]\d\d|\d\d?[-/]{_YEAR}|{_MONTH}[- ]{_YEAR}|{_MONTH}-\d\d"
-    rf"|{_YEAR}[- ]?Q[1-4]|Q[1-4][- ]{_YEAR}",
-    re.IGNORECASE,
-)
-# The formats of strptime for a day's fields, in any column and in each order.
-_FORMATS = ("%Y %m %d", "%Y %m", "%m %Y", "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b %d", "%b %Y")
-_ORDERS = {
-    "day first": (*_FORMATS, "%b %y", "%d %m %Y", "%d %m %y"),
-    "month first": (*_FORMATS, "%b %y", "%m %d %Y", "%m %d %y"),
-    "year first": (*_FORMATS, "%b %y", "%y %m %d"),
-}
+_SAYS_UTC = re.compile(r"Z$|UTC|GMT", re.IGNORECASE)
+_YEAR_10000 = 253_402_300_800.0  # in seconds since 1970
+
+
+class _Times(NamedTuple):
+    """A column's values in seconds as their own clock shows them, and that clock's UTC offsets."""
+
+    clock: Floats
+    offsets: Floats
+    zone: str | None
+    order: str | None
 
 
 @dataclass
-class Dates:
+class Dates(Kind):
     """Datetimes, dates, periods, and text that spells dates or times of day.
 
     Attributes
@@ -59,36 +46,61 @@ class Dates:
         Which field of 31/01/2024 comes first, if the text in fit showed it.
     has_utc : bool
         Whether any time in fit had an offset of zero.
+    format : str or None
+        The text's format for ``strptime``, if it needs one.
+    middle_year : int
+        A year of two digits is taken to be in the century nearest to this one.
     """
+
+    tag, name = "dates", "date"
 
     zone: str | None = None
     order: str | None = None
     has_utc: bool = False
+    format: str | None = None
+    middle_year: int = 2000
 
     @classmethod
-    def learn(cls, column: Column) -> Self | None:
-        """Return the kind if the values are dates, and raise if only most of them are."""
-        if column.values.dtype.kind != "M" and not mostly(column, _is_date):
-            return None
+    def infer(cls, column: Column) -> Self | None:
+        """Return the kind if the values are dates, and raise if they only look like dates."""
+        if column.values.dtype.kind == "M":
+            return cls.learn(column)
+        errors = []
+        for format in (None, *STANDARD_FORMATS):
+            if mostly(column, partial(is_date, format=format)):
+                try:
+                    return cls.learn(column, format)
+                except ValueError as error:
+                    errors.append(error)
+        if not errors and len(column.values) > HANDFUL and mostly(column, looks_like_a_time):
+            example = next(filter(looks_like_a_time, column.values))
+            errors.append(_not_dates(column, f"the format of {example!r} is unknown"))
+        if errors and not column.is_category:
+            raise errors[0]
+        return None
+
+    @classmethod
+    def learn(cls, column: Column, format: str | None = None) -> Self:
+        """Find how a column of dates is written, or raise at a cell that is none."""
         try:
-            times = _read_times(column, None)
-        except ValueError as error:
-            if column.is_category:
-                return None
-            raise ValueError(
-                f"Column {column.name!r} holds dates, but {error}. Convert it with pd.to_datetime "
-                "and its format, or to a categorical dtype if its values are codes."
-            ) from None
-        return cls(times.zone, times.order, bool((times.offsets == 0).any()))
+            times = cls(format=format)._read(column)
+        except (ValueError, re.error) as error:
+            raise _not_dates(column, str(error)) from None
+        has_utc = bool((times.offsets == 0).any())
+        return cls(times.zone, times.order, has_utc, format, _middle_year(times.clock))
+
+    @property
+    def content(self) -> Content:
+        return "times"
 
     def encode(self, column: Column) -> Floats:
         """Return each row's seconds since 1970 on the local clock."""
         try:
-            times = _read_times(column, self.order)
+            times = self._read(column)
         except ValueError as error:
             raise ValueError(
-                f"Column {column.name!r} held dates in fit, but {error}. Convert it with "
-                "pd.to_datetime and its format, or write its dates as 2024-01-31."
+                f"Column {column.name!r} held dates in fit, but {error}. Write it as in fit, or "
+                "convert it with pd.to_datetime and its format."
             ) from None
         if np.isnan(times.clock).all():
             return column.per_row(times.clock)
@@ -107,106 +119,99 @@ class Dates:
         utc = times.clock - times.offsets
         return column.per_row(utc + _offsets_at(utc, self.zone))
 
+    def instants(self, column: Column) -> Floats:
+        """Return each row's seconds since 1970 in UTC, which rise even when the clocks go back."""
+        times = self._read(column)
+        return column.per_row(times.clock - times.offsets if times.zone else times.clock)
 
-class _Times(NamedTuple):
-    """A column's values in seconds as their own clock shows them, and that clock's UTC offsets."""
+    def _read(self, column: Column) -> _Times:
+        if column.values.dtype.kind == "M":
+            seconds = column.values.astype("datetime64[us]").astype(np.int64) / 1e6
+            if column.zone is None:
+                return _Times(seconds, np.empty(0), None, None)
+            offsets = _offsets_at(seconds, column.zone)
+            return _Times(seconds + offsets, offsets, column.zone, None)
+        is_plain_text = column.types == {str} and self.format is None
+        if is_plain_text and all(map(_ISO_WITHOUT_ZONE.fullmatch, column.values)):
+            with suppress(ValueError):  # numpy is ten times faster, but does not name a bad cell
+                return self._read(replace(column, values=column.values.astype("datetime64[us]")))
+        cells = list(map(clean_cell, column.values.tolist()))
+        order, moments = to_datetimes(cells, self.order, self.format, self.middle_year)
+        clock = [(x.replace(tzinfo=None) - EPOCH).total_seconds() if x else np.nan for x in moments]
+        if not any(x.tzinfo for x in moments if x):
+            return _Times(np.array(clock), np.empty(0), None, order)
+        if naive := next((x for x in moments if x and not x.tzinfo), None):
+            raise ValueError(f"'{naive}' has no time zone, unlike other cells")
+        zones = {_zone_of(cell, x) for cell, x in zip(cells, moments, strict=True) if x}
+        offsets = np.array([_offset_of(x) if x else np.nan for x in moments])
+        return _Times(np.array(clock), offsets, zones.pop() if len(zones) == 1 else OFFSETS, order)
 
-    clock: Floats
-    offsets: Floats
-    zone: str | None
-    order: str | None
+    def identify(self, values: Array) -> Floats:
+        return self.encode(Column.of(None, values))
+
+    def readable(self, column: Column) -> list[str]:
+        is_typed = column.values.dtype.kind == "M"
+        return np.datetime_as_string(column.values, "auto").tolist() if is_typed else column.texts
+
+    def detail(self) -> str:
+        zone = "the hour as written" if self.zone == OFFSETS else self.zone
+        return ", ".join(filter(None, [self.format, self.order, zone]))
+
+    def to_onnx(self, graph: Graph, name: str) -> str:
+        """Add the zone's offset to seconds in UTC, by binary search among its changes."""
+        if self.zone == OFFSETS:
+            raise ValueError(
+                f"Column {name!r} had UTC offsets in fit but no named time zone, so an ONNX file "
+                "could not find its local hours. Name the zone, and fit again: "
+                "pd.to_datetime(column, utc=True).dt.tz_convert('Europe/Paris')."
+            )
+        utc = graph.input(name, np.float64)
+        starts, offsets = clock_changes(self.zone or "UTC")
+        n_steps = len(starts).bit_length()  # at least one, or onnxruntime warns of an unused table
+        padded = graph.constant(
+            np.pad(starts, (0, 2**n_steps - len(starts)), constant_values=np.inf)
+        )
+        # ONNX has no assertion, but an index out of bounds stops the run, and names the node.
+        is_beyond = graph.op("Greater", graph.op("Abs", utc), graph.constant(_YEAR_10000))
+        message = f"{name!r} must be in seconds since 1970, but is beyond the year 9999"
+        index = graph.cast(is_beyond, np.int64)
+        position = graph.op("Gather", graph.constant([0]), index, name=message)
+        for step in reversed(range(n_steps)):
+            further = graph.op("Add", position, graph.constant(2**step))
+            has_begun = graph.op("LessOrEqual", graph.op("Gather", padded, further), utc)
+            position = graph.op("Where", has_begun, further, position)
+        return graph.op("Add", utc, graph.op("Gather", graph.constant(offsets), position))
 
 
-def _read_times(column: Column, order: str | None) -> _Times:
-    if column.values.dtype.kind == "M":
-        seconds = column.values.astype("datetime64[us]").astype(np.int64) / 1e6
-        if column.zone is None:
-            return _Times(seconds, np.empty(0), None, None)
-        offsets = _offsets_at(seconds, column.zone)
-        return _Times(seconds + offsets, offsets, column.zone, None)
-    if column.types == {str} and all(map(_ISO_WITHOUT_ZONE.fullmatch, column.values)):
-        with suppress(ValueError):  # numpy is ten times faster, but does not name a bad cell
-            return _read_times(replace(column, values=column.values.astype("datetime64[us]")), None)
-    order, moments = _to_datetimes(list(map(clean_cell, column.values.tolist())), order)
-    if not any(x.tzinfo for x in moments if x):
-        clock = [(x - _EPOCH).total_seconds() if x else np.nan for x in moments]
-        return _Times(np.array(clock), np.empty(0), None, order)
-    if naive := next((x for x in moments if x and not x.tzinfo), None):
-        raise ValueError(f"'{naive}' has no time zone, unlike other cells")
-    zones = {zone_name(x.tzinfo) or OFFSETS for x in moments if x}
-    pairs = [(x.timestamp(), x.utcoffset().total_seconds()) if x else [np.nan] * 2 for x in moments]
-    utc, offsets = np.transpose(pairs)
-    return _Times(utc + offsets, offsets, zones.pop() if len(zones) == 1 else OFFSETS, order)
+def _not_dates(column: Column, cause: str) -> ValueError:
+    return ValueError(
+        f"Column {column.name!r} holds dates, but {cause}. Give its format, as in "
+        f"columns={{{column.name!r}: '%d/%m/%Y %H:%M'}}, or say that it is 'category' or 'text'."
+    )
 
 
-def _to_datetimes(cells: list[Any], order: str | None) -> tuple[str | None, list[Any]]:
-    """Return the order that fits the text, and each cell as a datetime or None."""
-    moments = list(map(_read_cell, cells))
-    matches = {i: x for i, x in enumerate(moments) if isinstance(x, re.Match)}
-    texts = {match["day"]: match.string for match in matches.values()}
-    if "" in texts and len({*texts, *(x for x in moments if isinstance(x, datetime))}) > 1:
-        raise ValueError(f"{texts['']!r} has no day")
-    order, days = choose_reading(texts, _parse_day, [order] if order else list(_ORDERS))
-    for i, match in matches.items():
-        moments[i] = datetime.combine(days[match["day"]], _parse_time(match))
-    return order, moments
+def _middle_year(seconds: Floats) -> int:
+    """Return the middle of the shortest span that holds all years, if centuries are ignored."""
+    years = seconds[~np.isnan(seconds)].astype("datetime64[s]").astype("datetime64[Y]")
+    years = np.unique((years.astype(np.int64) + 20) % 100) + 1950
+    if not len(years):
+        return 2000
+    gaps = np.diff(years, append=years[0] + 100)
+    return int(years[gaps.argmax()] - (100 - gaps.max()) // 2)
 
 
-def _read_cell(cell: Any) -> Any:
-    """Return a cell as a datetime, or text that is not ISO as a match of its day and its time."""
+def _offset_of(moment: datetime) -> float:
+    return (moment.utcoffset() or timedelta()).total_seconds()
+
+
+def _zone_of(cell: Label, moment: datetime) -> str:
+    """Return the name of a time's zone, or `OFFSETS`. In text, +00:00 may be London's winter."""
     if isinstance(cell, str):
-        if _ISO.fullmatch(cell):
-            with suppress(ValueError):
-                return datetime.fromisoformat(cell)
-        return _DAY_AND_TIME.fullmatch(cell)
-    if cell is None or isinstance(cell, datetime):
-        return cell
-    if isinstance(cell, date):
-        return datetime.combine(cell, time())
-    if isinstance(cell, np.datetime64):
-        return cell.astype("datetime64[us]").item()
-    if type(cell).__name__ == "Period":
-        return cell.start_time
-    raise ValueError(f"{cell!r} is no date")
-
-
-def _is_date(cell: Any) -> bool:
-    try:
-        found = _read_cell(cell)
-    except ValueError:
-        return False
-    if not isinstance(found, re.Match):
-        return True
-    if found["offset"] and not found["day"]:  # a range, such as 09:00-17:00
-        return False
-    return bool(_DAY.fullmatch(found["day"])) and any(_parse_day(found["day"], x) for x in _ORDERS)
-
-
-def _parse_day(text: str, order: str) -> date | None:
-    if not _DAY.fullmatch(text):
-        return None
-    if not text:  # a time of day alone
-        return _EPOCH
-    text = re.sub(r"Q([1-4])", lambda quarter: f" {3 * int(quarter[1]) - 2}", text.upper())
-    fields = re.findall(r"\d+|[A-Z]{3,}", text)
-    for pattern in _ORDERS[order]:
-        for spelt in {pattern, pattern.replace("%b", "%B")}:
-            if spelt.count("%") == len(fields):
-                with suppress(ValueError):
-                    day = datetime.strptime(" ".join(fields).replace("SEPT ", "SEP "), spelt)
-                    # strptime takes 65 for 2065, which is likelier a birth in 1965.
-                    return None if "%y" in spelt and day.year >= 2050 else day
-    return None
-
-
-def _parse_time(match: re.Match[str]) -> time:
-    if match["hour"] is None:
-        return time()
-    hour = int(match["hour"])
-    if match["half"]:
-        hour = hour % 12 + (12 if match["half"].lower() == "pm" else 0)
-    offset = match["offset"] or ""
-    return time.fromisoformat(f"{hour:02}{match['rest']}{'Z' if offset.isalpha() else offset}")
+        return "UTC" if _SAYS_UTC.search(cell) else OFFSETS
+    name = getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
+    return name or (
+        "UTC" if moment.tzinfo and moment.tzinfo.utcoffset(None) == timedelta() else OFFSETS
+    )
 
 
 @cache
@@ -219,7 +224,7 @@ def clock_changes(name: str) -> tuple[Floats, Floats]:
     zone, week = ZoneInfo(name), 7 * 86_400
 
     def offset_at(second: int) -> float:
-        return (datetime.fromtimestamp(second, zone).utcoffset() or timedelta()).total_seconds()
+        return _offset_of(datetime.fromtimestamp(second, zone))
 
     starts, offsets = [-np.inf], [offset_at(0)]
     for end in range(week, 131 * 366 * 86_400, week):

@@ -185,7 +185,7 @@ def _flat(rows: Rows) -> Rows:
 def _numbers(rows: Rows) -> Floats:
     """Return the columns of numbers of a dense table, with zeros in place of all others."""
     table, numbers = open_table(rows), np.zeros(rows.shape)
-    table.copy_numbers(np.flatnonzero(table.are_numbers()).tolist(), numbers)
+    table.copy_numbers(table.is_number, numbers)
     return numbers
 
 

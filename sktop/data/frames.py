@@ -1,287 +1,211 @@
-"""Reading the columns of pandas, Polars and Arrow frames, and of arrays of mixed values.
-
-Each library is called directly. A common layer such as narwhals costs some 100 µs a column, which
-would be most of the time that a prediction of few rows takes.
-"""
+"""The columns of a data frame or an array, and their names."""
 
 import re
-import unicodedata
 from collections import Counter
-from dataclasses import dataclass
-from datetime import time, timedelta
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from numbers import Integral
+from typing import Self
 
+import narwhals as nw
 import numpy as np
-from narwhals.dependencies import get_polars, get_pyarrow, is_polars_dataframe, is_pyarrow_table
-from numpy.typing import ArrayLike, NDArray
+from narwhals.dependencies import is_pandas_dataframe, is_pyarrow_table
 from scipy import sparse
 
-from sktop.data.labels import is_missing
+from sktop.data.column import Column as Column
+from sktop.data.column import fold
+from sktop.data.labels import name_labels
 from sktop.data.rows import Rows
-from sktop.typing import Array, Floats, Indices, Mask
+from sktop.typing import Floats, Indices, Label, Mask, Matrix
 
+KIND_NAMES = ("number", "category", "text", "date", "drop")
 # Numbers are copied this many at a time, which bounds the temporary memory.
 _BLOCK_VALUES = 1 << 18
-_IGNORED = re.compile(r"[\s\0\u0300-\u036f\u200b\ufeff]")  # spaces, and accents once decomposed
-_PLAIN_MARKS = str.maketrans("‘’“”‐–—−", "''\"\"----")
+_NAMED_ZONE = re.compile(r"[A-Za-z]+(/[\w+-]+)*")
 
 
-@dataclass
-class Column:
-    """A raw column, as its values and each row's position among them (-1 where it is missing).
+class Table(Rows):
+    """Rows of two dimensions, each of whose columns is read at most once.
 
-    Values are distinct, so that each text is parsed once; only dates may repeat. `is_category` says
-    that the dtype is categorical. With a `zone`, the values are datetime64 in UTC.
+    Parameters
+    ----------
+    rows : Rows
+    columns : dict, optional
+        What the user says that some columns are.
+
+    Attributes
+    ----------
+    declared : dict
+        The same, by each column's position.
+    active : ndarray of int or None
+        The rows that count, if not all do. The cells of other rows are taken to be missing.
     """
 
-    name: Any
-    values: Array
-    codes: Indices
-    is_category: bool = False
-    zone: str | None = None
+    def __init__(self, rows: Rows, columns: Mapping[str | int, str] | None = None) -> None:
+        super().__init__(rows.data)
+        if not isinstance(columns, Mapping | None):
+            raise TypeError(f"columns must be a dict from names to kinds; got {columns!r:.100}.")
+        self.columns = columns
+        self.declared = {self.position(x, "columns"): kind for x, kind in (columns or {}).items()}
+        self.active: Indices | None = None
+        self._read: dict[int, Column] = {}
+        for j, kind in self.declared.items():
+            if not (isinstance(kind, str) and (kind in KIND_NAMES or "%" in kind)):
+                raise ValueError(
+                    f"columns says that {self.names[j]!r} is {kind!r}, which is no kind of column. "
+                    f"Use one of {KIND_NAMES}, or a strptime format such as '%d/%m/%Y'."
+                )
+
+    def only(self, active: Indices) -> Self:
+        """Return the table in which only some rows count."""
+        table = copy(self)
+        table.active = active if len(active) < len(self) else None
+        return table
 
     @cached_property
-    def types(self) -> set[type]:
-        """The types of the values."""
-        return set(map(type, self.values if self.values.dtype == object else self.values[:1]))
+    def names(self) -> Sequence[Label]:
+        """The columns' names, or their positions."""
+        return _labels(self) if self.is_frame else range(self.shape[1])
 
-    def holds(self, kinds: Any) -> bool:
-        """Return whether every value is an instance of `kinds`."""
-        return all(issubclass(found, kinds) for found in self.types)
+    def position(self, key: str | int, parameter: str) -> int:
+        """Return the position of the column that a parameter gives by its name or position."""
+        if isinstance(key, bool) or not isinstance(key, str | Integral):
+            raise TypeError(
+                f"{parameter} takes the name or the position of one column of X, got {key!r:.60}."
+            )
+        if key in self.names:
+            return self.names.index(key)
+        if not isinstance(key, str):
+            if not -self.shape[1] <= key < self.shape[1]:
+                raise ValueError(f"{parameter}={key} is no position among X's {self.shape[1]}.")
+            return int(key) % self.shape[1]
+        if (names := column_names(self)) is None:
+            raise ValueError(
+                f"{parameter} names {key!r}, but X has no column names. Give the column's "
+                "position; in a Pipeline, keep the names with set_output(transform='pandas')."
+            )
+        found = [j for j, name in enumerate(names) if fold(name) == fold(key)]
+        if len(found) != 1:
+            raise ValueError(
+                f"{parameter} names {key!r}, which is not among X's columns, {name_labels(names)}."
+            )
+        return found[0]
 
     @cached_property
-    def is_present(self) -> Mask:
-        """Whether each value is more than blank text."""
-        if self.values.dtype != object:
-            return np.ones(len(self.values), dtype=bool)
-        if self.types == {str}:
-            return np.fromiter(map(bool, map(str.strip, self.values)), bool, len(self.values))
-        return np.array([not is_blank(value) for value in self.values], dtype=bool)
+    def _frame(self) -> nw.DataFrame[Matrix]:
+        return nw.from_native(self.data, eager_only=True)
 
-    def counts(self, rows: Indices) -> NDArray[np.intp]:
-        """Return how often each value occurs in some rows. Blank text counts as missing."""
-        counts = np.bincount(self.codes[rows] + 1, minlength=len(self.values) + 1)[1:]
-        return counts * self.is_present
+    @cached_property
+    def _by_dtype(self) -> list[tuple[nw.dtypes.DType, list[int]]]:
+        """Each dtype of a frame, and its columns.
 
-    def per_row(self, numbers: ArrayLike) -> Floats:
-        """Return each row's number, given one for each value. A missing row gets NaN."""
-        return np.append(np.asarray(numbers, dtype=np.float64), np.nan).take(self.codes)
+        narwhals' own schema takes 8 µs a column, which would triple the time that it takes to
+        predict a row of a wide frame. So it translates each native dtype only once.
+        """
+        groups: dict[Hashable, list[int]] = {}
+        native = self.data.schema.types if is_pyarrow_table(self.data) else self.data.dtypes
+        for j, dtype in enumerate(native):
+            groups.setdefault(dtype, []).append(j)
+        return [(self._frame.get_column(self.names[x[0]]).dtype, x) for x in groups.values()]
 
-
-def zone_name(zone: Any) -> str | None:
-    """Return the IANA name of a zoneinfo or pytz time zone, or None for a bare UTC offset."""
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
-    return name or ("UTC" if zone.utcoffset(None) == timedelta() else None)
-
-
-def is_blank(value: Any) -> bool:
-    """Return whether a value is text without a visible character."""
-    return isinstance(value, (str, bytes)) and not value.strip()
-
-
-def fold(text: str) -> str:
-    """Return text without case, spaces, accents and a final stop, in plain quotes and dashes."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKD", text).translate(_PLAIN_MARKS)
-    return _IGNORED.sub("", text.casefold()).removesuffix(".")
-
-
-def _objects(values: list[Any]) -> Array:
-    return np.fromiter(values, dtype=object, count=len(values))
-
-
-def _from_array(name: Any, values: Array, **flags: Any) -> Column:
-    """Factorize a one-dimensional array. `flags` are further fields of the column."""
-    if values.dtype.kind == "M":
-        present = ~np.isnat(values)
-        return Column(name, values[present], np.where(present, present.cumsum() - 1, -1), **flags)
-    if values.dtype.kind in "biufm":
-        distinct, codes = np.unique(values, return_inverse=True)
-        return Column(name, distinct[distinct == distinct], np.where(values == values, codes, -1))
-    items = values.tolist()
-    try:
-        code_of = dict.fromkeys(items, -1)
-    except TypeError:
-        raise unsupported_type(name, next(type(x) for x in items if not _is_hashable(x))) from None
-    kept = [x for x in code_of if isinstance(x, str) or not is_missing(x)]
-    code_of.update(zip(kept, range(len(kept)), strict=True))
-    codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
-    return Column(name, _objects(kept), codes, **flags)
-
-
-def _is_hashable(value: Any) -> bool:
-    return type(value).__hash__ is not None and not isinstance(value, tuple)
-
-
-def unsupported_type(name: Any, kind: type) -> Exception:
-    """Return the error for a value that no kind of column takes."""
-    if issubclass(kind, time | timedelta | np.timedelta64):
-        return ValueError(
-            f"Column {name!r} holds durations or times of day. Convert it to a number, such as "
-            "seconds with .dt.total_seconds(), or join a time with its date."
-        )
-    return TypeError(
-        f"Column {name!r} holds a {kind.__name__}, but each value of the X argument must be a "
-        "string, a real number or a date. Spread it over columns of its own, or drop it."
-    )
-
-
-class Table:
-    """The columns of a two-dimensional array. Subclasses read frames."""
-
-    def __init__(self, data: Any) -> None:
-        self.data = data
-
-    def names(self) -> list[Any]:
-        """Return the columns' names, or their positions."""
-        return list(range(self.data.shape[1]))
-
-    def are_numbers(self) -> list[bool]:
-        """Return whether each column's dtype is one of numbers or booleans."""
-        return [self.data.dtype.kind in "biuf"] * self.data.shape[1]
+    @cached_property
+    def is_number(self) -> Mask:
+        """Whether each column's dtype is one of numbers or booleans that numpy has."""
+        if not self.is_frame:
+            return np.full(self.shape[1], self.data.dtype.kind in "biuf")
+        is_number = np.zeros(self.shape[1], dtype=bool)
+        for dtype, columns in self._by_dtype:
+            is_number[columns] = _is_number(dtype)
+        return is_number
 
     def column(self, j: int) -> Column:
         """Return one column."""
-        return _from_array(j, self.data[:, j])
+        if j not in self._read:
+            self._read[j] = self._read_column(j)
+        if self.active is None:
+            return self._read[j]
+        return self._read[j].only(np.bincount(self.active, minlength=len(self)) > 0)
 
-    def copy_numbers(self, columns: list[int], out: Floats) -> None:
-        """Copy columns of numbers into the same columns of `out`."""
-        step = max(_BLOCK_VALUES // max(len(columns), 1), 1024)
-        place = slice(None) if len(columns) == out.shape[1] else columns  # a slice is faster
-        for start in range(0, len(out) if columns else 0, step):
-            out[start : start + step, place] = self._numbers(slice(start, start + step), columns)
+    def _read_column(self, j: int) -> Column:
+        name = self.names[j]
+        if self.is_sparse:
+            return Column.of(name, self.data[:, [j]].toarray()[:, 0])
+        if not self.is_frame:
+            return Column.of(name, self.data[:, j])
+        series = self._frame.get_column(name)
+        dtype = series.dtype
+        zone = getattr(dtype, "time_zone", None)
+        if dtype == nw.Datetime and _NAMED_ZONE.fullmatch(zone or "UTC"):
+            return replace(Column.of(name, series.to_numpy()), zone=zone)
+        if dtype in (nw.List, nw.Array):
+            return Column.of(name, list(series.to_numpy()))
+        # An array is quicker than a list, but would turn integers beside gaps into floats.
+        is_exact = _is_number(dtype) and (dtype.is_float() or not series.null_count())
+        if is_exact or dtype in (nw.String, nw.Object, nw.Date):
+            return Column.of(name, series.to_numpy())
+        is_category = dtype in (nw.Categorical, nw.Enum)
+        return replace(Column.of(name, series.to_list()), is_category=is_category)
 
-    def _numbers(self, rows: slice, columns: list[int]) -> Array:
-        return self.data[rows, columns]
+    def copy_numbers(self, is_copied: Mask, out: Floats) -> None:
+        """Copy columns for which `is_number` holds into the same columns of `out`."""
+        if not self.is_frame:
+            out[:, is_copied] = self.data[:, is_copied]
+            return
+        # Booleans go apart, since beside numbers they would make an array of objects.
+        is_boolean = np.zeros(self.shape[1], dtype=bool)
+        for dtype, columns in self._by_dtype:
+            is_boolean[columns] = dtype == nw.Boolean
+        step = max(_BLOCK_VALUES // self.shape[1], 1024)
+        for is_part in filter(np.any, (is_copied & is_boolean, is_copied & ~is_boolean)):
+            place = slice(None) if is_part.all() else np.flatnonzero(is_part).tolist()
+            part = self._frame if is_part.all() else self._frame[:, place]
+            for start in range(0, len(out), step):
+                block = part if len(out) <= step else part[start : start + step]
+                if (values := block.to_numpy()).dtype == object:  # it has gaps
+                    values = block.select(nw.all().cast(nw.Float64)).to_numpy()
+                out[start : start + step, place] = values
 
-    def is_sparse(self) -> bool:
-        """Return whether all columns hold numbers, and most of them are sparse."""
-        return False
+    def are_numbers(self) -> Mask:
+        return self.is_number
 
-    def to_sparse(self) -> Any:
-        """Return a table of numbers as a CSR matrix."""
-        return sparse.csr_array(self.data)
-
-
-class _Pandas(Table):
-    @cached_property
-    def _dtypes(self) -> list[Any]:
-        return self.data.dtypes.tolist()
-
-    def names(self) -> list[Any]:
-        return self.data.columns.tolist()
-
-    def are_numbers(self) -> list[bool]:
-        return [dtype.kind in "biuf" for dtype in self._dtypes]
-
-    def _numbers(self, rows: slice, columns: list[int]) -> Array:
-        block = self.data.iloc[rows]
-        block = block if len(columns) == block.shape[1] else block.take(columns, axis=1)
-        return block.to_numpy(np.float64, na_value=np.nan)
-
-    def column(self, j: int) -> Column:
-        name, dtype = self.data.columns[j], self._dtypes[j]
-        series = self.data[name]
-        if hasattr(dtype, "pyarrow_dtype"):
-            return _from_arrow(name, get_pyarrow().chunked_array(get_pyarrow().array(series)))
-        if dtype.kind == "M":
-            zone = zone_name(dtype.tz) if hasattr(dtype, "tz") else None
-            is_unnamed = hasattr(dtype, "tz") and zone is None
-            return _from_array(name, series.to_numpy("O" if is_unnamed else "M8[us]"), zone=zone)
-        if isinstance(dtype, np.dtype):
-            return _from_array(name, series.to_numpy())
-        codes, values = series.array.factorize()
-        return Column(name, np.asarray(values, dtype=object), codes, dtype.name == "category")
-
-    def _are_sparse(self) -> Mask:
-        return np.array([getattr(dtype, "fill_value", None) in {0} for dtype in self._dtypes])
-
-    def is_sparse(self) -> bool:
-        return self._are_sparse().mean() > 0.5 and all(self.are_numbers())
-
-    def to_sparse(self) -> Any:
-        is_sparse = self._are_sparse()
+    def sparse_matrix(self) -> sparse.csr_array | None:
+        """Return a sparse X, or a pandas frame of numbers in mostly sparse columns, or None."""
+        if self.is_sparse:
+            return self.data
+        if not is_pandas_dataframe(self.data) or self.is_number.mean() >= 0.5:
+            return None
+        is_sparse = np.array([getattr(x, "fill_value", None) in {0} for x in self.data.dtypes])
+        if is_sparse.mean() <= 0.5 or any(x.kind not in "biuf" for x in self.data.dtypes):
+            return None
         rest = self.data.iloc[:, ~is_sparse].to_numpy(np.float64, na_value=np.nan)
         parts = [sparse.coo_array(rest), self.data.iloc[:, is_sparse].sparse.to_coo()]
         order = np.argsort(np.argsort(is_sparse, kind="stable"))
         return sparse.csr_array(sparse.hstack(parts, format="csc", dtype=np.float64)[:, order])
 
 
-class _Polars(Table):
-    def names(self) -> list[Any]:
-        return self.data.columns
-
-    def are_numbers(self) -> list[bool]:
-        pl, kinds = get_polars(), [dtype.base_type() for dtype in self.data.dtypes]
-        plain = {x for x in set(kinds) if x.is_float() or x.is_integer() or x is pl.Boolean}
-        return [kind in plain for kind in kinds]
-
-    def _numbers(self, rows: slice, columns: list[int]) -> Array:
-        block = self.data[rows]
-        return (block if len(columns) == block.width else block[:, columns]).to_numpy()
-
-    def column(self, j: int) -> Column:
-        series, pl = self.data.to_series(j), get_polars()
-        if series.dtype in (pl.String, pl.Categorical, pl.Enum):
-            text = series.cast(pl.String)
-            values = text.drop_nulls().unique(maintain_order=True)
-            codes = text.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-            return Column(series.name, values.to_numpy(), codes, series.dtype != pl.String)
-        if series.dtype in (pl.Date, pl.Datetime, pl.Float32):
-            zone = getattr(series.dtype, "time_zone", None)
-            return _from_array(series.name, series.to_numpy(), zone=zone)
-        return _from_array(series.name, _objects(series.to_list()))
+open_table = Table
 
 
-class _Arrow(Table):
-    def names(self) -> list[Any]:
-        return self.data.column_names
-
-    def are_numbers(self) -> list[bool]:
-        types = get_pyarrow().types
-        tests = (types.is_floating, types.is_integer, types.is_boolean)
-        dtypes = self.data.schema.types
-        plain = {key for key, x in {x.id: x for x in dtypes}.items() if any(f(x) for f in tests)}
-        return [dtype.id in plain for dtype in dtypes]
-
-    def _numbers(self, rows: slice, columns: list[int]) -> Array:
-        block = self.data[rows].select(columns)
-        return np.array([column.to_numpy() for column in block.columns], np.float64).T
-
-    def column(self, j: int) -> Column:
-        return _from_arrow(self.data.field(j).name, self.data.column(j))
+def _is_number(dtype: nw.dtypes.DType) -> bool:
+    is_too_wide = dtype in (nw.Decimal, nw.Int128, nw.UInt128)
+    return dtype == nw.Boolean or (dtype.is_numeric() and not is_too_wide)
 
 
-def _from_arrow(name: Any, array: Any) -> Column:
-    pa, dtype = get_pyarrow(), array.type
-    is_category = pa.types.is_dictionary(dtype)
-    if is_category:
-        array, dtype = array.cast(dtype.value_type), dtype.value_type
-    if dtype in (pa.string(), pa.large_string(), pa.string_view()):
-        coded = array.cast(pa.large_string()).combine_chunks().dictionary_encode()
-        values = coded.dictionary.to_numpy(zero_copy_only=False)
-        return Column(name, values, coded.indices.fill_null(-1).to_numpy(), is_category)
-    zone = getattr(dtype, "tz", None)
-    if pa.types.is_date(dtype) or (pa.types.is_timestamp(dtype) and str(zone)[0] not in "+-"):
-        return _from_array(name, array.to_numpy(), zone=zone)
-    if dtype == pa.float32() and not is_category:
-        return _from_array(name, array.to_numpy())
-    return _from_array(name, _objects(array.to_pylist()), is_category=is_category)
+def _labels(frame: Rows) -> list[Label]:
+    """Return a frame's names as they are. narwhals would refuse those that repeat."""
+    return frame.data.column_names if is_pyarrow_table(frame.data) else list(frame.data.columns)
 
 
-def open_table(rows: Rows) -> Table:
-    """Return the reader of a frame or of a dense array."""
-    if not rows.is_frame:
-        return Table(rows.data)
-    if is_polars_dataframe(rows.data):
-        return _Polars(rows.data)
-    return _Arrow(rows.data) if is_pyarrow_table(rows.data) else _Pandas(rows.data)
+def has_distinct_names(frame: Rows) -> bool:
+    """Return whether no two columns of a frame have one name."""
+    return len(set(_labels(frame))) == frame.shape[1]
 
 
 def column_names(rows: Rows) -> list[str] | None:
     """Return a data frame's column names as strings, unless they merely count from 0."""
-    names = open_table(rows).names() if rows.is_frame else []
+    names = _labels(rows) if rows.is_frame else []
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
         raise ValueError(f"X has {count} columns named {name!r}. Give each a name of its own.")

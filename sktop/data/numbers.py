@@ -3,21 +3,17 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from sktop.data.frames import Column, unsupported_type
-from sktop.data.parsing import choose_reading, clean_cell, mostly
-from sktop.typing import Floats
+from sktop.data.column import NUMBERS, Column
+from sktop.data.kind import Graph, Kind
+from sktop.data.parsing import HANDFUL, choose_reading, clean_cell, mostly
+from sktop.typing import Array, Floats, Label
 
 Amount = tuple[float, str, str]  # see _split_amount
 
-NUMBERS = (Real, Decimal, np.bool_)
-# So few values are categories, such as "1", "2" and "3+", unless all are numbers without a unit.
-_HANDFUL = 20
 _CURRENCY = re.compile(r"[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR")
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+−(]?)(?P<prefix>{_CURRENCY.pattern})?\s?(?P<inner_sign>[-−(]?)"
@@ -39,7 +35,7 @@ _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf}
 
 
 @dataclass
-class Numbers:
+class Numbers(Kind):
     """Numbers, booleans, and text that spells numbers.
 
     Attributes
@@ -50,11 +46,13 @@ class Numbers:
         The currency or unit beside the numbers in fit. It is dropped, so "12%" is 12.
     """
 
+    tag, name = "numbers", "number"
+
     decimal: str | None = None
     unit: str = ""
 
     @classmethod
-    def learn(cls, column: Column) -> Self | None:
+    def infer(cls, column: Column) -> Self | None:
         """Return the kind if the values are numbers, and raise if only nearly all of them are."""
         if column.is_category or column.values.dtype.kind in "mM":
             return None
@@ -64,44 +62,51 @@ class Numbers:
             return None
         cells = [cell for cell in map(clean_cell, column.values) if cell is not None]
         texts = [cell for cell in cells if isinstance(cell, str)]
-        n_letter_codes = sum(1 for text in texts if _LETTER_CODE.fullmatch(text))
-        if n_letter_codes > 1 or any(map(_DIGIT_CODE.fullmatch, texts)):
+        digit_codes = list(filter(_DIGIT_CODE.fullmatch, texts))
+        repeats = np.bincount(column.codes + 1)[1:].max() > 2
+        if (
+            (texts and len(cells) <= HANDFUL and repeats)
+            or len(digit_codes) > len(cells) / 100
+            or sum(1 for text in texts if _LETTER_CODE.fullmatch(text)) > 1
+        ):
             return None
-        amounts = [_split_amount(cell) for cell in cells]
+        if digit_codes:
+            raise _not_numbers(column, f"{digit_codes[0]!r} looks like a code")
+        try:
+            return cls.learn(column)
+        except ValueError:
+            units = {unit for _, _, unit in map(_split_amount, texts) if unit.isalpha()}
+            n_others = sum(not _is_number(cell) for cell in cells)
+            if n_others > len(cells) / 10 or len(units) > 5:  # as in 12 Oak and 7 Elm
+                return None
+            raise
+
+    @classmethod
+    def learn(cls, column: Column) -> Self:
+        """Find how a column of numbers is written, or raise at a cell that is none."""
+        if _holds_numbers(column):
+            return cls()
+        cells = list(map(clean_cell, column.values))
+        amounts = list(map(_split_amount, cells))
         units = Counter(unit for _, _, unit in amounts if unit)
         unit = units.most_common(1)[0][0] if units else ""
-        is_measure = bool(unit) and unit != "%" and not _CURRENCY.fullmatch(unit)
-        if is_measure and (len(cells) <= _HANDFUL or len(units) > 5):  # such as 4G, or 12 Oak
-            return None
+        # Nobody who writes dollars or pounds in front means 1.2 by $1,200.
+        is_english = any(str(cell).startswith(("$", "£")) for cell in cells)
         try:
-            # Nobody who writes dollars or pounds in front means 1.2 by $1,200.
-            is_english = any(text.startswith(("$", "£")) for text in texts)
             decimal, _ = _parse_amounts(cells, amounts, None, unit, point_first=is_english)
             if unit and not _CURRENCY.fullmatch(unit):
                 _require_unit(cells, amounts, unit)
         except ValueError as error:
-            n_others = sum(not _is_number(cell) for cell in cells)
-            if n_others > len(cells) / 10 or (n_others and len(cells) <= _HANDFUL):
-                return None
-            raise ValueError(
-                f"Column {column.name!r} holds numbers, but {error}. Convert it to numbers, with "
-                "NaN for missing values (see read_csv's decimal, thousands and na_values), or to a "
-                "categorical dtype if its values are codes."
-            ) from None
+            raise _not_numbers(column, str(error)) from None
         return cls(decimal, unit)
 
     def encode(self, column: Column) -> Floats:
         """Return each row's number."""
         if _holds_numbers(column) and self.unit != "%":
             return column.per_row(column.values)
-        for kind in column.types:
-            if issubclass(kind, np.datetime64 | np.timedelta64) or hasattr(kind, "isoformat"):
-                raise ValueError(
-                    f"Column {column.name!r} holds dates or times, but held numbers in fit. "
-                    "Convert it as in fit."
-                )
-            if not issubclass(kind, (str, bytes, *NUMBERS)):
-                raise unsupported_type(column.name, kind)
+        for found in column.types:
+            if found is np.timedelta64 or not issubclass(found, (str, bytes, *NUMBERS)):
+                raise column.unsupported(found)
         cells = list(map(clean_cell, column.values.tolist()))
         amounts = list(map(_split_amount, cells))
         try:
@@ -116,12 +121,29 @@ class Numbers:
             ) from None
         return column.per_row(numbers)
 
+    def identify(self, values: Array) -> Floats:
+        return self.encode(Column.of(None, values))
+
+    def detail(self) -> str:
+        return ", ".join(filter(None, [self.decimal, self.unit and f"in {self.unit}"]))
+
+    def to_onnx(self, graph: Graph, name: str) -> str:
+        return graph.input(name, np.float64)
+
+
+def _not_numbers(column: Column, cause: str) -> ValueError:
+    return ValueError(
+        f"Column {column.name!r} holds numbers, but {cause}. Convert it to numbers, with NaN for "
+        "missing values (see read_csv's decimal, thousands and na_values). If its values are "
+        f"codes, pass columns={{{column.name!r}: 'category'}}."
+    )
+
 
 def _holds_numbers(column: Column) -> bool:
     return column.holds(NUMBERS) and np.timedelta64 not in column.types  # to numpy, an integer
 
 
-def _split_amount(cell: Any) -> Amount:
+def _split_amount(cell: Label) -> Amount:
     """Return a factor, the digits that it multiplies, and a unit: "-$5" gives (-1, "5", "$")."""
     if cell is None or isinstance(cell, NUMBERS):
         return np.nan if cell is None else float(cell), "1", ""
@@ -148,7 +170,7 @@ def _parse_digits(text: str, decimal: str) -> float | None:
         return None
 
 
-def _is_number(cell: Any) -> bool:
+def _is_number(cell: Label) -> bool:
     if not isinstance(cell, str):
         return isinstance(cell, NUMBERS)
     if not _AMOUNT.fullmatch(cell):
@@ -157,7 +179,7 @@ def _is_number(cell: Any) -> bool:
 
 
 def _parse_amounts(
-    cells: list[Any], amounts: list[Amount], decimal: str | None, unit: str, point_first: bool
+    cells: list[Label], amounts: list[Amount], decimal: str | None, unit: str, point_first: bool
 ) -> tuple[str | None, list[float]]:
     """Return how decimals are written, and the numbers. With `point_first`, a point wins a tie."""
     texts = {}
@@ -171,7 +193,7 @@ def _parse_amounts(
     return decimal, [factor * values[digits] for factor, digits, _ in amounts]
 
 
-def _require_unit(cells: list[Any], amounts: list[Amount], unit: str) -> None:
+def _require_unit(cells: list[Label], amounts: list[Amount], unit: str) -> None:
     for cell, (_, _, found) in zip(cells, amounts, strict=True):
         if not found and cell not in (None, 0, "0"):
             other = next((x for x, amount in zip(cells, amounts, strict=True) if amount[2]), unit)

@@ -5,23 +5,23 @@ parsed only where every reading that fits all cells gives the same values.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TypeVar, cast
 
-from sktop.data.frames import Column
+from sktop.data.column import Column
+from sktop.data.missing import MISSING_MARKERS
+from sktop.typing import Label
 
-# What people, databases and spreadsheets write in place of a number or a date, in lower case.
-_MISSING_MARKERS = frozenset(
-    {"", "?", "-", "--", "–", "—", ".", "n/a", "n.a.", "na", "<na>", "nan", "nat", "none", "null"}
-    | {"\\n", "missing", "unknown", "0000-00-00", "0000-00-00 00:00:00"}
-    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-)
+Value = TypeVar("Value")
+
 # No number or date is longer. Cutting a cell here bounds the time that a pattern can take.
 _MAX_LENGTH = 64
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # East Asian forms of ASCII
 _SAMPLE_SIZE = 20
+# So few different strings are categories, such as "1", "2" and "3+".
+HANDFUL = 20
 
 
-def clean_cell(value: Any) -> Any:
+def clean_cell(value: Label) -> Label:
     """Return text without outer spaces, None for a marker of a missing value, and others as is."""
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
@@ -30,10 +30,10 @@ def clean_cell(value: Any) -> Any:
     text = (value if value.isascii() else value.translate(_FULL_WIDTH)).strip()
     if len(text) > _MAX_LENGTH:
         return text[:_MAX_LENGTH] + "…"
-    return None if text.lower() in _MISSING_MARKERS else text
+    return None if text.lower() in MISSING_MARKERS else text
 
 
-def mostly(column: Column, test: Callable[[Any], Any]) -> bool:
+def mostly(column: Column, test: Callable[[Label], object]) -> bool:
     """Return whether over two thirds of a sample of the values that are not missing pass a test."""
     sample = map(clean_cell, column.values[:: len(column.values) // _SAMPLE_SIZE + 1])
     passed = [bool(test(cell)) for cell in sample if cell is not None]
@@ -42,9 +42,9 @@ def mostly(column: Column, test: Callable[[Any], Any]) -> bool:
 
 def choose_reading(
     cells: Mapping[str, str],
-    parse: Callable[[str, str], Any],
+    parse: Callable[[str, str], Value | None],
     readings: Sequence[str],
-) -> tuple[str | None, dict[str, Any]]:
+) -> tuple[str | None, dict[str, Value]]:
     """Parse texts by the one reading that fits them all, or raise a ValueError that quotes a cell.
 
     Parameters
@@ -73,4 +73,4 @@ def choose_reading(
         for text, cell in cells.items():
             if parsed[best][text] != parsed[rival][text]:
                 raise ValueError(f"no cell shows whether {cell!r} is written {best} or {rival}")
-    return None if rivals else best, parsed[best]
+    return None if rivals else best, cast(dict[str, Value], parsed[best])

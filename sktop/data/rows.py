@@ -1,7 +1,6 @@
 """One interface to the rows of arrays, sparse matrices and frames, with checks on them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -9,8 +8,8 @@ from narwhals.dependencies import get_pyarrow, is_into_dataframe, is_into_series
 from numpy.typing import NDArray
 from scipy import sparse
 
+from sktop.data.arrays import holds_text, to_numpy
 from sktop.data.checks import warn
-from sktop.data.labels import holds_text, to_numpy
 from sktop.typing import Array, Indices, Matrix
 
 # A pass over all rows reads about this many values at a time.
@@ -29,7 +28,7 @@ class Rows:
         Beside an encoded table, its sparse blocks, such as the words of its texts.
     """
 
-    def __init__(self, data: Any, sparse_blocks: Any = None) -> None:
+    def __init__(self, data: Matrix, sparse_blocks: Matrix = None) -> None:
         self.data, self.sparse = data, sparse_blocks
         self.is_sparse = sparse.issparse(data)
         self.is_frame = is_into_dataframe(data)
@@ -39,7 +38,7 @@ class Rows:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def take(self, indices: Indices) -> Any:
+    def take(self, indices: Indices) -> Matrix:
         """Return a copy of some rows, in the container that holds the data."""
         if self.is_sparse:
             return self.data[indices]
@@ -49,19 +48,20 @@ class Rows:
             return np.asarray(self.data.take(indices, axis=0))
         return np.asarray(self.data[indices])
 
-    def take_sparse(self, indices: Indices) -> Any:
+    def take_sparse(self, indices: Indices) -> sparse.csr_array | None:
         """Return some rows of the sparse blocks, or None if there are none."""
         return None if self.sparse is None else self.sparse[indices]
 
-    def blocks(self) -> Iterator[Any]:
-        """Yield all rows in order, in blocks of bounded size."""
+    def blocks(self, indices: Indices | None = None) -> Iterator[Matrix]:
+        """Yield some rows, or else all, in blocks of bounded size."""
+        indices = np.arange(len(self)) if indices is None else indices
         values = self.data.nnz if self.is_sparse else int(np.prod(self.shape))
         size = max(1, _BLOCK_VALUES * len(self) // max(values, 1))
-        for start in range(0, len(self), size):
-            yield self.take(np.arange(start, min(start + size, len(self))))
+        for start in range(0, len(indices), size):
+            yield self.take(indices[start : start + size])
 
 
-def _is_mapped(array: Any) -> bool:
+def _is_mapped(array: object) -> bool:
     """Return whether an array is memory-mapped, or a view of one that is."""
     while array is not None and not isinstance(array, np.memmap):
         array = getattr(array, "base", None)
@@ -99,17 +99,20 @@ def as_rows(X: Matrix) -> Rows:
     return Rows(data)
 
 
-def _without_views(table: Any) -> Any:
+def _without_views(table: Matrix) -> Matrix:
     """Return an Arrow table without the view types, of which Arrow cannot take rows."""
     pa = get_pyarrow()
     plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
     for j, dtype in enumerate(table.schema.types):
         if dtype in plain:
             table = table.set_column(j, table.field(j).name, table.column(j).cast(plain[dtype]))
+        elif pa.types.is_dictionary(dtype) and dtype.value_type in plain:
+            coded = pa.dictionary(pa.int32(), plain[dtype.value_type])
+            table = table.set_column(j, table.field(j).name, table.column(j).cast(coded))
     return table
 
 
-def _from_list(rows: list[Any] | tuple[Any, ...]) -> Array:
+def _from_list(rows: Sequence[object]) -> Array:
     try:
         return np.asarray(rows, dtype=object if holds_text(rows) else None)
     except ValueError:  # rows of unequal length
@@ -156,8 +159,10 @@ def check_not_empty(shape: tuple[int, ...]) -> None:
             )
 
 
-def check_numbers(rows: Rows, names: Sequence[Any] | None, *, allow_nan: bool) -> None:
-    """Raise, naming the column, at a value that a network cannot take."""
+def check_numbers(
+    rows: Rows, names: Sequence[str] | None, *, allow_nan: bool, active: Indices | None = None
+) -> None:
+    """Raise, naming the column, at a value of the active rows that a network cannot take."""
     kind = rows.data.dtype.kind
     if kind == "c":
         raise ValueError("Complex data not supported. Give real and imaginary parts a column each.")
@@ -173,7 +178,7 @@ def check_numbers(rows: Rows, names: Sequence[Any] | None, *, allow_nan: bool) -
     extremes = (np.fmin, np.fmax) if allow_nan else (np.minimum, np.maximum)
     if all(abs(extreme.reduce(values, None, initial=0)) <= limit for extreme in extremes):
         return
-    for block in rows.blocks():
+    for block in rows.blocks(active):
         values = block.data if rows.is_sparse else block
         bad = np.abs(values) > limit if allow_nan else ~(np.abs(values) <= limit)
         if not bad.any():
@@ -194,7 +199,7 @@ def _describe_bad_value(value: float) -> str:
     return f"{value:g}, which is too large for float32. Rescale it, or take its logarithm."
 
 
-def warn_if_float32_merges(rows: Rows, names: Sequence[Any] | None) -> None:
+def warn_if_float32_merges(rows: Rows, names: Sequence[str] | None) -> None:
     """Warn of a column whose values differ by less than float32 can tell."""
     if rows.is_sparse or len(rows.shape) != 2 or rows.data.dtype == np.float32:
         return

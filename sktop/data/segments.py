@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from sktop.data.categories import Categories, spell
-from sktop.data.drift import Profile
-from sktop.data.frames import Column, column_names, fold, open_table
-from sktop.data.labels import name_labels
-from sktop.data.rows import Rows, as_rows
-from sktop.typing import Indices, Matrix
+from sktop.data.categories import Categories
+from sktop.data.column import spell
+from sktop.data.drift import MIN_BATCH, Profile
+from sktop.data.frames import Table, column_names
+from sktop.data.rows import as_rows
+from sktop.typing import Indices, Label, Matrix, State
 
 NO_SEGMENT = -1
 
@@ -27,37 +26,32 @@ class SegmentColumn:
 
     name: str | None
     position: int
-    values: list[Any]
+    values: list[Label]
     profile: Profile | None = field(default=None, compare=False)
 
     @classmethod
-    def learn(cls, X: Matrix, segment: Any, fewest_rows: int = 1) -> Self:
+    def learn(cls, X: Matrix, segment: Label, fewest_rows: int = 1) -> Self:
         """Find the column that the parameter `segment` names, and its values of enough rows."""
-        rows = _as_table(X)
-        names, n_columns = column_names(rows), rows.shape[1]
-        if isinstance(segment, bool) or not isinstance(segment, str | Integral):
+        table = _as_table(X)
+        if isinstance(segment, list | tuple):
             raise TypeError(
                 f"segment must be the name or the position of one column of X, got {segment!r:.60}."
                 " To segment by several columns, join them into one."
             )
-        if isinstance(segment, str) or segment in (open_table(rows).names() if names else []):
-            position = _find(str(segment), names)
-        elif -n_columns <= int(segment) < n_columns:
-            position = int(segment) % n_columns
-        else:
-            raise ValueError(f"segment={segment} is no position among X's {n_columns} columns.")
-        column = _read(rows, position)
+        names, position = column_names(table), table.position(segment, "segment")
+        column = table.column(position)
         if column.values.dtype.kind in "mM":
             raise ValueError(
                 f"segment={segment!r} holds dates or times. Make a column of periods as text, such "
                 "as weekdays, and name that."
             )
-        found = column.values[column.counts(np.arange(len(rows))) >= fewest_rows].tolist()
+        found = column.values[column.counts(np.arange(len(table))) >= fewest_rows].tolist()
         values = {spell(x): x if type(x) in (str, int, float, bool) else spell(x) for x in found}
         name = names[position] if names else None
         learnt = cls(name, position, [values[x] for x in sorted(values)])
-        codes = Rows(learnt.categories.encode(column)[:, None])
-        return replace(learnt, profile=Profile.learn(codes, categories=[0]))
+        codes, low, high = learnt.categories.encode(column), np.zeros(1), np.full(1, np.inf)
+        profile = Profile.learn(codes[:, None], len(codes), low, high, np.array([False]))
+        return replace(learnt, profile=profile)
 
     @cached_property
     def categories(self) -> Categories:
@@ -65,19 +59,19 @@ class SegmentColumn:
 
     def codes(self, X: Matrix) -> Indices:
         """Return each row's segment."""
-        rows = _as_table(X)
-        names = column_names(rows)
-        position = _find(self.name, names) if self.name and names else self.position
-        codes = self.categories.encode(_read(rows, position))
-        if self.profile is not None:
-            self.profile.check(Rows(codes[:, None]), [self.name or self.position])
+        table = _as_table(X)
+        is_named = self.name and column_names(table)
+        position = table.position(self.name or "", "segment") if is_named else self.position
+        codes = self.categories.encode(table.column(position))
+        if self.profile is not None and len(codes) >= MIN_BATCH:
+            self.profile.check(codes[:, None], len(codes), [self.name or self.position])
         return np.nan_to_num(codes, nan=NO_SEGMENT).astype(np.int32)
 
-    def value(self, code: int) -> Any:
+    def value(self, code: int) -> Label:
         return None if code == NO_SEGMENT else self.values[code]
 
-    def state(self) -> dict[str, Any]:
-        profile = self.profile and self.profile._asdict()
+    def state(self) -> State:
+        profile = self.profile and self.profile.state()
         return {
             "name": self.name,
             "position": self.position,
@@ -86,9 +80,9 @@ class SegmentColumn:
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: State) -> Self:
         profile = state["profile"]
-        return cls(**{**state, "profile": profile and Profile(**profile)})
+        return cls(**{**state, "profile": profile and Profile.from_state(profile)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +93,7 @@ class Segments:
     codes: Indices
 
     @classmethod
-    def read(cls, X: Matrix, segment: Any, fewest_rows: int = 1) -> Self:
+    def read(cls, X: Matrix, segment: Label, fewest_rows: int = 1) -> Self:
         column = SegmentColumn.learn(X, segment, fewest_rows)
         return cls(column, column.codes(X))
 
@@ -111,26 +105,8 @@ def rows_by_segment(codes: Indices) -> dict[int, Indices]:
     return dict(zip(found.tolist(), np.split(order, starts[1:]), strict=False))
 
 
-def _as_table(X: Matrix) -> Rows:
+def _as_table(X: Matrix) -> Table:
     rows = as_rows(X)
     if len(rows.shape) != 2:
         raise ValueError(f"segment names a column, but X has shape {rows.shape}. Pass a table.")
-    return rows
-
-
-def _find(name: str, names: list[str] | None) -> int:
-    if names is None:
-        raise ValueError(
-            f"segment={name!r} is a name, but X has no column names. Give the column's position; "
-            "in a Pipeline, keep the names with set_output(transform='pandas')."
-        )
-    found = [j for j, other in enumerate(names) if fold(other) == fold(name)]
-    if name not in names and len(found) != 1:
-        raise ValueError(f"segment={name!r} is not among X's columns, {name_labels(names)}.")
-    return names.index(name) if name in names else found[0]
-
-
-def _read(rows: Rows, position: int) -> Column:
-    if rows.is_sparse:
-        rows, position = Rows(rows.data[:, [position]].toarray()), 0
-    return open_table(rows).column(position)
+    return Table(rows)

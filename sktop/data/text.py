@@ -1,8 +1,6 @@
-"""Columns of free text, which become TF-IDF features of their words."""
+"""Columns of strings whose words are used, as TF-IDF features beside any categories."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import Self
@@ -10,35 +8,27 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import normalize
 
-from sktop.data.categories import is_storable, spell
-from sktop.data.frames import Column
-from sktop.data.numbers import NUMBERS
-from sktop.typing import Floats, Indices
+from sktop.data.categories import MIN_COUNT, Categories, caseless_key, is_storable
+from sktop.data.column import Column
+from sktop.data.kind import Content, Graph, TrainingRows
+from sktop.data.missing import MISSING_IN_ONNX
+from sktop.data.rows import sample_of
+from sktop.data.words import TOKEN, split_words, word_evidence
+from sktop.typing import Array, Floats, Indices
 
 MAX_WORDS = 20_000
-# With plain ranges in place of \w, Python and onnxruntime's Tokenizer find the same tokens, and a
-# combining mark stays in its word. The gaps are the punctuation of Armenian, Arabic and Devanagari.
-_LETTERS = (
-    "0-9A-Za-z\u00c0-\u0588\u0591-\u05ff\u0620-\u06d3\u06d5-\u0963\u0966-\u0dff"
-    "\u10a0-\u135f\u1e00-\u1fff\u200c\u200d\uac00-\ud7a3"
-)
-# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no spaces between words.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"
-_EMOJI = "\u2600-\u27bf\u2b50\U0001f300-\U0001faff"
-TOKEN_PATTERN = f"[{_LETTERS}]+|[{_UNSPACED}{_EMOJI}]"
-_TOKEN = re.compile(TOKEN_PATTERN)
-# A word between spaces and without a digit, or a character of a script that has no spaces.
-_PLAIN_WORD = re.compile(rf"[{_UNSPACED}]|(?<!\S)[^\W\d_][^\s\d]*(?!\S)")
-# Names of people and products have about two words, and the titles of reviews three.
-_MIN_MEAN_WORDS = 2.5
-_SAMPLE_SIZE = 500
+_MAX_ROWS = 200_000  # from which the vocabulary is learnt
+_MAX_DIGITS = 6  # a word with more may be a card or phone number
+# Real text, tags and codes reach 15 standard errors or more, and ids and categories at most 2.5.
+_MIN_EVIDENCE = 4.0
 
 
 @dataclass
-class FreeText:
-    """Sentences, whose words are weighted as by ``TfidfVectorizer(sublinear_tf=True)``.
+class Text(Categories):
+    """Strings whose words are weighted as by ``TfidfVectorizer(sublinear_tf=True)``.
+
+    Values that repeat are categories too, whatever their case.
 
     Attributes
     ----------
@@ -46,89 +36,132 @@ class FreeText:
         The sorted vocabulary, in lower case.
     idf : list of float
         Each word's inverse document frequency.
-    aliases : list of str
-        Spellings in mixed case, such as iPhone, that are common enough to store.
     """
 
-    words: list[str]
-    idf: list[float]
-    aliases: list[str]
+    tag, name, has_sparse_block = "text", "text", True
+
+    words: list[str] = field(default_factory=list)
+    idf: list[float] = field(default_factory=list)
 
     @classmethod
-    def learn(cls, column: Column, training: Indices, groups: Indices | None) -> Self | None:
-        """Return the kind if the values seldom repeat and have several words, or else None."""
-        # A spreadsheet gives a cell that holds only digits as a number.
-        if column.is_category or not column.holds((str, *NUMBERS)):
+    def learn_words(cls, column: Column, training: TrainingRows, *, if_useful: bool) -> Self | None:
+        """Return the kind if any word may be stored.
+
+        With `if_useful`, the words must also predict the labels of the values that are too rare
+        to be categories.
+        """
+        is_rare = ~is_storable(column.codes[training.rows], len(column.values), training.groups)
+        if if_useful and (training.all_labels is None or is_rare.sum() < _MIN_EVIDENCE**2):
             return None
-        counts, training = column.counts(training), training[column.codes[training] >= 0]
-        codes, groups = column.codes[training], None if groups is None else groups[training]
-        # Values that two thirds of the rows could keep as categories are categories.
-        if counts[is_storable(codes, len(counts), groups)].sum() >= counts.sum() * 2 / 3:
-            return None
-        texts = column.values[counts > 0]
-        sample = map(spell, texts[:: len(texts) // _SAMPLE_SIZE + 1])
-        if np.mean([len(_PLAIN_WORD.findall(text[:200])) for text in sample]) < _MIN_MEAN_WORDS:
-            return None
-        tokens = [_TOKEN.findall(spell(text)) for text in column.values]
-        words, n_rows = _common_tokens(tokens, codes, groups, str.lower)
+        rows = training.rows[column.codes[training.rows] >= 0]
+        rows = rows[sample_of(len(rows), _MAX_ROWS)]
+        groups = None if training.all_groups is None else training.all_groups[rows]
+        values, first, codes = np.unique(column.codes[rows], return_index=True, return_inverse=True)
+        words, holds = _vocabulary([column.texts[i] for i in values], codes, groups)
         if not words:
             return None
-        idf = np.log((1 + len(codes)) / (1 + n_rows)) + 1
-        usual, known = _usual_spellings(words), set(words)
-        spellings, _ = _common_tokens(tokens, codes, groups, str)
-        aliases = [x for x in spellings if x not in usual and x.lower() in known]
-        return cls(words, idf.tolist(), aliases)
+        if if_useful and training.all_labels is not None:
+            # One row stands for each value, and the values of a group stay in one half.
+            units = np.arange(len(values)) if groups is None else groups[first]
+            half = np.random.default_rng(0).random(units.max() + 1)[units] < 0.5
+            labels = training.all_labels[rows[first]]
+            if word_evidence(holds, labels, half, is_rare[values]) < _MIN_EVIDENCE:
+                return None
+        self = cls.learn(column, training, caseless_key)
+        self.words = words
+        self.idf = (np.log((1 + len(rows)) / (1 + holds.T @ np.bincount(codes))) + 1).tolist()
+        return self
 
-    @cached_property
-    def index(self) -> dict[str, int]:
-        """Each known spelling's position in `words`.
-
-        ONNX can lower the case only through the machine's locale, so both sides look tokens up.
-        """
-        index = _usual_spellings(self.words)
-        return index | {alias: index[alias.lower()] for alias in self.aliases}
+    @property
+    def content(self) -> Content:
+        return "codes" if self.names else "nothing"
 
     def encode(self, column: Column) -> Floats:
-        """Return each text's length, which is no feature, but shows a feed that has broken."""
-        return column.per_row([len(spell(text).strip()) or np.nan for text in column.values])
+        """Return each row's code, or without categories its length, which is no feature."""
+        if self.names:
+            return super().encode(column)
+        return column.per_row([len(text.strip()) or np.nan for text in column.texts])
 
-    def tfidf(self, column: Column) -> sparse.csr_array:
-        """Return the features, of shape (rows, words). A row without a known word is all zero."""
-        index = self.index
-        found = [
-            [index[x] for x in _TOKEN.findall(spell(text)) if x in index] for text in column.values
-        ]
+    def block_names(self) -> list[str]:
+        return self.words
+
+    def block(self, column: Column) -> sparse.csr_array:
+        """Return the words' weights. A row without a known word is all zero."""
+        found = list(map(self._find_words, column.texts))
         starts = np.cumsum([0, *map(len, found), 0])  # a last, empty row stands for missing values
         positions = np.fromiter(chain.from_iterable(found), np.int64, starts[-1])
         shape = len(found) + 1, len(self.words)
-        features = sparse.csr_array((np.ones(len(positions)), positions, starts), shape)
-        features.sum_duplicates()
-        features.data = (1 + np.log(features.data)) * self._idf[features.indices]
-        return normalize(features)[column.codes]
+        weights = sparse.csr_array((np.ones(len(positions)), positions, starts), shape)
+        weights.sum_duplicates()
+        weights.data = (1 + np.log(weights.data)) * self._idf[weights.indices]
+        text_of = np.repeat(np.arange(shape[0]), np.diff(weights.indptr))
+        weights.data /= np.sqrt(np.bincount(text_of, weights.data**2))[text_of]
+        return weights[column.codes]
+
+    def identify(self, values: Array) -> Floats:
+        return super().identify(values) if self.names else np.full(len(values), np.nan)
+
+    def detail(self) -> str:
+        return f"{len(self.words):,} words" + (f", {super().detail()}" if self.names else "")
+
+    def is_usable(self) -> bool:
+        return True
+
+    def to_onnx(self, graph: Graph, name: str) -> str | None:
+        if self.names:
+            return super().to_onnx(graph, name)
+        graph.input(name, object)
+        return None
+
+    def block_to_onnx(self, graph: Graph, name: str) -> str:
+        is_filled = graph.look_up(name, dict.fromkeys(MISSING_IN_ONNX, 0.0), 1.0)
+        second_axis, one = graph.constant([1]), graph.constant(1.0)
+        counts = graph.count_tokens(name, TOKEN.pattern, self._word_spellings)
+        counts = graph.op("Mul", counts, graph.op("Unsqueeze", is_filled, second_axis))
+        # A count of 0 gives minus infinity here, and so a weight of 0.
+        tf = graph.op("Max", graph.op("Add", graph.op("Log", counts), one), graph.constant(0.0))
+        weights = graph.op("Mul", tf, graph.constant(self.idf))
+        norms = graph.op("Sqrt", graph.op("ReduceSumSquare", weights, second_axis))
+        return graph.op("Div", weights, graph.op("Max", norms, one))  # a norm is 0, or at least 1
+
+    def _find_words(self, text: str) -> list[int]:
+        return [self._positions[word] for word in split_words(text) if word in self._positions]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {word: position for position, word in enumerate(self.words)}
+
+    @cached_property
+    def _word_spellings(self) -> dict[str, int]:
+        """The position of each word in its usual cases, since ONNX cannot lower a text's case."""
+        cases = (str.upper, str.capitalize, str)
+        return {case(word): j for case in cases for word, j in self._positions.items()}
 
     @cached_property
     def _idf(self) -> Floats:
         return np.array(self.idf)
 
 
-def _usual_spellings(words: list[str]) -> dict[str, int]:
-    cases = (str.upper, str.capitalize, str)
-    return {case(word): position for case in cases for position, word in enumerate(words)}
+FreeText = Text
 
 
-def _common_tokens(
-    tokens: list[list[str]], codes: Indices, groups: Indices | None, case: Callable[[str], str]
-) -> tuple[list[str], Indices]:
-    """Return the commonest tokens that may be stored, sorted, with how many rows hold each.
+def _vocabulary(
+    texts: list[str], codes: Indices, groups: Indices | None
+) -> tuple[list[str], sparse.csr_array]:
+    """Return the commonest words that may be stored, sorted, and which of them each text holds.
 
-    `tokens` has those of each distinct text, and `codes` has each row's text.
+    `texts` are distinct. `codes` and `groups` have each row's text and group.
     """
-    # The empty token keeps the vectorizer from refusing texts without any other.
-    vectorizer = CountVectorizer(analyzer=lambda text: ["", *map(case, text)])
-    rows, positions = vectorizer.fit_transform(tokens)[codes].nonzero()
-    found = vectorizer.get_feature_names_out()
-    n_rows = np.bincount(positions, minlength=len(found))
-    n_rows *= is_storable(positions, len(found), None if groups is None else groups[rows])
-    n_rows[found == ""] = 0
-    kept = np.sort(np.argsort(-n_rows, kind="stable")[: min(np.count_nonzero(n_rows), MAX_WORDS)])
-    return found[kept].tolist(), n_rows[kept]
+    # The empty word keeps the vectorizer from refusing texts without any other.
+    vectorizer = CountVectorizer(analyzer=lambda text: ["", *split_words(text)], binary=True)
+    holds = sparse.csr_array(vectorizer.fit_transform(texts))
+    words = vectorizer.get_feature_names_out()
+    may_store = holds.sum(axis=0) >= MIN_COUNT
+    if groups is not None:
+        rows, positions = holds[codes].nonzero()
+        may_store &= is_storable(positions, len(words), groups[rows])
+    n_rows = holds.T @ np.bincount(codes)
+    commonest = np.flatnonzero(may_store)[np.argsort(-n_rows[may_store], kind="stable")]
+    kept = [j for j in commonest if words[j] and sum(map(str.isdigit, words[j])) <= _MAX_DIGITS]
+    kept = sorted(kept[:MAX_WORDS])
+    return words[kept].tolist(), holds[:, kept]

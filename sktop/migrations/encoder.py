@@ -44,5 +44,30 @@ def _profile_to_3(profile: State) -> State:
     }
 
 
-MIGRATIONS = {"encoder": {2: _encoder_to_2, 3: _encoder_to_3}}
+def _encoder_to_4(state: State) -> State:
+    if "params" in state:
+        return state
+    # Format 3 kept only the columns in use in its profile.
+    used = state["profile"] and state["profile"]["columns"]
+    return {**state, "params": {"columns": None}, "used": used}
+
+
+def _profile_to_4(profile: State) -> State:
+    """Keep the checks of the signs that were at about the least share which fit would assume."""
+    if "counts" in profile:
+        return profile
+    missing, unseen, zero, repeated = profile["shares"]
+    may_stick = (zero <= 0.2) & (repeated <= 0.5)
+    counts = np.where([missing <= 0.05, unseen <= 0.05, may_stick], 0, np.inf)
+    return {key: profile[key] for key in ("columns", "low", "high")} | {"counts": counts}
+
+
+MIGRATIONS = {
+    "encoder": {2: _encoder_to_2, 3: _encoder_to_3, 4: _encoder_to_4},
+    "profile": {4: _profile_to_4},
+}
 OLD_PATHS: dict[str, dict[str, str]] = {}
+OLD_KINDS = {
+    "exact_categories": "sktop.migrations.old_columns:ExactCategories",
+    "free_text": "sktop.migrations.old_columns:CasedText",
+}

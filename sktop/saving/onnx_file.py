@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from torch.onnx import ONNXProgram
 
 from sktop import __version__
-from sktop.data.columns import TableEncoder
+from sktop.data import TableEncoder
 from sktop.goals.base import Rule
 from sktop.goals.rules import (
     ClasswiseRule,
@@ -34,7 +34,7 @@ from sktop.goals.rules import (
 )
 from sktop.modules.decision import DecisionModule, decide
 from sktop.modules.ensemble import Inputs
-from sktop.saving.onnx_columns import PREFIX, ROWS, Graph, add_columns, add_thresholds
+from sktop.saving.onnx_columns import PREFIX, ROWS, Graph, add_columns, add_thresholds, input_names
 from sktop.training.files import replacing
 from sktop.typing import Array
 
@@ -55,17 +55,19 @@ def write_onnx(
     outputs, graph = _Outputs(module, rule).eval(), Graph()
     # An example of each argument of `outputs`, and the names of the values that are passed to it.
     example: dict[str, Inputs] = {}
-    arguments, dates = [], []
+    arguments, dates, texts = [], [], []
     if tensors is None:
         assert encoder is not None
         example["x"] = torch.zeros(2, encoder.n_features_out, dtype=torch.float64)
         arguments.append(add_columns(graph, encoder))
-        dates = [graph.inputs[position].name for position in encoder.dates]
+        names = input_names(encoder)
+        dates, texts = [names[j] for j in encoder.dates], [names[j] for j in encoder.words]
+        if text_segments is not None:
+            example["threshold"] = torch.zeros(2, dtype=torch.float64)
+            segment = names[text_segments.column.position]
+            arguments.append(add_thresholds(graph, text_segments, segment))
     else:
         example["x"] = tensors
-    if text_segments is not None:
-        example["threshold"] = torch.zeros(2, dtype=torch.float64)
-        arguments.append(add_thresholds(graph, text_segments))
 
     program = _export(outputs, example, any_shape=tensors is not None)
     with _edited_as_proto(program) as model:
@@ -76,7 +78,7 @@ def write_onnx(
             ]
         _insert_model(graph, model, arguments, list(outputs(**example)), rule.goal.classes)
         model.producer_name, model.producer_version = "sktop", __version__
-        onnx.helper.set_model_props(model, _metadata(rule, dates))
+        onnx.helper.set_model_props(model, _metadata(rule, dates, texts))
     with replacing(path) as partial:
         program.save(partial)
 
@@ -136,7 +138,7 @@ _FURTHER_OUTPUTS: dict[str, Callable[[Any, Tensor], dict[str, Tensor]]] = {
 }
 
 
-def _metadata(rule: Rule, dates: list[str]) -> dict[str, str]:
+def _metadata(rule: Rule, dates: list[str], texts: list[str]) -> dict[str, str]:
     """Return what a server needs to know of the model, with each value as JSON."""
     target, attributes = rule.goal.target, rule.attributes()
     values = {
@@ -146,6 +148,7 @@ def _metadata(rule: Rule, dates: list[str]) -> dict[str, str]:
         "threshold": attributes.get("threshold_"),
         "thresholds": list(attributes.get("thresholds_", {}).items()),
         "dates": dates,
+        "texts": texts,
         "sktop_version": __version__,
     }
     return {key: json.dumps(value, default=_plain) for key, value in values.items()}
@@ -253,7 +256,7 @@ def _insert_model(
             graph.nodes, "sktop", graph.inputs, model.graph.output, model.graph.initializer
         )
     )
-    model.opset_import.extend(graph.opsets)
+    model.opset_import.extend(onnx.helper.make_opsetid(*x) for x in graph.opsets.items())
 
 
 def _add_output(graph: Graph, name: str, value: onnx.ValueInfoProto, classes: Array) -> None:

@@ -1,4 +1,5 @@
 import pickle
+import re
 from datetime import date, datetime, time
 from decimal import Decimal
 
@@ -10,7 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from sktop.data.columns import TableEncoder
+from sktop.data import TableEncoder
+from sktop.data.date_text import _strptime
 from sktop.data.rows import as_rows
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -18,18 +20,17 @@ pytestmark = pytest.mark.filterwarnings("error")
 NAN = np.nan
 
 
-def learn(X, groups=None):
-    rows = as_rows(X)
-    return TableEncoder.learn(rows, np.arange(len(rows)), groups=groups)
+def learn(X, groups=None, kind=None):
+    return TableEncoder(kind and {"x": kind}).fit(X, groups=groups)
 
 
 def frame(values):
     return pd.DataFrame({"x": values})
 
 
-def read(fitted_on, later=None):
+def read(fitted_on, later=None, kind=None):
     """Return one column as an encoder reads it after it was saved and loaded."""
-    encoder = pickle.loads(pickle.dumps(learn(frame(fitted_on))))
+    encoder = pickle.loads(pickle.dumps(learn(frame(fitted_on), kind=kind)))
     return encoder.transform(frame(fitted_on if later is None else later))[:, 0]
 
 
@@ -54,6 +55,7 @@ FLAGS = [True, False, None, True, False, True]
             dtype=pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string())),
         ),
         pd.Series([x or " " for x in TEXT]),
+        pa.table(pl.DataFrame({"x": pl.Series(TEXT, dtype=pl.Categorical)}))["x"],
     ],
 )
 def test_text_becomes_codes(column):
@@ -68,6 +70,8 @@ def test_text_becomes_codes(column):
         *(pd.Series(FLAGS, dtype=kind) for kind in (object, "boolean", "bool[pyarrow]")),
         pd.Series([None if x is None else Decimal(x) for x in NUMBERS]),
         pl.Series(NUMBERS),
+        pl.Series(NUMBERS, dtype=pl.Int128),
+        pa.array(FLAGS),
         pl.Series(FLAGS),
         pl.Series(NUMBERS).cast(pl.Decimal(5, 2)),
         pa.array(NUMBERS),
@@ -180,6 +184,7 @@ KILOS = [f"{x} kg" for x in AMOUNTS]
         ([*map(str, AMOUNTS), "ERR1"], None, "'ERR1' cannot be read"),
         ([*map(str, AMOUNTS), "<5"], None, "'<5' cannot be read"),
         ([*map(str, AMOUNTS), "3K"], None, "lacks the unit of '3K'"),
+        ([*map(str, range(2000)), "0123"], None, "'0123' looks like a code"),
         ([*KILOS, "3 lb"], None, "'3 lb' has the unit 'lb', in place of kg"),
         (["$1", "$2", "€3"], None, "'€3' has the unit"),
         (KILOS, ["3 lb"], "'3 lb' has the unit"),
@@ -197,6 +202,7 @@ def test_unclear_numbers_are_refused_with_the_cell(fitted_on, later, message):
     "values",
     [
         ["1", "2", "3+"],
+        ["1", "2", "3", "4", "5"],
         ["1", "2", "3", "4", "5 or more"],
         ["1", "2-10", "11-100", "over 100"],
         ["3G", "4G"],
@@ -258,10 +264,15 @@ def test_no_value_of_fewer_than_three_rows_or_groups_is_stored():
     assert learn(frame(values), groups=np.arange(206) // 20).categories == [["common", "three"]]
 
 
-@pytest.mark.parametrize(("spell", "n_rows"), [("user{}@example.com", 7500), ("user-{}", 2000)])
-def test_identifiers_are_ignored_in_silence(spell, n_rows):
-    people = np.random.default_rng(0).integers(1500, size=n_rows)
-    assert learn(frame([spell.format(person) for person in people])).categories == [[]]
+def test_one_warning_names_the_strings_that_give_nothing():
+    people = np.random.default_rng(0).integers(100, size=600)
+    X = frame(people).assign(
+        email=[f"u{x}@example.com" for x in people], id=list(map(hex, range(600)))
+    )
+    with pytest.warns(UserWarning, match=r"strings in \['email', 'id'\]") as caught:
+        assert learn(X).categories == [None, [], []]
+    assert len(caught) == 1
+    assert TableEncoder({"email": "drop", "id": "drop"}).fit(X).categories == [None] * 3
 
 
 def test_stray_spaces_in_fit_make_no_other_category():
@@ -353,6 +364,18 @@ def test_dates_at_prediction():
             encoder.transform([[value]])
 
 
+SYSTEM_FORMATS = [
+    "%a, %d %b %Y %H:%M:%S +0100",
+    "%Y-%m-%d %H:%M:%S EST",
+    "%a %b %d %H:%M:%S +0000 %Y",
+    "%a %b %e %H:%M:%S UTC %Y",
+    "%d/%b/%Y:%H:%M:%S +0000",
+    "%Y%m%dT%H%M%SZ",
+    "%d-%^b-%y %I.%M.%S %p",
+    "%d%^b%Y:%H:%M:%S",
+]
+
+
 def seconds(times):
     return (times - pd.Timestamp(0)).total_seconds()
 
@@ -365,7 +388,7 @@ def seconds(times):
         ("D", lambda x: f"{x.month}/{x.day}/{x.year} 0:00:00"),
         ("D", lambda x: f"{x:%B} {x.day}th, {x.year}"),
         *(("61min", x) for x in ("%m/%d/%Y %I:%M %p", "%d/%m/%Y %H:%M:%S", "%Y-%m-%d %I:%M%p")),
-        ("61min", "%a, %d %b %Y %H:%M:%S +0100"),
+        *(("61min", x) for x in SYSTEM_FORMATS),
         *(("MS", x) for x in ("%Y-%m", "%b-%y", "%B %Y", "%m/%Y")),
         ("QS", lambda x: f"{x.year}Q{x.quarter}"),
         ("QS", lambda x: f"Q{x.quarter} {x.year}"),
@@ -378,6 +401,35 @@ def test_dates_written_as_text_are_read(step, spell):
     text = list(times.map(spell) if callable(spell) else times.strftime(spell))
     assert_array_equal(read([*text, "0000-00-00", "n/a"]), [*seconds(times), NAN, NAN])
     assert_array_equal(read(text, text[:1]), seconds(times[:1]))
+
+
+@pytest.mark.parametrize(
+    ("fitted_on", "later", "years"),
+    [
+        (range(1950, 2000), [61, 48, 5], [1961, 1948, 2005]),
+        (range(1930, 2006), [31, 4], [1931, 2004]),
+        (range(2020, 2025), [19, 55], [2019, 2055]),
+    ],
+)
+def test_a_short_year_is_in_the_century_nearest_to_those_of_fit(fitted_on, later, years):
+    found = read(*([f"5/20/{year % 100:02}" for year in x] for x in (fitted_on, later)))
+    assert pd.to_datetime(found, unit="s").year.tolist() == years
+
+
+def test_names_of_months_are_english_in_any_locale(monkeypatch):
+    class InGerman(datetime):
+        @staticmethod
+        def strptime(text, format):
+            if re.search("%[aAbBp]", format):
+                raise ValueError
+            return datetime.strptime(text, format)
+
+    monkeypatch.setattr("sktop.data.date_text.datetime", InGerman)
+    for text, format in [
+        ("2 March 1970", "%d %b %Y"),
+        ("Mon 2 Mar 1970 12 AM", "%a %d %B %Y %I %p"),
+    ]:
+        assert _strptime(text, format, 2000) == datetime(1970, 3, 2)
 
 
 def test_times_of_day_are_seconds_since_midnight():
@@ -395,7 +447,7 @@ DAYS_FIRST = [f"{day}/01/2024" for day in range(1, 32)]
         ([*DAYS_FIRST, "01/31/2024"], None, "'01/31/2024' cannot be read"),
         ([*DAYS_FIRST * 9, "soon"], None, "'soon' cannot be read"),
         (["2024-02-27", "2024-02-28", "2024-02-29", "2024-02-30"], None, "'2024-02-30' cannot"),
-        (["1/31/99", "1/31/98", "1/31/97", "1/31/65"], None, "'1/31/65' cannot"),
+        ([f"{n} nov 2024 à 11:28" for n in range(1, 30)], None, "format of '1 nov 2024 à 11:28'"),
         ([*DAYS_FIRST, "09:30"], None, "'09:30' has no day"),
         (["2024-01-01 09:00Z", "2024-01-01 10:00"], None, "10:00:00' has no time zone"),
         (DAYS_FIRST, ["01/31/2024"], "'01/31/2024' cannot be read"),
@@ -418,6 +470,8 @@ def test_the_clock_is_that_of_the_zone_in_fit(zone):
 def test_times_with_bare_offsets_keep_the_hour_that_is_written():
     winter = ["1970-01-01 09:00+01:00", "1970-01-02 09:00+01:00"]
     assert read(winter, ["1970-01-01 09:00+02:00"]).tolist() == [9 * 3600]
+    assert read(["1970-01-01 09:00+00:00"], ["1970-01-01 09:00+01:00"]).tolist() == [9 * 3600]
+    assert read(["1970-01-01 09:00Z"], ["1970-01-01 09:00+01:00"]).tolist() == [8 * 3600]
     with pytest.raises(ValueError, match="'x' is in UTC, but held local times"):
         read(winter, ["1970-01-01 08:00Z"])
 
@@ -473,5 +527,75 @@ def test_repeated_names_are_refused():
 
 
 def test_nested_values_are_refused_by_name():
-    with pytest.raises(TypeError, match="'x' holds a list"):
-        learn(pd.DataFrame({"x": [[1], [2]]}))
+    for X in (frame([{"a": 1}, {"a": 2}]), pl.DataFrame({"x": [{"a": 1}, {"a": 2}]})):
+        with pytest.raises(TypeError, match="'x' holds a dict"):
+            learn(X)
+
+
+VECTORS = [[1.0, 2.0], None, [3.0, 4.0]]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series(VECTORS),
+        pd.Series([np.float32([1, 2]), NAN, (3, 4)]),
+        pd.Series(VECTORS, dtype=pd.ArrowDtype(pa.list_(pa.float32()))),
+        *(pl.Series(VECTORS, dtype=x) for x in (pl.List(pl.Float64), pl.Array(pl.Float32, 2))),
+        *(pa.array(VECTORS, x) for x in (pa.list_(pa.float64()), pa.list_(pa.float32(), 2))),
+    ],
+)
+def test_vectors_follow_the_columns(column):
+    X = frame_of(column)
+    encoder = pickle.loads(pickle.dumps(learn(X)))
+    assert_array_equal(encoder.transform(X), [[2, 1, 2], [NAN] * 3, [2, 3, 4]])
+    assert np.isnan(encoder.transform(frame([NAN]))).all()
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ([1, 2, 3], r"'x' holds vectors of 2 numbers, but also \[1, 2, 3\]"),
+        (["a", "b"], r"'x' .* also \['a', 'b'\]"),
+        (7, "'x' .* also 7"),
+        ([1, np.inf], "'x: 1' of X contains infinity"),
+    ],
+)
+def test_a_bad_vector_is_quoted(cell, message):
+    with pytest.raises(ValueError, match=message):
+        read([[1, 2], cell])
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "expected"),
+    [
+        ("number", ["01", "02", "?"] * 3, [1, 2, NAN] * 3),
+        ("number", pd.Categorical([10, 20]), [10, 20]),
+        ("category", [20, 10, NAN] * 3, [1, 0, NAN] * 3),
+        ("category", ["01/02/2024", "01/03/2024"] * 3, [0, 1] * 3),
+        ("date", pd.Categorical(["1970-01-02"]), [86400]),
+        ("%d/%m/%Y", ["02/01/1970", "n/a"], [86400, NAN]),
+        ("%Y-%d-%m", ["1970-02-01"], [86400]),
+        ("%Y_%j", ["1970_002", datetime(1970, 1, 3)], [86400, 2 * 86400]),
+        ("%Y%m%d", [19700102, NAN], [86400, NAN]),
+        ("drop", [{"a": 1}, np.inf], [NAN, NAN]),
+    ],
+)
+def test_a_declared_kind_beats_the_dtype_and_the_values(kind, values, expected):
+    assert_array_equal(read(values, kind=kind), expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "message"),
+    [
+        ("number", ["1", "many"], "'x' holds numbers, but 'many' cannot be read"),
+        ("date", [20240131], "'x' holds dates, but 20240131 is no date"),
+        ("%Y_%j", ["2024_001", "2024-01-02"], "'x' .* '2024-01-02' does not fit the format"),
+        ("category", STAMPS, "'x' holds dates"),
+        ("numbers", [1], "'x' is 'numbers', which is no kind of column"),
+        (float, [1], "'x' is <class 'float'>, which is no kind"),
+    ],
+)
+def test_a_cell_that_does_not_fit_its_declared_kind_is_quoted(kind, values, message):
+    with pytest.raises(ValueError, match=message):
+        read(values, kind=kind)

@@ -1,19 +1,25 @@
 """The columns' part of an ONNX file gives what the encoder gives."""
 
+from itertools import starmap
+
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper
 
-from sktop.data.columns import TableEncoder
+from sktop.data import TableEncoder
+from sktop.data.frames import Table
+from sktop.data.kind import TrainingRows
 from sktop.data.rows import as_rows
 from sktop.saving.onnx_columns import Graph, add_columns
 
 
-def learn(X, n_training=None):
-    return TableEncoder.learn(as_rows(X), np.arange(n_training or len(X)))
+def learn(X, n_training=None, **columns):
+    return TableEncoder.learn(
+        Table(as_rows(X), columns), TrainingRows(np.arange(n_training or len(X)))
+    )
 
 
 def run(encoder, **feed):
@@ -21,7 +27,10 @@ def run(encoder, **feed):
     output = helper.make_tensor_value_info(add_columns(graph, encoder), TensorProto.DOUBLE, None)
     model = helper.make_model(
         helper.make_graph(graph.nodes, "columns", graph.inputs, [output]),
-        opset_imports=[helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 4)],
+        opset_imports=[
+            helper.make_opsetid("", 18),
+            *starmap(helper.make_opsetid, graph.opsets.items()),
+        ],
         ir_version=9,
     )
     session = onnxruntime.InferenceSession(model.SerializeToString())
@@ -71,3 +80,15 @@ def test_a_text_column_that_was_empty_takes_text(empty):
 def test_clashing_input_names_are_refused(names):
     with pytest.raises(ValueError, match="is taken"):
         run(learn(pd.DataFrame([[1, 2], [3, 4]], columns=names)))
+
+
+@pytest.mark.parametrize("n_rows", [0, 5])
+def test_words_vectors_and_dropped_columns_agree(n_rows):
+    notes = [f"{first} {last}" for first in ("none", "nan", "Café") for last in "abc"]
+    X = pd.DataFrame({"id": 1, "note": notes + ["a"] * 3, "vector": [[1.0, 2.0]] * 12})
+    encoder = learn(X, id="drop", note="text")
+    later = X[:5].assign(note=pd.Series([None, np.nan, "none CAFÉ", "A", "?"], dtype=object))
+    found = run(encoder, note=later["note"][:n_rows], vector=np.tile([1.0, 2.0], (n_rows, 1)))
+    expected = encoder.transform(later)[:n_rows]
+    expected[:, 2] = np.nan  # a vector's length is no feature
+    assert_allclose(found, expected)

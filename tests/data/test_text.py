@@ -1,6 +1,5 @@
-import json
-import re
-from dataclasses import asdict
+import pickle
+import uuid
 
 import numpy as np
 import onnxruntime
@@ -8,21 +7,22 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper
+from scipy import sparse
+from scipy.stats import mannwhitneyu, norm
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from sktop.data.frames import open_table
-from sktop.data.rows import as_rows
-from sktop.data.text import TOKEN_PATTERN, FreeText
+from sktop.data import TableEncoder
+from sktop.data.words import TOKEN, word_evidence
 
 WORDS = ["parcel", "late", "card", "lost", "refund", "thanks", "never", "again", "iPhone", "Café"]
 
 
-def column(values):
-    return open_table(as_rows(pd.DataFrame({"x": values}))).column(0)
-
-
 def learn(values, groups=None):
-    return FreeText.learn(column(values), np.arange(len(values)), groups)
+    return TableEncoder({"x": "text"}).fit(pd.DataFrame({"x": values}), groups=groups)
+
+
+def weights(encoder, values):
+    return encoder.transform(pd.DataFrame({"x": values}))[:, 1:]
 
 
 def remarks(n, words=WORDS, space=" "):
@@ -32,50 +32,122 @@ def remarks(n, words=WORDS, space=" "):
 
 def test_features_are_those_of_scikit_learn():
     texts = [*remarks(200), "REFUND rare, Refund", "rare words"]
-    kind = FreeText(**json.loads(json.dumps(asdict(learn(texts)))))
+    encoder = pickle.loads(pickle.dumps(learn(texts)))
     reference = TfidfVectorizer(sublinear_tf=True, min_df=3).fit(texts)
-    assert kind.words == reference.get_feature_names_out().tolist()
-    assert_allclose(kind.tfidf(column(texts)).toarray(), reference.transform(texts).toarray())
+    assert encoder.words == {0: reference.get_feature_names_out().tolist()}
+    assert_allclose(weights(encoder, texts), reference.transform(texts).toarray())
 
 
 def test_cells_without_a_known_word_are_zero():
-    features = learn([None, *remarks(50)]).tfidf(column([None, "", "pigeon", "late", None]))
+    features = weights(learn([None, *remarks(50)]), [None, "", "pigeon", "late", None])
     assert_array_equal(features.sum(axis=1), [0, 0, 0, 1, 0])
 
 
+def test_a_word_matches_in_any_case_and_form():
+    encoder = learn(remarks(50))
+    assert_array_equal(weights(encoder, ["LAte cAFE\u0301"]), weights(encoder, ["late café"]))
+    assert np.count_nonzero(weights(encoder, ["late café"])) == 2
+
+
+N = 1500
+rng = np.random.default_rng(0)
+LABELS = rng.random(N) < 0.2
+
+
+def with_sign(sign, others, space):
+    return [space.join([*rng.choice(others, 4), *[sign] * int(x)]) for x in LABELS]
+
+
+def words_beside_a_number(values, labels=LABELS, groups=None):
+    X = pd.DataFrame({"x": values, "n": np.arange(len(values))})
+    return TableEncoder().fit(X, labels, groups).words.get(0, [])
+
+
+@pytest.mark.parametrize(
+    ("values", "word"),
+    [
+        (np.where(rng.random(N) < 0.7, "N/A", with_sign("stolen", WORDS, " ")), "stolen"),
+        (with_sign("vpn", WORDS, ","), "vpn"),
+        (with_sign("E11", [f"I{i}" for i in range(30)], " "), "e11"),
+        (with_sign("99", list(map(str, range(30))), " "), "99"),
+        ([f"u{i}@{'spam' if x else 'mail'}.com" for i, x in enumerate(LABELS)], "spam"),
+    ],
+)
+def test_words_that_tell_the_labels_are_used(values, word):
+    assert word in words_beside_a_number(values)
+
+
+@pytest.mark.filterwarnings("ignore:Nothing could be used")
 @pytest.mark.parametrize(
     "values",
     [
-        remarks(20) * 5,
-        pd.Categorical(remarks(100)),
-        [f"{first} {last}" for first in WORDS for last in WORDS],
-        [f"user{i}@example.com" for i in range(100)],
-        [f"4D SUV {i}.2L LS" for i in range(100)],
-        [None] * 5,
+        remarks(N),
+        pd.Categorical(with_sign("stolen", WORDS, " ")),
+        [str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(N)],
+        [f"CUST-{i:06}" for i in range(N)],
     ],
 )
-def test_categories_and_identifiers_are_no_free_text(values):
-    assert learn(values) is None
+def test_other_words_are_not(values):
+    assert words_beside_a_number(values) == []
+
+
+@pytest.mark.filterwarnings("ignore:Nothing could be used")
+def test_a_word_that_only_names_a_group_is_no_help():
+    groups = np.arange(N) % 30
+    values = [f"shop{group} order{row}" for row, group in enumerate(groups)]
+    assert words_beside_a_number(values, groups < 9)
+    assert not words_beside_a_number(values, groups < 9, groups)
+
+
+def test_words_may_help_many_small_classes_or_only_one():
+    labels = np.arange(N) % 300
+    assert words_beside_a_number([f"topic{x} n{i}" for i, x in enumerate(labels)], labels)
+    labels = np.arange(N) % 25
+    assert words_beside_a_number([f"{x == 3} n{i}" for i, x in enumerate(labels)], labels)
+
+
+def test_the_evidence_is_that_of_the_mann_whitney_test():
+    holds = (np.arange(N) % 10 < 3 + 2 * LABELS).astype(float)
+    # With one word and equal halves, a text's score follows whether it holds the word.
+    holds, labels, half = np.tile(holds, 2), np.tile(LABELS, 2), np.repeat([True, False], N)
+    found = word_evidence(sparse.csr_array(holds[:, None]), labels.astype(int), half, half)
+    test = mannwhitneyu(holds[half & labels], holds[half & ~labels], use_continuity=False)
+    assert found == pytest.approx(norm.isf(test.pvalue / 2))
+
+
+def test_values_that_repeat_are_categories_beside_the_words():
+    encoder = learn([*remarks(50), *["N/A"] * 4, *["n/a"] * 3])
+    assert (encoder.categories, encoder.holding("codes").tolist()) == ([["N/A"]], [0])
+    assert encoder.transform(pd.DataFrame({"x": ["n/a", "late"]}))[:, 0].tolist() == [0, -1]
+
+
+def test_a_table_of_nothing_but_text_keeps_its_words():
+    assert TableEncoder().fit(pd.DataFrame({"x": remarks(50)})).words[0]
+    assert not TableEncoder().fit(pd.DataFrame({"x": remarks(20) * 5})).words
 
 
 def test_a_cell_of_digits_is_text_like_the_others():
-    kind = learn([404, 404, 404.0, *remarks(50)])
-    assert kind.tfidf(column([404.0])).toarray()[0].tolist() == [x == "404" for x in kind.words]
+    encoder = learn([404, "404!", "a 404", *remarks(50)])
+    assert weights(encoder, [404.0])[0].tolist() == [x == "404" for x in encoder.words[0]]
 
 
 def test_a_script_without_spaces_is_split_into_characters():
-    assert learn(remarks(100, list("包裹迟到退款👍"), "")).words == sorted("包裹迟到退款👍")
+    assert learn(remarks(100, list("包裹迟到退款👍"), "")).words[0] == sorted("包裹迟到退款👍")
 
 
-def test_no_word_of_fewer_than_three_groups_is_stored():
+def test_nothing_personal_is_stored():
     texts = [f"{text} Smith" if row < 4 else text for row, text in enumerate(remarks(200))]
-    assert "smith" in learn(texts).words
-    assert "smith" not in learn(texts, groups=np.arange(200) // 2).words
+    assert "smith" in learn(texts).words[0]
+    assert "smith" not in learn(texts, groups=np.arange(200) // 2).words[0]
+    phones = [f"{text} 5550100" for text in texts[:6]] + ["ring 5550100 now"] * 6
+    encoder = learn([*texts, *phones, *["Zebedee rang"] * 9, "Zebedee"])
+    assert b"5550100" not in pickle.dumps(encoder)
+    assert "zebedee" not in encoder.words[0]
 
 
 def test_the_vocabulary_keeps_the_commonest_words(monkeypatch):
     monkeypatch.setattr("sktop.data.text.MAX_WORDS", 1)
-    assert learn([f"{text} please" for text in remarks(100)]).words == ["please"]
+    assert learn([f"{text} please" for text in remarks(100)]).words[0] == ["please"]
 
 
 def test_onnxruntime_finds_the_same_tokens():
@@ -84,7 +156,7 @@ def test_onnxruntime_finds_the_same_tokens():
         ["text"],
         ["tokens"],
         domain="com.microsoft",
-        tokenexp=TOKEN_PATTERN,
+        tokenexp=TOKEN.pattern,
         mark=0,
         mincharnum=1,
         pad_value="#",
@@ -107,4 +179,4 @@ def test_onnxruntime_finds_the_same_tokens():
     session = onnxruntime.InferenceSession(model.SerializeToString())
     [padded] = session.run(None, {"text": np.array(list(cases), dtype=object)})
     assert [[x for x in row if x != "#"] for row in padded] == list(cases.values())
-    assert [re.findall(TOKEN_PATTERN, text) for text in cases] == list(cases.values())
+    assert [TOKEN.findall(text) for text in cases] == list(cases.values())
