@@ -22,6 +22,7 @@ _MAX_ROWS = 200_000  # from which the vocabulary is learnt
 _MAX_DIGITS = 6  # a word with more may be a card or phone number
 # Real text, tags and codes reach 15 standard errors or more, and ids and categories at most 2.5.
 _MIN_EVIDENCE = 4.0
+_SEED = 0x5EED_7E87  # not 0, from which simulated labels are often drawn
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Text(Categories):
         if if_useful and training.all_labels is not None:
             # One row stands for each value, and the values of a group stay in one half.
             units = np.arange(len(values)) if groups is None else groups[first]
-            half = np.random.default_rng(0).random(units.max() + 1)[units] < 0.5
+            half = np.random.default_rng(_SEED).random(units.max() + 1)[units] < 0.5
             labels = training.all_labels[rows[first]]
             if word_evidence(holds, labels, half, is_rare[values]) < _MIN_EVIDENCE:
                 return None

@@ -33,7 +33,7 @@ from sktop.goals.rules import (
     TopKRule,
 )
 from sktop.modules.decision import DecisionModule, decide
-from sktop.modules.ensemble import Inputs
+from sktop.modules.user_module import Inputs
 from sktop.saving.onnx_columns import PREFIX, ROWS, Graph, add_columns, add_thresholds, input_names
 from sktop.training.files import replacing
 from sktop.typing import Array

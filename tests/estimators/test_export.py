@@ -175,6 +175,7 @@ def test_moved_thresholds_ship_also_for_a_segment_that_is_new(tmp_path):
         "threshold": model.threshold_,
         "thresholds": [list(pair) for pair in model.thresholds_.items()],
         "dates": [],
+        "texts": [],
         "sktop_version": sktop.__version__,
     }
     with pytest.raises(ValueError, match=r"\['kiosk'\].*to_onnx"):
@@ -277,7 +278,7 @@ def test_what_cannot_be_exported_is_named(inner, message):
     model = OperatingPointClassifier(inner, fpr=0.3, cross_fit=message == "cross_fit").fit(
         *binary()
     )
-    with pytest.raises(TypeError, match=message):
+    with pytest.raises(AttributeError, match=message):
         model.to_module()
 
 

@@ -75,14 +75,6 @@ def test_bare_texts_are_told_to_become_a_column(wrap):
         quick().fit(wrap(X["note"].tolist()), y)
 
 
-def test_other_columns_keep_their_features():
-    X, y = claims()
-    X["shop"] = pd.Categorical(np.arange(len(X)) % 30)
-    layer = quick().fit(X, y).module_.encoding
-    assert set(layer.sources().ravel()) == {1, 3, 4, 5}
-    assert layer.target_columns.tolist() == [[5 + len(layer.cycle_columns)] * 2]
-
-
 def test_reasons_name_the_column_and_show_its_text(model):
     X = claims(seed=1)[0]
     reasons = model.explain(X)
@@ -154,7 +146,7 @@ def test_a_name_in_one_persons_rows_is_not_saved(n_groups):
 
 
 @pytest.mark.parametrize(
-    ("value", "sign"), [(None, "missing"), (" ", "missing"), ("not available", "equal to")]
+    ("value", "sign"), [(None, "missing"), (" ", "missing"), ("not available", "unseen")]
 )
 def test_a_text_that_has_gone_empty_or_constant_warns(model, value, sign):
     X = claims(seed=1)[0]

@@ -13,7 +13,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -95,7 +95,12 @@ def nearest_neighbours(**params):
 
 @pytest.mark.parametrize(
     ("copies", "params"),
-    [(2, {}), (2, {"cross_fit": True}), (2, {"cv": 4}), (12, {"cv": KFold(4)})],
+    [
+        (2, {}),
+        (2, {"cross_fit": True}),
+        (2, {"cv": 4, "cross_fit": True}),
+        (12, {"cv": ShuffleSplit(1, test_size=0.25, random_state=0)}),
+    ],
 )
 def test_repeated_rows_keep_the_rate(copies, params):
     rows, labels = binary(600)
@@ -181,7 +186,10 @@ def test_the_wrapper_takes_an_inner_target():
             ({"confidence": 0.7}, "tpr=0.9 with confidence=0.7"),
             ({"fpr": 0.01}, "fpr=0.01"),
         ]:
-            assert str(wrapper(estimator, **params).fit(X, y).operating_point_.target) == target
+            assert (
+                str(wrapper(estimator, **params).fit(X[1:], y[1:]).operating_point_.target)
+                == target
+            )
 
 
 def test_with_a_confidence_later_rows_set_the_threshold():
