@@ -1,15 +1,18 @@
 """Reasons for the neural estimators' scores, by the user's own columns."""
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.utils import Bunch
 
 from sktop.data.categories import Categories, spell
+from sktop.data.checks import check_flag
 from sktop.data.columns import TableEncoder
 from sktop.data.dates import Dates
 from sktop.data.frames import open_table
 from sktop.data.rows import Rows, as_rows
 from sktop.data.text import FreeText
 from sktop.estimators.base import Classifier
+from sktop.learners.table.explain import Explainer
 from sktop.learners.table.model import TableModel
 from sktop.training.devices import isolated
 from sktop.typing import Array, Floats, Matrix
@@ -30,7 +33,7 @@ class Reasons(Bunch):
 class ExplainMixin(Classifier):
     """An estimator that can divide the built-in network's scores among the columns."""
 
-    def explain(self, X: Matrix) -> Bunch:
+    def explain(self, X: Matrix, *, by_word: bool = False) -> Bunch:
         """Return each column's contribution to each row's score, for the built-in network.
 
         A row's `values` and its base value add up to ``score_samples``; for top-k, to the best
@@ -40,6 +43,9 @@ class ExplainMixin(Classifier):
         ----------
         X : array-like, sparse matrix or data frame
             As in ``fit``.
+        by_word : bool, default=False
+            Whether a column of text gives way to a feature such as ``note: refund`` for each of
+            its known words in these rows, and to ``note: (remainder)`` for the rest of its part.
 
         Returns
         -------
@@ -52,11 +58,16 @@ class ExplainMixin(Classifier):
             raise TypeError(_CUSTOM_MODULE.format("explain"))
         rows, explainer = model.read(X), model.explainer(rule.goal.flagged)
         with isolated():
-            values, bases = explainer.explain(rows, model.summary)
+            parts = explainer.explain(rows, model.summary)
         encoder = explainer.encoder
-        names = encoder.names or [f"x{j}" for j in range(encoder.n_columns)]
+        names = list(encoder.names or [f"x{j}" for j in range(encoder.n_columns)])
         data = _shown(as_rows(X), rows, encoder)
-        return Reasons(values=values, base_values=bases, feature_names=list(names), data=data)
+        reasons = Reasons(
+            values=parts.by_column, base_values=parts.bases, feature_names=names, data=data
+        )
+        if check_flag("by_word", by_word) and rows.sparse is not None:
+            _split_into_words(reasons, parts.by_sparse_feature, rows, explainer)
+        return reasons
 
     @property
     def feature_importances_(self) -> Floats:
@@ -72,6 +83,22 @@ class ExplainMixin(Classifier):
         sizes, importances = model.summary.sizes, np.zeros(model.schema.n_features or 0)
         importances[model.explainer(rule.goal.flagged).columns] = sizes / (sizes.sum() or 1)
         return importances
+
+
+def _split_into_words(reasons: Reasons, parts: csr_array, rows: Rows, explainer: Explainer) -> None:
+    """Put the words that occur in some rows in front of what remains of their columns' parts."""
+    occurring, encoder = np.unique(rows.sparse.indices), explainer.encoder
+    outputs = explainer.sparse_outputs[occurring]
+    sources, values = encoder.sources(outputs), parts[:, occurring].toarray()
+    for j in encoder.words:
+        reasons.values[:, j] -= values[:, sources == j].sum(axis=1)
+        reasons.feature_names[j] += ": (remainder)"
+    names = np.array(reasons.feature_names, dtype=object)
+    reasons.update(
+        values=np.insert(reasons.values, sources, values, axis=1),
+        data=np.insert(reasons.data, sources, rows.sparse[:, occurring].toarray() > 0, axis=1),
+        feature_names=np.insert(names, sources, encoder.get_feature_names_out()[outputs]).tolist(),
+    )
 
 
 def _shown(raw: Rows, encoded: Rows, encoder: TableEncoder) -> Array:

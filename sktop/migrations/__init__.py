@@ -12,12 +12,12 @@ from functools import partial
 from pkgutil import resolve_name
 from types import ModuleType
 
-from sktop.migrations import encoder, estimators, modules, network
+from sktop.migrations import encoder, estimators, metrics, modules, network
 from sktop.typing import State
 
 FORMAT_VERSION = 4
 _VERSION_KEY = "sktop_format"
-_PARTS = (estimators, encoder, network, modules)
+_PARTS = (estimators, encoder, network, modules, metrics)
 _OLD_PATHS = {path: names for part in _PARTS for path, names in part.OLD_PATHS.items()}
 
 

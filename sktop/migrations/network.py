@@ -7,35 +7,6 @@ import numpy as np
 from sktop.typing import State
 
 
-def _feature_layer_to_2(state: State) -> State:
-    if "n_dense" in state:
-        return state
-    buffers = state["_buffers"]
-    integers, floats = buffers["ramp_columns"].new_empty, buffers["centres"].new_empty
-    empty = {
-        **{f"{name}_columns": integers(0) for name in ("cycle", "step", "smooth")},
-        **{f"cycle_{name}": floats(0) for name in ("units", "lengths")},
-        **{f"step_{name}": floats(0, 0, 0) for name in ("lows", "widths", "centres")},
-        **{f"smooth_{name}": floats(0) for name in ("centres", "scales")},
-        "rate_columns": integers(0, 0),
-        "rate_bounds": integers(0),
-        "rate_tables": floats(0, 0, 0),
-    }
-    # Only sparse batches use this index of the columns, and a module's forward takes none.
-    sparse_index = {"_narrow": np.empty(0, np.int64), "_place": np.empty(0, np.int32)}
-    return {
-        **state,
-        **sparse_index,
-        "_buffers": {**buffers, **empty},
-        "rate_keys": floats(0).double(),
-        "n_tables": 1,
-        "n_rates": 0,
-        "n_dense": len(buffers["centres"]),
-        "n_wide": len(buffers["wide_columns"]),
-        "_most_keys": 0,
-    }
-
-
 def _table_network_to_2(state: State) -> State:
     return {"kind": "ramps", "start": 0, **state}
 
@@ -76,9 +47,62 @@ def _estimator_to_3(state: State) -> State:
     return {**state, "fitted": {**fitted, "network": _network_to_3(fitted.get("network"))}}
 
 
+# Format 4 keeps the features' arrays by family. It numbers the columns that the features read from
+# zero, with the dates' cycles after them, where older formats put the cycles before all columns.
+
+_FAMILIES_IN_4 = {
+    "cycle": "cycles",
+    "split": "supervised_bins",
+    "bin": "quantile_bins",
+    "onehot": "one_hot",
+    "target": "target_encoding",
+    "smooth": "smooth",
+    "sparse": "sparse",
+}
+
+
+def _features_to_4(arrays: State) -> State:
+    n_bins = len(arrays["bin_columns"])
+    centres = {
+        "bin_centres": arrays["centres"][:n_bins],
+        "onehot_centres": arrays["centres"][n_bins:],
+    }
+    parts: State = {}
+    for name, array in (arrays | centres).items():
+        prefix, _, field = name.partition("_")
+        if len(arrays.get(f"{prefix}_columns", ())):
+            parts.setdefault(_FAMILIES_IN_4[prefix], {})[field] = np.asarray(array)
+
+    dates = parts["cycles"]["columns"] if "cycles" in parts else np.empty(0, np.int64)
+    families = [part for key, part in parts.items() if key not in ("cycles", "sparse")]
+    read = np.concatenate([dates, *(part["columns"].ravel() - len(dates) for part in families)])
+    columns = np.unique(read[read >= 0])
+    for part in families:
+        old = part["columns"]
+        new = np.searchsorted(columns, old - len(dates))
+        part["columns"] = np.where(old < len(dates), len(columns) + old, new)
+    if "cycles" in parts:
+        parts["cycles"]["columns"] = np.searchsorted(columns, dates)
+    return {"sparse": None, **parts, "columns": columns}
+
+
+def _estimator_to_4(state: State) -> State:
+    if (network := (state.get("fitted") or {}).get("network")) is None:
+        return state
+    network = {**network, "encoding": _features_to_4(network["encoding"])}
+    return {**state, "fitted": {**state["fitted"], "network": network}}
+
+
+def _feature_layer_to_4(state: State) -> State:
+    tensors = {**state["_buffers"], "target_keys": state.get("target_keys")}
+    arrays = {name: x.numpy(force=True) for name, x in tensors.items() if x is not None}
+    like = tensors["centres"]
+    return {"layer": _features_to_4(arrays), "dtype": like.dtype, "device": like.device}
+
+
 MIGRATIONS = {
-    "estimator": {3: _estimator_to_3},
-    "feature_layer": {2: _feature_layer_to_2, 3: _network_to_3},
+    "estimator": {3: _estimator_to_3, 4: _estimator_to_4},
+    "feature_layer": {3: _network_to_3, 4: _feature_layer_to_4},
     "table_network": {2: _table_network_to_2, 3: _network_to_3},
     "mean_score": {2: _mean_score_to_2, 3: _network_to_3},
 }

@@ -78,8 +78,8 @@ def test_a_linear_network_gets_its_contributions_worked_by_hand():
     model = quick(n_members=1, module_params={"hidden_sizes": (), "kinds": ("smooth",)}).fit(X, y)
     weights = np.array([2.0, -1.0, 0.0, 0.5])
     model.module_.networks[0].weights[0].data[0, :, 0] = torch.from_numpy(weights)
-    layer = model.module_.encoding
-    z = (X - layer.smooth_centres.numpy()) / layer.smooth_scales.numpy()
+    smooth = model.module_.encoding.state()["smooth"]
+    z = (X - smooth["centres"]) / smooth["scales"]
     expected = weights * z / np.sqrt(1 + (z / 3) ** 2)
     values = model.explain(X).values
     assert_allclose(values - values[0], expected - expected[0], atol=1e-9)

@@ -9,21 +9,16 @@ import torch
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
-from sktop.data.columns import TableEncoder
 from sktop.data.dataset import read_data
 from sktop.data.rows import as_rows
 from sktop.data.splits import Folds, Split
 from sktop.goals.top_k import TopK
-from sktop.learners.table.bins import Values
-from sktop.learners.table.learn_features import (
-    TrainingTable,
-    build_layer,
-    learn_cycles,
-    learn_features,
-)
+from sktop.learners.schema import learn_encoder
+from sktop.learners.table.families.target_encoding import exact_value_matters, find
+from sktop.learners.table.learn_features import TrainingTable
 from sktop.learners.table.loader import TableLoader
 from sktop.learners.table.screening import screen
-from sktop.learners.table.target_encoding import exact_value_matters, find
+from sktop.learners.table.values import Values
 from sktop.training.task import Task
 
 
@@ -35,13 +30,11 @@ def learn(X, y=None, groups=None, fraction=0.0, n_members=1, folds=None):
     folds = folds or Folds(data.active, data.codes, fraction, rng, every_class=True, groups=groups)
     split = Split(data.active, data.active[:0], data)
     task = Task(data, split, TopK(data.classes, 0, 1, False), folds, 0)
-    encoder = TableEncoder.learn(as_rows(X), data.active, groups=groups)
+    encoder = learn_encoder(data, data.active)
     rows = encoder.encode(as_rows(X))
-    cycles = learn_cycles(rows, encoder.dates, data.active)
-    table = TrainingTable(rows, encoder, task, n_members, cycles)
-    arrays = learn_features(table, n_bins=16, supervised_bins=True, target_encoding=True)
-    layer, tables = build_layer(arrays, table)
-    loader = TableLoader(rows, layer, torch.device("cpu"), tables)
+    table = TrainingTable(rows, encoder, task, n_members)
+    layer = table.count_targets(table.learn_layer(16, supervised_bins=True, target_encoding=True))
+    loader = TableLoader(rows, layer, torch.device("cpu"))
     return layer, loader.load((np.tile(data.active, (n_members, 1)), 0), None).dense, folds
 
 
@@ -56,11 +49,11 @@ def test_bins_one_hot_and_smooth_values_worked_by_hand():
         [0, 0, 0.75, -0.5, -0.5, 0],
     ]
     np.testing.assert_allclose(features, expected)
-    assert layer.sources()[:, 0].tolist() == [0, 0, 0, 1, 1, 0]
-    assert (layer.span(bins=True, smooth=False), layer.span(bins=False, smooth=True)) == (
-        (0, 5),
-        (2, 6),
-    )
+    assert layer.names(list(X)) == [
+        *["a bin of x"] * 2,
+        *["x is missing", "c is category 0", "c is category 1", "x"],
+    ]
+    assert (layer.span("bins", "common"), layer.span("common", "smooth")) == ((0, 5), (2, 6))
     assert len(set(layer.groups())) == 5
 
 
@@ -103,7 +96,10 @@ def test_values_that_differ_by_rounding_are_one():
 
 def test_wide_tables_get_fewer_bins():
     layer = learn(np.random.default_rng(0).normal(size=(300, 300)))[0]
-    assert (len(layer.bin_columns), len(layer.split_columns)) == (300, 300)
+    assert [len(layer.state()[x]["columns"]) for x in ("quantile_bins", "supervised_bins")] == [
+        300,
+        300,
+    ]
 
 
 def test_values_that_the_sample_misses_still_get_features(monkeypatch):
@@ -119,7 +115,7 @@ def test_sparse_rows_stay_sparse_and_match_their_dense_form():
     rare = sparse.random(80, 300, 0.01, random_state=0)
     X = sparse.hstack([rare, rng.normal(size=(80, 1))]).tocsr()
     layer = learn(X)[0]
-    assert set(layer.bin_columns.tolist()) == {300}
+    assert layer.columns.tolist() == [300]
     assert layer.n_sparse == len(set(X.indices)) - 1
     (dense, bag), expected = layer.encode(X), layer(torch.tensor(X.toarray()))
     torch.testing.assert_close(dense, expected.dense)
@@ -158,7 +154,7 @@ def shops(n=1500):
 def test_no_feature_of_a_member_depends_on_the_labels_of_its_fold():
     X, y = shops()
     layer, features, folds = learn(X, y, fraction=0.25, n_members=2)
-    assert layer.target_columns.tolist() == [[0, 0], [1, 1], [3, 3], [0, 1]]
+    assert layer.state()["target_encoding"]["columns"].tolist() == [[0, 0], [1, 1], [3, 3], [0, 1]]
     changed, own = y.copy(), folds.split(0)[1]
     changed[own] = 1 - y[own]
     other = learn(X, changed, n_members=2, folds=folds)[1]
@@ -183,7 +179,11 @@ def test_no_pair_of_fewer_than_three_people_is_stored(rows_a_person):
     people = X[["0", "1"]].value_counts()
     groups = np.arange(len(y)).repeat(rows_a_person)
     layer = learn(X[["0", "1"]].iloc[groups], y[groups], groups)[0]
-    assert layer.target_bounds.diff().tolist() == [40, 40, (people >= 3).sum()]
+    assert np.diff(layer.state()["target_encoding"]["bounds"]).tolist() == [
+        40,
+        40,
+        (people >= 3).sum(),
+    ]
 
 
 def test_an_exact_value_counts_only_beyond_a_trend_or_a_step():
@@ -197,9 +197,10 @@ def test_an_exact_value_counts_only_beyond_a_trend_or_a_step():
 def test_a_date_gives_its_hour_weekday_and_day_of_the_year():
     times = pd.Series(pd.date_range("2021-01-01", "2024-01-01", freq="29h"))
     layer, features, _ = learn(times.to_frame("time"))
-    hour, weekday, season, trend = features[0, :, -4:].numpy().T
+    trend, hour, weekday, season = features[0, :, -4:].numpy().T
     parts = (hour, times.dt.hour), (weekday, (times.dt.day_of_week + 4) % 7), (trend, times)
     for found, expected in parts:
         assert pd.Series(found).rank().equals(expected.rank())
     assert np.corrcoef(season, times.dt.day_of_year)[0, 1] > 0.97
-    assert not layer.sources().any()
+    assert layer.names(["time"])[-3:-1] == ["hour of time", "weekday of time"]
+    assert (layer.credit().toarray() == 1).all()

@@ -10,7 +10,7 @@ from skorch.callbacks import Freezer
 
 from sktop import TopKClassifier
 from sktop.metrics import tpr_at_fpr
-from sktop.modules.mixture import shares_by_error
+from sktop.modules.ensemble import shares_by_error
 from sktop.training.muon import Muon, orthogonalizer
 from tests.support import MLP, binary, quick, table
 from tests.training.test_memory import peaks_of

@@ -8,10 +8,12 @@ from typing import Self
 import numpy as np
 
 from sktop.data.checks import check_choice, check_flag, check_integer, check_keys, check_number
+from sktop.data.columns import TableEncoder
 from sktop.data.rows import Rows
 from sktop.learners.settings import Settings
-from sktop.learners.table.learn_features import MANY_NUMBERS
+from sktop.learners.table.families.base import Form
 from sktop.learners.table.network import ACTIVATIONS
+from sktop.learners.table.sample import MANY_NUMBERS
 from sktop.training.callbacks.checks import has_schedule
 from sktop.training.muon import Muon
 from sktop.training.objectives import Objective
@@ -39,14 +41,20 @@ TUNED_OBJECTIVES: dict[str, Params] = {
 }
 
 
+BINS: tuple[Form, Form] = "bins", "common"
+SMOOTH: tuple[Form, Form] = "common", "smooth"
+BOTH: tuple[Form, Form] = "bins", "smooth"
+VECTORS: tuple[Form, Form] = "common", "vectors"
+
+
 @dataclass(frozen=True)
 class MLPConfig:
     """One MLP. Its fields from `hidden_sizes` to `l1` are keys of ``module_params``.
 
     Attributes
     ----------
-    bins, smooth : bool
-        Whether it reads the numbers' bins, and their smooth values.
+    reads : (str, str)
+        The first and the last form of the dense features that it reads.
     muon : float
         Muon's learning rate for the hidden layers, as a multiple of ``lr``. With 0, AdamW has them.
     dropout, column_dropout : float
@@ -63,8 +71,7 @@ class MLPConfig:
         Whether it reads the sparse features, such as words.
     """
 
-    bins: bool
-    smooth: bool
+    reads: tuple[Form, Form]
     muon: float
     hidden_sizes: Sequence[int]
     activation: str
@@ -138,9 +145,9 @@ class _Preset:
 
 _BINARY = _Preset(
     networks={
-        "ramps": MLPConfig(True, False, 0.0, (64, 32), "relu", 0.1, 0.1, screened=True),
-        "smooth": MLPConfig(False, True, 4.0, (96, 48), "silu", 0.05, 0.0, decay=0.3),
-        "both": MLPConfig(True, True, 3.0, (64, 64), "silu", 0.05, 0.0, decay=0.5),
+        "ramps": MLPConfig(BINS, 0.0, (64, 32), "relu", 0.1, 0.1, screened=True),
+        "smooth": MLPConfig(SMOOTH, 4.0, (96, 48), "silu", 0.05, 0.0, decay=0.3),
+        "both": MLPConfig(BOTH, 3.0, (64, 64), "silu", 0.05, 0.0, decay=0.5),
     },
     optimizer={"lr": 0.02, "weight_decay": 0.05},
 )
@@ -148,9 +155,9 @@ _BINARY_CROSS_FIT = replace(_BINARY, kinds=("ramps", "both"))
 _SMALL_BINARY = replace(
     _BINARY,
     networks={
-        "ramps": MLPConfig(True, False, 0.0, (32, 16), "relu", 0.1, 0.1, screened=True),
-        "smooth": MLPConfig(False, True, 2.0, (32, 32), "silu", 0.05, 0.0),
-        "both": MLPConfig(True, True, 1.5, (32, 32), "silu", 0.05, 0.0),
+        "ramps": MLPConfig(BINS, 0.0, (32, 16), "relu", 0.1, 0.1, screened=True),
+        "smooth": MLPConfig(SMOOTH, 2.0, (32, 32), "silu", 0.05, 0.0),
+        "both": MLPConfig(BOTH, 1.5, (32, 32), "silu", 0.05, 0.0),
     },
     optimizer={"lr": 0.04, "weight_decay": 0.05},
     kinds=("ramps", "smooth"),
@@ -162,9 +169,9 @@ _SMALL_BINARY = replace(
 )
 _MULTICLASS = _Preset(
     networks={
-        "ramps": MLPConfig(True, False, 0.0, (128,), "relu", 0.2, 0.1),
-        "smooth": MLPConfig(False, True, 1.0, (128, 128), "silu", 0.1, 0.0),
-        "both": MLPConfig(True, True, 2.0, (128, 128), "silu", 0.1, 0.05, decay=0.4),
+        "ramps": MLPConfig(BINS, 0.0, (128,), "relu", 0.2, 0.1),
+        "smooth": MLPConfig(SMOOTH, 1.0, (128, 128), "silu", 0.1, 0.0),
+        "both": MLPConfig(BOTH, 2.0, (128, 128), "silu", 0.1, 0.05, decay=0.4),
     },
     optimizer={"lr": 0.02, "weight_decay": 0.2},
     kinds=("ramps", "both"),
@@ -177,8 +184,8 @@ _EMBEDDINGS = replace(
     _MULTICLASS,
     networks={
         **_MULTICLASS.networks,
-        "ramps": MLPConfig(True, False, 0.0, (256,), "relu", 0.3, 0.1),
-        "smooth": MLPConfig(False, True, 0.5, (256,), "silu", 0.3, 0.1, gates=False, decay=7.5),
+        "ramps": MLPConfig(BINS, 0.0, (256,), "relu", 0.3, 0.1),
+        "smooth": MLPConfig(SMOOTH, 0.5, (256,), "silu", 0.3, 0.1, gates=False, decay=7.5),
     },
     kinds=("ramps", "smooth"),
     n_members=2,
@@ -187,7 +194,7 @@ _EMBEDDINGS = replace(
     annealing_steps=400,
 )
 _BAG_OF_WORDS = _Preset(
-    networks={**_BINARY.networks, "ramps": MLPConfig(True, False, 0.0, (128,), "tanh", 0.8, 0.1)},
+    networks={**_BINARY.networks, "ramps": MLPConfig(BINS, 0.0, (128,), "tanh", 0.8, 0.1)},
     # Adam's usual eps would move a word seen once as fast as one seen in every batch.
     optimizer={"lr": 0.06, "weight_decay": 0.05, "eps": 3e-4},
     kinds=("ramps",),
@@ -196,13 +203,16 @@ _BAG_OF_WORDS = _Preset(
     patience=5,
     annealing_steps=math.inf,
 )
+_VECTOR_NETWORK = MLPConfig(VECTORS, 0.5, (128,), "silu", 0.3, 0.1, gates=False, decay=7.5)
 _PRESET_KEYS = ("kinds", "n_bins", "supervised_bins", "rates", "averaging")
 _MLP_KEYS = ("hidden_sizes", "activation", "dropout", "column_dropout", "gates", "l1")
 
 
-def make_plan(settings: Settings, task: Task, stages: list[Objective], n_texts: int) -> TablePlan:
-    """Return the plan for a table, of whose columns `n_texts` are free text."""
-    preset = _choose_preset(settings, task, task.rows, n_texts)
+def make_plan(
+    settings: Settings, task: Task, stages: list[Objective], encoder: TableEncoder
+) -> TablePlan:
+    """Return the plan for a table."""
+    preset = _choose_preset(settings, task, encoder)
     n_members = CROSS_FIT_FOLDS if task.split.cross_fit else _n_members(preset, task, task.rows)
     n_training, n_valid = len(task.folds.split(0)[0]), len(task.validation_rows(0))
     usual = int(np.clip(2 ** round(math.log2(n_training / 5)), 64, preset.largest_batch))
@@ -239,13 +249,11 @@ def make_plan(settings: Settings, task: Task, stages: list[Objective], n_texts: 
     )
 
 
-def _choose_preset(settings: Settings, task: Task, rows: Rows, n_texts: int) -> _Preset:
+def _choose_preset(settings: Settings, task: Task, encoder: TableEncoder) -> _Preset:
     """Return the preset for this data, with ``module_params`` in place of its defaults."""
     given = settings.module_params
     check_keys("module_params", given, [*_PRESET_KEYS, *_MLP_KEYS], "the built-in network")
-    preset = _preset(task, rows)
-    if n_texts:
-        preset = _BAG_OF_WORDS if n_texts == rows.shape[1] else _with_free_text(preset)
+    preset = _preset(task, encoder)
     preset = replace(preset, **{k: given[k] for k in _PRESET_KEYS if k in given})
     if not (isinstance(preset.kinds, list | tuple) and preset.kinds):
         raise ValueError(
@@ -253,7 +261,7 @@ def _choose_preset(settings: Settings, task: Task, rows: Rows, n_texts: int) -> 
             f"{preset.kinds!r}."
         )
     # The L1 step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
-    changes: Params = {"l1": _l1(task, rows) if settings.optimizer is None else 0.0}
+    changes: Params = {"l1": _l1(task, encoder.n_columns) if settings.optimizer is None else 0.0}
     changes |= {key: given[key] for key in _MLP_KEYS if key in given}
     return replace(
         preset,
@@ -266,29 +274,44 @@ def _choose_preset(settings: Settings, task: Task, rows: Rows, n_texts: int) -> 
     )
 
 
-def _preset(task: Task, rows: Rows) -> _Preset:
-    if rows.is_sparse and rows.shape[1] > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape):
+def _preset(task: Task, encoder: TableEncoder) -> _Preset:
+    """Sparse blocks and vectors get MLPs of their own, so the others win if they say more."""
+    table, rows = _table_preset(task, encoder.n_columns), task.rows
+    blocks = np.arange(encoder.n_columns, encoder.n_features_out)
+    has_other_columns = len(np.unique(encoder.sources(blocks))) < encoder.n_columns
+    preset = table if has_other_columns else replace(table, kinds=())
+    if rows.sparse is not None:
+        preset = _BAG_OF_WORDS
+        if has_other_columns:
+            preset = _with_network(preset, "both", table.networks["both"], table.optimizer)
+    if len(encoder.holding("vectors")):
+        preset = _with_network(preset, "vectors", _VECTOR_NETWORK, _EMBEDDINGS.optimizer)
+    return preset
+
+
+def _table_preset(task: Task, n_columns: int) -> _Preset:
+    rows = task.rows
+    if rows.is_sparse and n_columns > 500 and rows.data.nnz < 0.02 * math.prod(rows.shape):
         return _BAG_OF_WORDS
     if len(task.goal.classes) == 2 and len(task.split.training) < _SMALL_ROWS:
         return _SMALL_BINARY
     if task.goal.n_outputs > 1:
-        return _EMBEDDINGS if not rows.is_sparse and rows.shape[1] > MANY_NUMBERS else _MULTICLASS
+        return _EMBEDDINGS if not rows.is_sparse and n_columns > MANY_NUMBERS else _MULTICLASS
     return _BINARY_CROSS_FIT if task.split.cross_fit else _BINARY
 
 
-def _with_free_text(table: _Preset) -> _Preset:
-    """Train the network for words beside one for the other columns, which wins if they say more."""
-    words, both = _BAG_OF_WORDS, table.networks["both"]
-    # The MLPs share an optimizer, so these factors give Muon the steps that it takes on a table.
-    lr, decay = (table.optimizer[key] / words.optimizer[key] for key in ("lr", "weight_decay"))
-    both = replace(both, muon=both.muon * lr, decay=both.decay * decay, sparse=False)
-    return replace(words, networks={**words.networks, "both": both}, kinds=("ramps", "both"))
+def _with_network(preset: _Preset, name: str, config: MLPConfig, optimizer: Params) -> _Preset:
+    """Add an MLP that reads no sparse features, and was tuned with another optimizer's settings."""
+    # The MLPs share an optimizer, so these factors give Muon the steps that it took there.
+    lr, decay = (optimizer[key] / preset.optimizer[key] for key in ("lr", "weight_decay"))
+    config = replace(config, muon=config.muon * lr, decay=config.decay * decay, sparse=False)
+    return replace(preset, networks={**preset.networks, name: config}, kinds=(*preset.kinds, name))
 
 
-def _l1(task: Task, rows: Rows) -> float:
+def _l1(task: Task, n_columns: int) -> float:
     """Pruning pays with many columns to choose from, and few rows outside the largest class."""
     counts = task.data.counts(task.split.training)
-    return min(_STRONGEST_L1, _L1_ROWS / (counts.sum() - counts.max()), rows.shape[1] / _L1_COLUMNS)
+    return min(_STRONGEST_L1, _L1_ROWS / (counts.sum() - counts.max()), n_columns / _L1_COLUMNS)
 
 
 def _n_members(preset: _Preset, task: Task, rows: Rows) -> int:

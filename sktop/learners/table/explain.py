@@ -7,7 +7,7 @@ and Yan, 2017).
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +16,8 @@ from torch import Tensor
 
 from sktop.data.columns import TableEncoder
 from sktop.data.rows import Rows, sample_of
-from sktop.learners.table.features import Bag, Features
+from sktop.learners.table.families.sparse import Bag
+from sktop.learners.table.features import Features
 from sktop.learners.table.network import MeanScore
 from sktop.modules.decision import positive_score
 from sktop.typing import Floats, Indices
@@ -43,6 +44,23 @@ class Summary(NamedTuple):
     sizes: Floats
 
 
+class Contributions(NamedTuple):
+    """The parts of some rows' scores.
+
+    Attributes
+    ----------
+    by_column : ndarray or CSR matrix of shape (rows, columns)
+    by_sparse_feature : CSR matrix of shape (rows, sparse features)
+        The share of each sparse feature, such as a word, in the part of its column.
+    bases : ndarray of shape (rows,)
+        The scores without the columns' parts.
+    """
+
+    by_column: Floats | sparse.csr_array
+    by_sparse_feature: sparse.csr_array
+    bases: Floats
+
+
 @dataclass(frozen=True)
 class Explainer:
     """Explains the score of the class `flagged` against the rest, or else of each row's best."""
@@ -53,21 +71,38 @@ class Explainer:
 
     @cached_property
     def columns(self) -> Indices:
-        """The columns that have a feature."""
-        return np.union1d(self.module.encoding.sources(), self._sparse_sources)
+        """The columns of X that have a feature."""
+        return np.union1d(self._dense_sources[self._credit.indices], self._sparse_sources)
+
+    @cached_property
+    def _credit(self) -> sparse.csr_array:
+        return self.module.encoding.credit()
+
+    @cached_property
+    def _dense_sources(self) -> Indices:
+        return self.encoder.sources(self.module.encoding.columns.numpy())
+
+    @cached_property
+    def sparse_outputs(self) -> Indices:
+        """The encoder's output that each sparse feature reads."""
+        features = self.module.encoding.sparse
+        return np.empty(0, np.intp) if features is None else features.columns.numpy()
 
     @cached_property
     def _sparse_sources(self) -> Indices:
-        return self.encoder.sources(self.module.encoding.sparse_columns.numpy())
+        return self.encoder.sources(self.sparse_outputs)
 
-    def explain(self, rows: Rows, summary: Summary | None) -> tuple[Floats, Floats]:
-        """Return the contributions (rows, columns), and each row's score without them."""
+    def explain(self, rows: Rows, summary: Summary | None) -> Contributions:
+        """Return the contributions of all of X's columns, measured from any summary's means."""
         means = np.zeros(len(self.columns)) if summary is None else summary.means
-        values, bases = np.zeros(rows.shape), np.empty(len(rows))
-        for batch, parts, base in self._batches(rows, np.arange(len(rows)), _STEPS):
-            values[batch[:, None], self.columns] = parts.toarray() - means
-            bases[batch] = base + means.sum()
-        return values, bases
+        batches = list(self._batches(rows, np.arange(len(rows)), _STEPS))
+        values = np.zeros((len(rows), self.encoder.n_columns))
+        values[:, self.columns] = sparse.vstack([x.by_column for x in batches]).toarray()
+        values[:, self.columns] -= means
+        bases = np.concatenate([x.bases for x in batches]) + means.sum()
+        return Contributions(
+            values, sparse.vstack([x.by_sparse_feature for x in batches], "csr"), bases
+        )
 
     def summarize(self, rows: Rows, training: Indices, codes: Indices) -> Summary:
         """Describe a sample of the training rows, and more of the class that is flagged."""
@@ -79,7 +114,7 @@ class Explainer:
             rare = training[codes[training] == self.flagged]
             chosen = np.concatenate([typical, rare[sample_of(len(rare), size // 2)]])
         # One step will do for a mean over rows.
-        parts = sparse.vstack([parts for _, parts, _ in self._batches(rows, chosen, 1)], "csr")
+        parts = sparse.vstack([x.by_column for x in self._batches(rows, chosen, 1)], "csr")
         # Each best class has a different score, so those share no mean.
         means = np.ravel(parts[: len(typical)].mean(axis=0)) * (self.flagged is not None)
         centres = means[parts.indices]
@@ -88,29 +123,32 @@ class Explainer:
         )
         return Summary(means, np.maximum(np.abs(means) + beyond / len(chosen), 0))
 
-    def _batches(
-        self, rows: Rows, indices: Indices, n_steps: int
-    ) -> Iterator[tuple[Indices, Any, Floats]]:
-        """Yield rows, their parts as a CSR matrix over `columns`, and their scores at zero."""
-        layer = self.module.encoding
-        # The feature of a pair of columns gives each of them half.
-        pairs = np.searchsorted(self.columns, layer.sources()).ravel()
-        halves = np.full(len(pairs), 0.5), pairs, np.arange(0, len(pairs) + 1, 2)
-        owners = sparse.csr_array(halves, shape=(layer.n_dense, len(self.columns)))
+    def _batches(self, rows: Rows, indices: Indices, n_steps: int) -> Iterator[Contributions]:
+        """Yield the contributions to batches of rows, as CSR matrices over `columns`."""
+        layer, credit = self.module.encoding, self._credit
+        owners = np.searchsorted(self.columns, self._dense_sources[credit.indices])
+        shape = layer.n_dense, len(self.columns)
+        credit = sparse.csr_array((credit.data, owners, credit.indptr), shape)
         sparse_owners = np.searchsorted(self.columns, self._sparse_sources)
         for start in range(0, len(indices), _ROWS_AT_ONCE):
             batch = indices[start : start + _ROWS_AT_ONCE]
             features = layer.encode(rows.take(batch), rows.take_sparse(batch))
             dense, of_bag, base, score = self._integrate(features, n_steps)
-            parts = sparse.csr_array(dense) @ owners
+            parts = sparse.csr_array(dense) @ credit
+            by_feature = sparse.csr_array((len(batch), layer.n_sparse))
             if isinstance(bag := features.sparse, Bag):
-                cells = of_bag, sparse_owners[bag.columns.numpy()], bag.starts.numpy()
-                parts = parts + sparse.csr_array(cells, shape=parts.shape)
+                columns, starts = bag.columns.numpy(), bag.starts.numpy()
+                by_feature = sparse.csr_array(
+                    (of_bag, columns, starts), by_feature.shape, copy=True
+                )
+                parts = parts + sparse.csr_array(
+                    (of_bag, sparse_owners[columns], starts), parts.shape
+                )
             # What the few steps miss is shared out by size, so an unused column keeps its 0.
             sizes = abs(parts).sum(axis=1)
             missed = (score - base - parts.sum(axis=1)) / np.where(sizes > 0, sizes, 1)
             parts.data += np.abs(parts.data) * missed.repeat(np.diff(parts.indptr))
-            yield batch, parts, score - parts.sum(axis=1)
+            yield Contributions(parts, by_feature, score - parts.sum(axis=1))
 
     def _integrate(self, features: Features, n_steps: int) -> list[Floats]:
         """Return the dense and the sparse features' parts, and the scores at the path's ends."""

@@ -4,7 +4,6 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 from torch import nn
 
@@ -13,13 +12,15 @@ from sktop.data.rows import Rows, as_rows, check_table
 from sktop.data.splits import Split
 from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
-from sktop.learners.table.defaults import CROSS_FIT_FOLDS, TUNED_OBJECTIVES, TablePlan, make_plan
-from sktop.learners.table.learn_features import (
-    TrainingTable,
-    build_layer,
-    learn_cycles,
-    learn_features,
+from sktop.learners.table.defaults import (
+    BOTH,
+    CROSS_FIT_FOLDS,
+    TUNED_OBJECTIVES,
+    TablePlan,
+    make_plan,
 )
+from sktop.learners.table.features import FeatureLayer
+from sktop.learners.table.learn_features import TrainingTable
 from sktop.learners.table.loader import TableLoader
 from sktop.learners.table.model import TableModel
 from sktop.learners.table.network import MeanScore, TableNetwork
@@ -74,7 +75,7 @@ class TableLearner(TorchLearner[TablePlan]):
 
     def make_plan(self, task: Task, stages: list[Objective]) -> TablePlan:
         assert self.schema.encoder is not None
-        return make_plan(self.settings, task, stages, len(self.schema.encoder.holding("nothing")))
+        return make_plan(self.settings, task, stages, self.schema.encoder)
 
     def build(self, plan: TablePlan) -> Net:
         task, cosine = plan.task, plan.stages[-1].cosine
@@ -83,56 +84,45 @@ class TableLearner(TorchLearner[TablePlan]):
                 "An objective on cosines needs a hidden layer. Add one to hidden_sizes."
             )
         _check_size(plan, n_inputs=1)  # at once, before features are learnt
-        table, arrays = self._features(plan)
-        self.features, tables = build_layer(arrays, table)
+        assert self.schema.encoder is not None
+        table = TrainingTable(task.rows, self.schema.encoder, task, plan.n_members)
+        if self.earlier is None:
+            layer = table.learn_layer(plan.n_bins, plan.supervised_bins, plan.rates)
+        else:
+            layer = self.earlier.module.encoding
+        cross_fitted = table.count_targets(layer)
+        self.features = FeatureLayer.from_state(cross_fitted.state())  # without the folds' tables
+        mixture = self._mixture(plan, table)
+
+        loader_of = partial(TableLoader, encoding=self.features, device=plan.device)
+        # The training loader has each member's out-of-fold target encoding, for its own fold too.
+        loader = validation_loader = TableLoader(task.rows, cross_fitted, plan.device)
+        if task.split.validation is not None:
+            validation_loader = loader_of(task.encoded_validation)
+        trainer = Trainer(plan, mixture, loader, validation_loader)
+        optimizer = plan.optimizer
+        if optimizer is Muon:
+            optimizer = partial(Muon, matrices=mixture.muon_matrices())
+        return Net.around(trainer, mixture, optimizer, self.reader(loader_of))
+
+    def _mixture(self, plan: TablePlan, table: TrainingTable) -> TrainableMixture:
+        """Return new networks to train, or those of the earlier model."""
         if self.earlier is None:
             networks = self._new_networks(plan)
             shares = [1 / len(networks)] * len(networks)
         else:
-            networks, shares = self.earlier.module.networks, self.earlier.module.shares
-            if networks[0].cosine != cosine:
+            networks, shares = list(self.earlier.module.networks), self.earlier.module.shares
+            if networks[0].cosine != plan.stages[-1].cosine:
                 raise cannot_continue("whether the objective works on cosines")
-
-        trainable, matrices = [], {}
+        trainable, groups = [], self.features.groups()
         for plain in networks:
             config = plan.networks[plain.kind]
-            allowed = table.screening.significant if config.screened else table.screening.kept
-            allowed = allowed[:, self.features.sources()[:, 0]]
-            trainable.append(TrainableNetwork(plain, config, self.features.groups(), allowed))
-            if self.earlier is None and config.bins and config.smooth:
-                trainable[-1].set_gates(self.features.n_binned, _BINS_BESIDE_SMOOTH)
-            hidden = [x for x in list(trainable[-1].weights)[:-1] if config.muon and x.numel()]
-            matrices.update(dict.fromkeys(hidden, (config.muon, config.decay)))
-        mixture = TrainableMixture(
-            trainable, shares, _ASINH_SCALE if task.goal.n_outputs == 1 else 0.0
-        )
-        optimizer = partial(Muon, matrices=matrices) if plan.optimizer is Muon else plan.optimizer
-
-        loader_of = partial(TableLoader, encoding=self.features, device=plan.device)
-        # The training loader has each member's out-of-fold target encoding, for its own fold too.
-        loader = validation_loader = loader_of(task.rows, tables=tables)
-        if task.split.validation is not None:
-            validation_loader = loader_of(task.encoded_validation)
-        trainer = Trainer(plan, mixture, loader, validation_loader)
-        return Net.around(trainer, mixture, optimizer, self.reader(loader_of))
-
-    def _features(self, plan: TablePlan) -> tuple[TrainingTable, dict[str, Any]]:
-        """Return the training table and its features' arrays, which a warm start keeps."""
-        task, rows, n_members = plan.task, plan.task.rows, plan.n_members
-        encoder = self.schema.encoder
-        assert encoder is not None
-        if self.earlier is not None:
-            arrays = self.earlier.module.encoding.arrays()
-            cycles = {name: x for name, x in arrays.items() if name.startswith("cycle")}
-            return TrainingTable(rows, encoder, task, n_members, cycles), arrays
-        cycles = learn_cycles(rows, encoder.dates, task.split.training)
-        table = TrainingTable(rows, encoder, task, n_members, cycles)
-        return table, learn_features(
-            table,
-            n_bins=plan.n_bins,
-            supervised_bins=plan.supervised_bins,
-            target_encoding=plan.rates,
-        )
+            readable = table.readable(self.features, significant_only=config.screened)
+            trainable.append(TrainableNetwork(plain, config, groups, readable))
+            if self.earlier is None and config.reads == BOTH:
+                trainable[-1].set_gates(self.features.span("bins", "bins")[1], _BINS_BESIDE_SMOOTH)
+        asinh_scale = _ASINH_SCALE if plan.task.goal.n_outputs == 1 else 0.0
+        return TrainableMixture(trainable, shares, asinh_scale)
 
     def _new_networks(self, plan: TablePlan) -> list[TableNetwork]:
         features, networks = self.features, list[TableNetwork]()
@@ -140,7 +130,7 @@ class TableLearner(TorchLearner[TablePlan]):
         _check_size(plan, features.n_dense + features.n_sparse)
         for name in plan.kinds:
             config = plan.networks[name]
-            start, stop = features.span(bins=config.bins, smooth=config.smooth)
+            start, stop = features.span(*config.reads)
             n_sparse = features.n_sparse if config.sparse else 0
             shape = stop - start, n_sparse, config.hidden_sizes, task.goal.n_outputs, n_members
             network = TableNetwork(*shape, config.activation, plan.stages[-1].cosine, name, start)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from sktop.data.rows import Rows
-from sktop.learners.table.features import Bag, FeatureLayer, Features
-from sktop.learners.table.target_encoding import CrossFittedTables
+from sktop.learners.table.families.sparse import Bag
+from sktop.learners.table.features import FeatureLayer, Features
 from sktop.training.devices import to_device
 from sktop.training.task import Job, with_replayed
 from sktop.typing import Indices
@@ -22,7 +22,7 @@ _ENCODED_VALUES_AT_ONCE = 1 << 17
 class TableLoader:
     """Gives the built-in network the features of each member's rows.
 
-    `tables` has the cross-fitted target encoding of the fit's rows. Other rows read the layer's.
+    The fit's own rows come with the layer whose target encoding is cross-fitted.
     """
 
     def __init__(
@@ -30,24 +30,22 @@ class TableLoader:
         rows: Rows,
         encoding: FeatureLayer,
         device: torch.device,
-        tables: CrossFittedTables | None = None,
     ) -> None:
-        self.rows, self.encoding, self.device, self.tables = rows, encoding, device, tables
+        self.rows, self.encoding, self.device = rows, encoding, device
         self._cache: Tensor | None = None
-        small = encoding.n_tables * len(rows) * encoding.n_dense * 4 <= _CACHE_BYTES
-        # Sparse input gives both kinds of features at once, whereas words come beside their table.
+        small = encoding.n_members * len(rows) * encoding.n_dense * 4 <= _CACHE_BYTES
+        # Sparse input gives all features at once, whereas sparse blocks come beside a table.
         was_fitted_sparse = encoding.n_sparse and rows.sparse is None
         if small and not (rows.is_sparse or rows.is_mapped or was_fitted_sparse):
             self._cache = self._dense(np.arange(len(rows))[None])
 
     def _encode(self, indices: Indices) -> Features:
-        tables = None if self.tables is None else self.tables.of(indices)
-        batch, words = self.rows.take(indices.ravel()), self.rows.take_sparse(indices.ravel())
-        return self.encoding.encode(batch, words, len(indices), tables, float32=True)
+        batch, blocks = self.rows.take(indices.ravel()), self.rows.take_sparse(indices.ravel())
+        return self.encoding.encode(batch, blocks, torch.float32, indices)
 
     def _dense(self, indices: Indices) -> Tensor:
         # In pieces, which keeps the float64 temporaries in the processor's cache.
-        n_members, n_dense = max(len(indices), self.encoding.n_tables), self.encoding.n_dense
+        n_members, n_dense = max(len(indices), self.encoding.n_members), self.encoding.n_dense
         dense = torch.empty(n_members, indices.shape[1], n_dense, dtype=torch.float32)
         size = max(64, _ENCODED_VALUES_AT_ONCE // max(n_members * n_dense, 1))
         for start in range(0, indices.shape[1], size):
@@ -61,8 +59,8 @@ class TableLoader:
         if self._cache is not None:
             flat = indices + np.arange(len(self._cache))[:, None] * len(self.rows)
             dense = self._cache.flatten(0, 1).index_select(0, torch.from_numpy(flat.ravel()))
-            if self.rows.sparse is not None:
-                sparse = self.encoding.bag(self.rows.take_sparse(indices.ravel()))
+            if self.encoding.sparse is not None:
+                sparse = self.encoding.sparse.bag(self.rows.take_sparse(indices.ravel()))
         elif not self.encoding.n_sparse:
             dense = self._dense(indices)
         else:

@@ -17,7 +17,7 @@ from sktop.learners.table.features import FeatureLayer
 from sktop.learners.table.network import MeanScore, TableNetwork
 from sktop.learners.torch_model import SAVED_FIELDS, TorchModel
 from sktop.training.devices import one_thread
-from sktop.typing import Indices
+from sktop.typing import Indices, State
 
 _ROWS_AT_ONCE = 1024
 _BATCHES_A_JOB = 4
@@ -63,7 +63,7 @@ class TableModel(TorchModel):
             batch = rows.take(chosen)
             if rounded is None:
                 return module.score(encode(batch, rows.take_sparse(chosen)))
-            scores = rounded.score(encode(batch, float32=True)).double()
+            scores = rounded.score(encode(batch, dtype=torch.float32)).double()
             is_clear = ((scores - scores.new_tensor(self.thresholds)).abs() > _MARGIN).all(dim=1)
             if not is_clear.all():
                 scores[~is_clear] = module.score(encode(batch[~is_clear.numpy()]))
@@ -82,18 +82,18 @@ class TableModel(TorchModel):
     def edited(self, attributes: Mapping[str, Any]) -> Self:
         return replace(super().edited(attributes), n_jobs=attributes["n_jobs"])
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         summary = self.summary and self.summary._asdict()
         return {**super().state(), "network": _dump_network(self.module), "summary": summary}
 
     @classmethod
-    def from_state(cls, owner: str, state: dict[str, Any]) -> Self:
+    def from_state(cls, owner: str, state: State) -> Self:
         schema, module = Schema.from_state(state), _load_network(state["network"])
         summary = Summary(**state["summary"]) if state["summary"] else None
         return cls(owner, schema, module, summary=summary, **{x: state[x] for x in SAVED_FIELDS})
 
 
-def _dump_network(model: MeanScore) -> dict[str, Any]:
+def _dump_network(model: MeanScore) -> State:
     def array(tensor: torch.Tensor) -> np.ndarray:
         return tensor.float().numpy(force=True)  # exact: they were trained in float32
 
@@ -110,17 +110,17 @@ def _dump_network(model: MeanScore) -> dict[str, Any]:
         }
         for network, share in zip(model.networks, model.shares, strict=True)
     ]
-    return {"encoding": model.encoding.arrays(), "kinds": kinds, "asinh_scale": model.asinh_scale}
+    return {"encoding": model.encoding.state(), "kinds": kinds, "asinh_scale": model.asinh_scale}
 
 
-def _load_network(state: dict[str, Any]) -> MeanScore:
+def _load_network(state: State) -> MeanScore:
     kinds = state["kinds"]
     networks = [_load_kind(kind) for kind in kinds]
     shares, asinh_scale = [kind["share"] for kind in kinds], state["asinh_scale"]
-    return MeanScore(FeatureLayer(state["encoding"]), networks, shares, asinh_scale)
+    return MeanScore(FeatureLayer.from_state(state["encoding"]), networks, shares, asinh_scale)
 
 
-def _load_kind(state: dict[str, Any]) -> TableNetwork:
+def _load_kind(state: State) -> TableNetwork:
     *hidden_sizes, n_outputs = (weight.shape[2] for weight in state["weights"])
     n_members, n_sparse, _ = state["sparse_weight"].shape
     shape = state["weights"][0].shape[1], n_sparse, hidden_sizes, n_outputs, n_members

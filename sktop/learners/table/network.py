@@ -1,6 +1,6 @@
 """The built-in network: small MLPs of a few kinds, each kind in one batched module."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -8,12 +8,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sktop.learners.table.features import Bag, FeatureLayer, Features
+from sktop.learners.table.families.sparse import Bag
+from sktop.learners.table.features import FeatureLayer, Features
 from sktop.migrations import upgrade
 from sktop.modules.cosine import unit_length
-from sktop.modules.mixture import weighted_mean
+from sktop.modules.ensemble import weighted_mean
+from sktop.typing import Params, State
 
-ACTIVATIONS: dict[str, Any] = {"relu": torch.relu, "tanh": torch.tanh, "silu": F.silu}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu,
+    "tanh": torch.tanh,
+    "silu": F.silu,
+}
 
 
 class TableNetwork(nn.Module):
@@ -47,7 +53,7 @@ class TableNetwork(nn.Module):
         start: int,
     ) -> None:
         super().__init__()
-        self.architecture: dict[str, Any] = {
+        self.architecture: Params = {
             "n_dense": n_dense,
             "n_sparse": n_sparse,
             "hidden_sizes": list(hidden_sizes),
@@ -69,7 +75,7 @@ class TableNetwork(nn.Module):
         self.biases = nn.ParameterList(zeros(1, b) for b in sizes[1:])
         self.sparse_weight = zeros(n_sparse, sizes[1])
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         super().__setstate__(upgrade(state, "table_network"))
 
     def forward(self, features: Features) -> Tensor:
@@ -89,7 +95,9 @@ class TableNetwork(nn.Module):
     def _between_layers(self, hidden: Tensor) -> Tensor:
         return hidden
 
-    def _first_layer(self, dense: Tensor, sparse: Any, weight: Tensor, bias: Tensor) -> Tensor:
+    def _first_layer(
+        self, dense: Tensor, sparse: Bag | Tensor | None, weight: Tensor, bias: Tensor
+    ) -> Tensor:
         hidden = torch.baddbmm(bias, dense.expand(self.n_members, -1, -1), weight)
         if sparse is None or not self.sparse_weight.shape[1]:
             return hidden
@@ -133,7 +141,7 @@ class MeanScore(nn.Module):
         self.shares, self.asinh_scale = list(shares), asinh_scale
         self.eval()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         super().__setstate__(upgrade(state, "mean_score"))
         self.networks = nn.ModuleList(self.networks)  # a migration gives a plain list
 

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sktop.learners.table.defaults import MLPConfig
+from sktop.learners.table.families.sparse import Bag
 from sktop.learners.table.network import TableNetwork
 from sktop.modules.ensemble import Mixture
 from sktop.training.randomness import Use, stream
-from sktop.typing import Mask
+from sktop.typing import Indices, Mask
 
 # A gate moves this many times as far as a weight in one step of Adam.
 _GATE_SPEED = 3.0
@@ -43,15 +42,11 @@ class TrainableNetwork(TableNetwork):
     allowed: Tensor
 
     def __init__(
-        self, plain: TableNetwork, config: MLPConfig, groups: NDArray[np.intp], allowed: Mask
+        self, plain: TableNetwork, config: MLPConfig, groups: Indices, allowed: Mask
     ) -> None:
         super().__init__(**plain.architecture)
         self.load_state_dict(plain.state_dict())
-        self.dropout, self.column_dropout, self.l1 = (
-            config.dropout,
-            config.column_dropout,
-            config.l1,
-        )
+        self.config = config
         read = slice(self.start, self.start + self.architecture["n_dense"])
         names, groups = np.unique(groups[read], return_inverse=True)
         self.register_buffer("groups", torch.from_numpy(groups), persistent=False)
@@ -79,14 +74,18 @@ class TrainableNetwork(TableNetwork):
         return pool[start : start + size].view(*shape)
 
     def _between_layers(self, hidden: Tensor) -> Tensor:
-        if not (self.training and self.dropout):
+        if not (self.training and self.config.dropout):
             return hidden
-        return hidden * self._dropout_mask(hidden.shape, self.dropout)
+        return hidden * self._dropout_mask(hidden.shape, self.config.dropout)
 
-    def _first_layer(self, dense: Tensor, sparse: Any, weight: Tensor, bias: Tensor) -> Tensor:
-        if self.training and self.column_dropout and len(self.groups):
+    def _first_layer(
+        self, dense: Tensor, sparse: Bag | Tensor | None, weight: Tensor, bias: Tensor
+    ) -> Tensor:
+        if self.training and self.config.column_dropout and len(self.groups):
             # The members share a mask, since each has different rows.
-            mask = self._dropout_mask((dense.shape[1], self.gates.shape[1]), self.column_dropout)
+            mask = self._dropout_mask(
+                (dense.shape[1], self.gates.shape[1]), self.config.column_dropout
+            )
             dense = dense * mask.gather(1, self.groups.expand(len(mask), -1))
         return super()._first_layer(dense, sparse, self._gated(weight), bias)
 
@@ -97,8 +96,8 @@ class TrainableNetwork(TableNetwork):
     def shrink(self, lr: float) -> None:
         """Take the proximal step of the L1 penalty."""
         weight = self.weights[0]
-        if self.l1 and weight.grad is not None:  # a frozen or stopped network has none
-            weight.sub_(weight.clamp(-self.l1 * lr, self.l1 * lr))
+        if self.config.l1 and weight.grad is not None:  # a frozen or stopped network has none
+            weight.sub_(weight.clamp(-self.config.l1 * lr, self.config.l1 * lr))
 
     @torch.no_grad()
     def plain(self) -> TableNetwork:
@@ -127,6 +126,15 @@ class TrainableMixture(Mixture):
 
     def trainable(self) -> list[TrainableNetwork]:
         return [network for network in self.networks if isinstance(network, TrainableNetwork)]
+
+    def muon_matrices(self) -> dict[Tensor, tuple[float, float]]:
+        """Return the hidden layers that Muon trains, with their factors on its rate and decay."""
+        return {
+            matrix: (network.config.muon, network.config.decay)
+            for network in self.trainable()
+            for matrix in list(network.weights)[:-1]
+            if network.config.muon and matrix.numel()
+        }
 
     def seed_dropout(self, seed: int, *position: int) -> None:
         for i, network in enumerate(self.trainable()):

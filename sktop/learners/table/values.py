@@ -1,4 +1,4 @@
-"""Where to put the edges of a numeric column's quantile bins, and of its supervised bins."""
+"""A numeric column's distinct values: their quantiles, and their best splits by the labels."""
 
 from dataclasses import dataclass
 from typing import Self
