@@ -4,18 +4,13 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils import Bunch
 
-from sktop.data.categories import Categories, spell
 from sktop.data.checks import check_flag
-from sktop.data.columns import TableEncoder
-from sktop.data.dates import Dates
-from sktop.data.frames import open_table
-from sktop.data.rows import Rows, as_rows
-from sktop.data.text import FreeText
+from sktop.data.rows import Rows
 from sktop.estimators.base import Classifier
 from sktop.learners.table.explain import Explainer
 from sktop.learners.table.model import TableModel
 from sktop.training.devices import isolated
-from sktop.typing import Array, Floats, Matrix
+from sktop.typing import Floats, Matrix
 
 _CUSTOM_MODULE = (
     "{} is for the built-in network. For a module of your own, use "
@@ -61,7 +56,7 @@ class ExplainMixin(Classifier):
             parts = explainer.explain(rows, model.summary)
         encoder = explainer.encoder
         names = list(encoder.names or [f"x{j}" for j in range(encoder.n_columns)])
-        data = _shown(as_rows(X), rows, encoder)
+        data = encoder.readable_values(X)
         reasons = Reasons(
             values=parts.by_column, base_values=parts.bases, feature_names=names, data=data
         )
@@ -99,14 +94,3 @@ def _split_into_words(reasons: Reasons, parts: csr_array, rows: Rows, explainer:
         data=np.insert(reasons.data, sources, rows.sparse[:, occurring].toarray() > 0, axis=1),
         feature_names=np.insert(names, sources, encoder.get_feature_names_out()[outputs]).tolist(),
     )
-
-
-def _shown(raw: Rows, encoded: Rows, encoder: TableEncoder) -> Array:
-    """Return a table's numbers as floats, and its other columns as text that plots can sort."""
-    data = np.array(encoded.data.toarray() if encoded.is_sparse else encoded.data, np.float64)
-    for j in encoder.positions(Categories | Dates | FreeText):
-        column, data = open_table(raw).column(j), data.astype(object, copy=False)
-        values = column.values
-        texts = np.datetime_as_string(values, "auto") if values.dtype.kind == "M" else values
-        data[:, j] = np.array([*map(spell, texts), "(missing)"], dtype=object)[column.codes]
-    return data

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from sktop.data.checks import check_choice, check_flag, check_integer, check_keys, check_number
-from sktop.data.columns import TableEncoder
+from sktop.data.encoder import TableEncoder
 from sktop.data.rows import Rows
 from sktop.learners.settings import Settings
 from sktop.learners.table.families.base import Form

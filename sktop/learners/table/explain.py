@@ -14,7 +14,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from sktop.data.columns import TableEncoder
+from sktop.data.encoder import TableEncoder
 from sktop.data.rows import Rows, sample_of
 from sktop.learners.table.families.sparse import Bag
 from sktop.learners.table.features import Features

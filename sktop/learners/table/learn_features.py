@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from sktop.data.columns import TableEncoder
+from sktop.data.encoder import TableEncoder
 from sktop.data.rows import Rows
 from sktop.learners.table.families import DERIVED, FAMILIES
 from sktop.learners.table.families.base import Batch
