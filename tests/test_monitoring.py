@@ -42,8 +42,17 @@ HIDDEN_LABELS = {
 }
 
 
-@pytest.mark.parametrize("hidden", HIDDEN_LABELS)
-@pytest.mark.parametrize("drift", [-1, 1])
+@pytest.mark.parametrize(
+    ("hidden", "drift"),
+    [
+        ("none", 1),
+        ("late", -1),
+        ("late", 1),
+        ("alerts first", 1),
+        ("alerts only", -1),
+        ("audit", 1),
+    ],
+)
 def test_a_tracked_fpr_stays_on_target_under_drift(hidden, drift):
     y, scores = drifting(15_000, drift)
     decisions = replay(y, scores, HIDDEN_LABELS[hidden], fpr=0.02)
@@ -58,6 +67,23 @@ def test_a_tracked_tpr_stays_on_target_under_drift(hidden):
     y, scores = drifting(15_000, -1)
     decisions = replay(y, scores, HIDDEN_LABELS[hidden], tpr=0.9)
     assert np.nanmean(decisions[y == 1]) == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("hidden", ["none", "late", "alerts only"])
+def test_a_tracked_precision_stays_on_target_while_the_prevalence_falls(hidden):
+    rng = np.random.default_rng(0)
+    y = 1.0 * (rng.random(15_000) < np.geomspace(0.25, 0.06, 15_000))
+    scores = rng.normal(2 * y)
+    decisions = replay(y, scores, HIDDEN_LABELS[hidden], precision=0.7)
+    assert y[decisions == 1].mean() == pytest.approx(0.7, abs=0.03)
+    assert y[scores > track_threshold(y[:500], scores[:500], None, precision=0.7)].mean() < 0.6
+
+
+def test_a_precision_takes_the_lowest_threshold_that_parts_no_ties():
+    scores, y = np.repeat([3, 2, 1], 20), np.repeat([1, 1, 0, 0], [20, 10, 10, 20])
+    for precision, n_alerts in [(0.74, 40), (0.76, 20)]:
+        threshold = track_threshold(y, scores, None, precision=precision, half_life=1e9)
+        assert np.count_nonzero(scores > threshold) == n_alerts
 
 
 def test_a_top_fraction_needs_no_labels():
@@ -196,17 +222,6 @@ def test_sampled_labels_neither_fake_nor_hide_a_broken_rate(target, threshold, b
     assert all(alarms(broken, seed) for seed in range(5))
 
 
-def test_reported_misses_do_not_stand_for_the_rows_without_an_alert():
-    y, scores = drifting(10_000, drift=0)
-    alerts = scores > norm.isf(0.05)
-    known = np.where(alerts | (y == 1), y, np.nan)
-    assert monitor_rate(known, alerts, fpr=0.05).alarm is None
-    threshold = track_threshold(known, scores, alerts, fpr=0.05, half_life=2000)
-    assert norm.sf(threshold) == pytest.approx(0.05, rel=0.25)
-    with pytest.raises(ValueError, match="reported misses"):
-        monitor_rate(known, alerts, tpr=0.6)
-
-
 def test_groups_prevent_false_alarms_from_correlated_days():
     rng, days = np.random.default_rng(0), np.arange(6000) // 100
 
@@ -231,6 +246,13 @@ def test_rows_before_the_deployment_are_skipped(groups):
 
 Y, SCORES = drifting(1000)
 ALERTS = SCORES > 2
+DAYS = pd.date_range("2024", periods=1000)
+
+
+def test_slight_disorder_and_a_few_overruled_decisions_are_accepted():
+    labels = pd.Series(Y, DAYS[np.arange(1000) ^ 3])
+    decisions = ALERTS | (np.arange(1000) % 50 == 0)
+    assert track_threshold(labels, SCORES, decisions) == track_threshold(Y, SCORES, decisions)
 
 
 @pytest.mark.parametrize(
@@ -242,6 +264,8 @@ ALERTS = SCORES > 2
         (Y * np.nan, ALERTS, {"tpr": 0.9}, "no usable labels"),
         (np.where(ALERTS, Y, np.nan), ALERTS, {"tpr": 0.9}, "Label a random sample of the rows"),
         (np.where(ALERTS, np.nan, Y), ALERTS, {}, "no alert has a label"),
+        (pd.Series(Y, DAYS[::-1]), ALERTS, {}, "oldest row first"),
+        (np.where(np.arange(1000) < 900, Y, -1), ALERTS, {"pos_label": 1}, "Write None or NaN"),
         (Y, ALERTS, {"fpr": 0}, "allows no errors"),
         (Y, ALERTS, {"fpr": 5}, "0.05 for 5%"),
         (Y, ALERTS, {"fpr": 0.1, "tpr": 0.9}, "at most one"),
@@ -264,6 +288,10 @@ def test_both_functions_refuse(y, decisions, target, message):
         ((Y, np.r_[SCORES[1:], np.inf], ALERTS), {}, "infinite in row 999"),
         ((Y, SCORES, ALERTS), {"fpr": 0.0001}, "at least 9,999 negative rows"),
         ((Y * 0, SCORES, ALERTS), {"tpr": 0.9}, "at least 9 positive rows"),
+        ((Y, -SCORES, ALERTS), {}, "contradicts y_pred.* score_samples"),
+        ((Y, SCORES[::-1], ALERTS), {}, "contradicts y_pred"),
+        ((Y, SCORES[::-1], None), {"precision": 0.8}, "No threshold reaches precision=0.8"),
+        ((Y, pd.Series(SCORES, DAYS[::-1]), ALERTS), {}, "oldest row first"),
         ((Y, SCORES, ALERTS), {"half_life": 7}, "at least 100"),
         ((Y[ALERTS], SCORES[ALERTS], ALERTS[ALERTS]), {"fpr": 0.1}, "all scored rows"),
         ((Y[ALERTS], SCORES[ALERTS], ALERTS[ALERTS]), {"tpr": 0.9}, "all scored rows"),

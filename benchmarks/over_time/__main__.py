@@ -2,6 +2,8 @@
 
 python -m benchmarks.over_time replay FOLDER    fixed, rolling and tracked thresholds
 python -m benchmarks.over_time drift            the same, on simulated drift
+python -m benchmarks.over_time precision FOLDER the same, for a precision
+python -m benchmarks.over_time patterns FOLDER  reports, alarms and tracking, by pattern of labels
 python -m benchmarks.over_time real FOLDER      the monitor on the tables
 python -m benchmarks.over_time simulate         the monitor beside MAPIE's
 python -m benchmarks.over_time strain           the monitor with missing labels and correlated days
@@ -17,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.over_time import alarms, replay
+from benchmarks.over_time import alarms, patterns, replay
 from benchmarks.over_time.logs import DATE_COLUMNS, score_table, simulate_drift
 from sktop import monitor_rate, track_threshold
 
@@ -51,7 +53,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("study", choices=["replay", "drift", "real", "simulate", "strain", "speed"])
+    studies = ["replay", "drift", "precision", "patterns", "real", "simulate", "strain", "speed"]
+    parser.add_argument("study", choices=studies)
     parser.add_argument("folder", nargs="?", type=Path, help="holds the tables, as NAME.csv.gz")
     args = parser.parse_args()
     if args.study == "speed":
@@ -68,6 +71,13 @@ def main() -> None:
         tables = {name: score_table(args.folder, name) for name in DATE_COLUMNS}
         if args.study == "replay":
             replay.run(tables)
+        elif args.study == "precision":
+            replay.run_precision(tables)
+        elif args.study == "patterns":
+            patterns.reports_and_alarms(n_logs=400)
+            patterns.tracking(
+                tables | {f"simulated {i}": patterns.simulate_rows(i) for i in range(3)}
+            )
         else:
             alarms.on_real_logs(tables, n_shuffles=100)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from benchmarks.over_time.labelling import Labelling
 from benchmarks.over_time.logs import ScoredRows
 from benchmarks.over_time.replay import TARGETS, error_ratio, fixed, quantile, replay, tracked
 from sktop import monitor_rate
@@ -137,12 +138,12 @@ def on_real_logs(tables: dict[str, ScoredRows], n_shuffles: int) -> None:
             labels, scores, days = (column[rows.start :] for column in rows[:3])
             result: dict[str, Any] = {"target": kind, "set": name}
             for policy in (fixed, tracked):
-                decisions = replay(rows, kind, "on time", policy)[rows.start :]
+                decisions = replay(rows, kind, TARGETS[kind], Labelling(), policy)[0][rows.start :]
                 result[policy.__name__] = round(error_ratio(kind, labels, decisions), 2)
                 result[f"{policy.__name__} alarm"] = with_and_without_days(
                     kind, labels, decisions, days
                 )
-            decisions, alarms = scores > quantile(kind, labels, scores), []
+            decisions, alarms = scores > quantile(kind, TARGETS[kind], labels, scores), []
             for _ in range(n_shuffles):
                 order = np.argsort(rng.permutation(days.max() + 1)[days], kind="stable")
                 found = with_and_without_days(kind, labels[order], decisions[order], days[order])

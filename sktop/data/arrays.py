@@ -1,7 +1,6 @@
 """From the containers that users pass to numpy arrays."""
 
 from itertools import chain
-from numbers import Number
 
 import numpy as np
 
@@ -26,10 +25,3 @@ def holds_text(values: object) -> bool:
     if kinds <= {list, tuple}:
         kinds = set(map(type, chain.from_iterable(values)))
     return any(issubclass(kind, str) for kind in kinds)
-
-
-def is_missing(value: object) -> bool:
-    """Return whether a value is None, NaN, NaT or pandas' NA."""
-    if isinstance(value, Number | np.datetime64):
-        return bool(value != value)
-    return type(value).__name__ in ("NoneType", "NAType", "NaTType")

@@ -5,7 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 from numpy.typing import NDArray
 
-from sktop.data.arrays import is_missing, to_numpy
+from sktop.data.arrays import to_numpy
+from sktop.data.missing import is_missing
 from sktop.typing import Array, Mask, Vector
 
 

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
-from sktop.data.arrays import holds_text, is_missing, to_numpy
+from sktop.data.arrays import holds_text, to_numpy
 from sktop.data.checks import warn
 from sktop.data.groups import check_groups as check_groups
+from sktop.data.missing import is_missing
 from sktop.data.weights import check_weights as check_weights
 from sktop.typing import Array, Label, Mask, Vector
 

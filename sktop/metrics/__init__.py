@@ -1,8 +1,9 @@
 """Metrics at an operating point, their scorers and intervals, and reports. Free of torch.
 
 Each ``..._scorer`` function returns a ``scorer(estimator, X, y, sample_weight=None)`` to pass as
-``scoring=``. Its `pos_label` is by default the estimator's ``pos_label_``. ``make_scorer(metric)``
-gives the same values, with the sign of `greater_is_better`.
+``scoring=``. Its `pos_label` is by default the estimator's ``pos_label_``, or else 1 or True, or
+else the rarer of two classes. ``make_scorer(metric)`` gives the same values, with the sign of
+`greater_is_better`.
 """
 
 from sktop.metrics.binary import (

@@ -5,7 +5,6 @@ are flagged together.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +20,7 @@ from sktop.typing import Array, Floats, Label
 _ROUNDING = 1e-12
 
 
-def threshold_within(rows: Sample, budget: float) -> Any:
+def threshold_within(rows: Sample, budget: float) -> float | None:
     """Return the lowest score with at most `budget` weight above it; None if all rows fit.
 
     Unweighted scores are reordered in place.
@@ -35,7 +34,7 @@ def threshold_within(rows: Sample, budget: float) -> Any:
     return rows.scores[order[np.searchsorted(np.cumsum(rows.weights[order[:-1]]), budget, "right")]]
 
 
-def threshold_reaching(rows: Sample, share: float) -> Any:
+def threshold_reaching(rows: Sample, share: float) -> float:
     """Return the highest score with at least a positive `share` of the weight at or above it.
 
     Unweighted scores are reordered in place.
@@ -49,13 +48,13 @@ def threshold_reaching(rows: Sample, share: float) -> Any:
     return rows.scores[order[np.searchsorted(reached, share * reached[-1] * (1 - _ROUNDING))]]
 
 
-def _nth_highest(scores: Array, n_above: int) -> Any:
+def _nth_highest(scores: Array, n_above: int) -> float:
     index = len(scores) - 1 - n_above
     scores.partition(index)
     return scores[index]
 
 
-def check_range(bounds: Any, name: str) -> tuple[float, float]:
+def check_range(bounds: tuple[float, float], name: str) -> tuple[float, float]:
     """Return a range of rates as two floats."""
     if np.shape(bounds) != (2,):
         raise ValueError(f"{name} must be a pair of rates (low, high), got {bounds!r}.")

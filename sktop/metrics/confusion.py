@@ -5,24 +5,26 @@ its decision, and that of a baseline if there is one. Labels are taken to be mis
 within a stratum, so its labelled rows stand for all of it (post-stratification).
 
 A plain proportion has Clopper and Pearson's interval, on the effective number of rows. A difference
-from sktop.typing import Floats
 from the baseline, or a rate that joins partly labelled strata, has a Bayesian bootstrap interval
 with one added row: the worst for the lower bound, and the best for the upper. For a plain
-proportion the two methods agree.
+proportion the two methods agree. The lower bound of an FPR counts unlabelled rows without an alert
+as negative, so that reported misses among the labels cannot make it too high.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 from sktop.thresholds.design_effect import effective_rows
-from sktop.typing import Floats
+from sktop.typing import Floats, Indices, Mask
 
-Mask = NDArray[np.bool_]
+# A function of the cells' weights, which lie along the last axis.
+Statistic = Callable[[Floats], Floats]
 
 _N_RESAMPLES = 4000
 _CELLS = np.arange(12)  # 4 * label + 2 * the baseline's decision + the decision
@@ -48,12 +50,15 @@ class Rate(NamedTuple):
 
 
 def _rates(flagged: Mask) -> dict[str, Rate]:
-    alerts_to_label = UNLABELLED & flagged
+    alerts_to_label, others_to_label = UNLABELLED & flagged, UNLABELLED & ~flagged
+    # Where only alerts have labels, the other rows count as negative.
+    negative = NEGATIVE | others_to_label
     return {
         "tpr": Rate(POSITIVE & flagged, POSITIVE, UNLABELLED),
-        # Where only alerts have labels, the other rows count as negative.
-        "fpr": Rate(NEGATIVE & flagged, NEGATIVE | (UNLABELLED & ~flagged), alerts_to_label),
+        "fpr": Rate(negative & flagged, negative, alerts_to_label),
+        "specificity": Rate(negative & ~flagged, negative, alerts_to_label),
         "precision": Rate(POSITIVE & flagged, flagged, alerts_to_label),
+        "npv": Rate(NEGATIVE & ~flagged, ~flagged, others_to_label),
         "alert_rate": Rate(flagged, ALL, ~ALL),
         "coverage": Rate(POSITIVE & flagged, ALL, alerts_to_label),
     }
@@ -61,7 +66,7 @@ def _rates(flagged: Mask) -> dict[str, Rate]:
 
 RATES, _BASELINE_RATES = _rates(FLAGGED), _rates(BASELINE_FLAGGED)
 # The rates of each kind of report.
-BINARY_RATES = ("tpr", "fpr", "precision", "alert_rate")
+BINARY_RATES = ("tpr", "fpr", "specificity", "precision", "npv", "alert_rate")
 SET_RATES = ("coverage", "answered", "accuracy")
 
 
@@ -73,7 +78,9 @@ def rate_key(name: str) -> str:
     return {"answered": "alert_rate", "accuracy": "precision"}.get(name, name)
 
 
-def find_cells(is_positive: Any, is_labelled: Any, flagged: Any, baseline: Any = False) -> Any:
+def find_cells(
+    is_positive: ArrayLike, is_labelled: ArrayLike, flagged: ArrayLike, baseline: ArrayLike = False
+) -> Indices:
     """Return each row's cell, from booleans."""
     label = np.where(is_labelled, np.asarray(is_positive, dtype=np.int8), np.int8(2))
     return 4 * label + 2 * np.asarray(baseline, dtype=np.int8) + np.asarray(flagged, dtype=np.int8)
@@ -89,7 +96,13 @@ class Confusion(NamedTuple):
 
     @classmethod
     def from_rows(
-        cls, cells: Any, weights: Floats, groups: Any, level: float, *, is_paired: bool = False
+        cls,
+        cells: Indices,
+        weights: Floats,
+        groups: Indices | None,
+        level: float,
+        *,
+        is_paired: bool = False,
     ) -> "Confusion":
         """Add up rows of positive weight, for intervals at `level`; `is_paired` with a baseline."""
         sums = (np.bincount(cells, x, len(_CELLS)) for x in (None, weights, weights**2))
@@ -130,10 +143,14 @@ class Confusion(NamedTuple):
         rate, value = RATES[name], self.rate(name)
         if math.isnan(value):
             return math.nan, math.nan
-        # The precision of a single stratum is a plain proportion of its labelled rows.
-        is_plain = name == "alert_rate" or (name == "precision" and not self.rows(BASELINE_FLAGGED))
-        if self.rows(UNLABELLED) and not is_plain:
-            return self._bootstrap(lambda x: _evaluate(rate, x), name, [name], level)
+        if name == "specificity":
+            low, high = self.interval("fpr", level)
+            return 1 - high, 1 - low
+        # The precision or NPV of a single stratum is a plain proportion of its labelled rows.
+        is_one_stratum = name in ("precision", "npv") and not self.rows(BASELINE_FLAGGED)
+        if self.rows(UNLABELLED) and not (is_one_stratum or name == "alert_rate"):
+            most = partial(_evaluate, rate)
+            return self._bootstrap(_least_fpr if name == "fpr" else most, most, name, [name], level)
         n_rows = (self.effective_rows or {}).get(name) or self._kish_rows(name)
         hits, misses, tail = value * n_rows, (1 - value) * n_rows, (1 - level) / 2
         low = betaincinv(hits, misses + 1, tail) if hits > 0 else 0
@@ -148,10 +165,10 @@ class Confusion(NamedTuple):
 
         if math.isnan(value := float(subtract(self.weights))):
             return math.nan, math.nan, math.nan
-        # Precision changes through the positives and the negatives on which the two disagree.
-        parts = ["tpr", "fpr"] if name == "precision" else [name]
+        # Precision and NPV change through the rows of both classes on which the two disagree.
+        parts = ["tpr", "fpr"] if name in ("precision", "npv") else [name]
         keys = [f"{part}_{change}" for part in parts for change in ("gained", "lost")]
-        return value, *self._bootstrap(subtract, name, keys, level)
+        return value, *self._bootstrap(subtract, subtract, name, keys, level)
 
     def _kish_rows(self, name: str) -> float:
         """Return Kish's effective number of rows in a rate's denominator."""
@@ -168,8 +185,9 @@ class Confusion(NamedTuple):
         return max(effects, default=1.0)
 
     def _bootstrap(
-        self, statistic: Callable[[Floats], Floats], name: str, keys: list[str], level: float
+        self, least: Statistic, most: Statistic, name: str, keys: list[str], level: float
     ) -> tuple[float, float]:
+        """Return the lower bound of one statistic, and the upper bound of another."""
         # A cell's weight is drawn from a gamma distribution, whose scale is the weight of one
         # independent row. An empty cell has the scale of the rate's rows.
         cells = RATES[name].denominator
@@ -183,10 +201,11 @@ class Confusion(NamedTuple):
         # The added row has a label, unless no row of its stratum has one.
         lacks_labels = np.tile(self.strata_without_labels()[UNLABELLED], 3)
         added_rows = np.diag(scale)[lacks_labels == UNLABELLED]
-        effects, tail = statistic(self.weights + added_rows), (1 - level) / 2
-        low = np.nanquantile(statistic(draws + sizes * added_rows[effects.argmin()]), tail)
-        high = np.nanquantile(statistic(draws + sizes * added_rows[effects.argmax()]), 1 - tail)
-        value = float(statistic(self.weights))
+        worst = added_rows[least(self.weights + added_rows).argmin()]
+        best = added_rows[most(self.weights + added_rows).argmax()]
+        low = np.nanquantile(least(draws + sizes * worst), (1 - level) / 2)
+        high = np.nanquantile(most(draws + sizes * best), (1 + level) / 2)
+        value = float(most(self.weights))
         return min(float(low), value), max(float(high), value)
 
 
@@ -204,3 +223,9 @@ def _evaluate(rate: Rate, weights: Floats) -> Floats:
     total = weights @ rate.denominator
     is_known = (total > 0) & (weights @ rate.needs_labels == 0)
     return weights @ rate.numerator / np.where(is_known, total, np.nan)
+
+
+def _least_fpr(weights: Floats) -> Floats:
+    """Return the FPR if every unlabelled row without an alert is negative."""
+    false_alerts = _impute(weights) @ RATES["fpr"].numerator
+    return false_alerts / (false_alerts + weights @ RATES["specificity"].numerator)

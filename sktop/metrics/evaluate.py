@@ -1,4 +1,4 @@
-"""The functions that make a report of a classifier, or of a log of decisions."""
+"""Evaluating the decisions of a classifier, or those of a log, in a report."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,12 +11,12 @@ from sktop.data.groups import check_groups
 from sktop.data.labels import name_labels
 from sktop.data.rows import as_rows
 from sktop.data.weights import check_weights
-from sktop.metrics.confusion import Confusion, find_cells
-from sktop.metrics.counting import _mean_size, _scaled_weights, build_report
-from sktop.metrics.inputs import read_log, read_partial_labels
-from sktop.metrics.report import OperatingPointReport, PredictionSetReport
+from sktop.metrics.counting import build_report, build_set_report
+from sktop.metrics.logs import Log, read_log, read_partial_labels, time_order
+from sktop.metrics.report import OperatingPointReport
 from sktop.metrics.responses import predict_set
-from sktop.metrics.segments import read_segments, segment_rows
+from sktop.metrics.reviewed import keep_reviewed
+from sktop.metrics.segments import read_segments
 from sktop.metrics.wrappers import (
     check_known_labels,
     final_estimator,
@@ -25,8 +25,8 @@ from sktop.metrics.wrappers import (
     resolve_pos_label,
     thresholded_estimator,
 )
-from sktop.thresholds import Target, check_rate
-from sktop.typing import Array, Estimator, Label, Mask, Matrix
+from sktop.thresholds import check_rate
+from sktop.typing import Array, Estimator, Floats, Indices, Label, Mask, Matrix, Vector
 
 
 def operating_point_report(
@@ -37,7 +37,7 @@ def operating_point_report(
     pos_label: Label = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    segment: Any = None,
+    segment: Vector = None,
     confidence_level: float = 0.95,
 ) -> Any:
     """Measure a classifier at the threshold that its ``predict`` or ``predict_set`` really uses.
@@ -68,20 +68,31 @@ def operating_point_report(
     """
     level = check_rate(confidence_level, "confidence_level", "(0, 1)")
     classes, final = fitted_classes(estimator), final_estimator(estimator)
-    if pos_label is None and _gives_sets(final):
-        return _report_sets(estimator, X, y, sample_weight, groups, segment, level)
+    is_plain_top_k = hasattr(final, "k_") and not hasattr(final, "threshold_")
+    if pos_label is None and hasattr(final, "predict_set") and not is_plain_top_k:
+        sets = predict_set(estimator, X)
+        return build_set_report(
+            sets,
+            *_find_covered(sets, y, estimator),
+            target=getattr(final, "target_", None),
+            sample_weight=check_weights(sample_weight, len(sets)),
+            groups=check_groups(groups, len(sets)),
+            segments=read_segments(segment, len(sets), X),
+            level=level,
+        )
     if pos_label is None and len(classes) > 2 and fitted_pos_label(estimator) is None:
         raise ValueError(
             f"This {type(final).__name__} has {len(classes):,} classes and no operating point. "
             "Measure its guesses with sktop.metrics.topk_accuracy or macro_topk, or one class "
             "against the rest by naming it with pos_label. For a report of prediction sets, fit a "
-            "TopKClassifier with coverage or precision."
+            "PredictionSetClassifier, or a TopKClassifier with coverage or precision."
         )
     pos_label = resolve_pos_label(estimator, pos_label)
     flagged = _predictions(estimator, X) == pos_label
     n_rows, is_positive = len(flagged), np.zeros_like(flagged)
     is_labelled, labels = _read_labels(y, estimator, n_rows)
     is_positive[is_labelled] = labels == pos_label
+    log = Log(is_positive, is_labelled, flagged, np.ones_like(flagged), pos_label)
     fitted = thresholded_estimator(estimator, pos_label)
     at_fit = getattr(fitted, "operating_point_", None)
     row_thresholds = None
@@ -91,22 +102,22 @@ def operating_point_report(
         row_thresholds = fitted._row_thresholds(X) if is_direct else np.full(n_rows, np.nan)
         if segment is None and (is_direct or fitted.segment in (column_names(as_rows(X)) or [])):
             segment = fitted.segment
-    report = build_report(
-        is_positive,
-        flagged,
-        is_labelled=is_labelled,
+    report = _report_log(
+        log,
+        time_order(n_rows, y),
+        check_weights(sample_weight, n_rows),
         threshold=getattr(fitted, "threshold_", None),
-        target=getattr(at_fit, "target", None),
-        pos_label=pos_label,
-        sample_weight=check_weights(sample_weight, n_rows),
+        target=None if at_fit is None or _was_edited(fitted, at_fit) else at_fit.target,
         groups=check_groups(groups, n_rows),
         segments=read_segments(segment, n_rows, X),
         row_thresholds=row_thresholds,
         confidence_level=level,
-        source="new",
         labelled=y is not None,
     )
-    return report if at_fit is None else _with_alert_rate_at_fit(report, at_fit)
+    # A rate that the fit weighted cannot be compared with a plain share of rows.
+    if at_fit is None or (at_fit.weighted and not report.weighted):
+        return report
+    return _with_alert_rate_at_fit(report, at_fit)
 
 
 def decision_report(
@@ -124,8 +135,13 @@ def decision_report(
 
     Labels may be missing. They are taken to be missing at random among the alerts, and among the
     other rows, so each side's labelled rows stand for that side. With a baseline, that is assumed
-    for each pair of decisions. If only alerts have labels, the TPR is NaN, and the FPR counts the
-    other rows as negative.
+    for each pair of decisions. If only alerts have labels, the TPR and the NPV are NaN, and the FPR
+    counts the other rows as negative.
+
+    A label that was volunteered because it is positive, such as a chargeback, stands for no other
+    row. Such labels are left out where they show: if the latest labels are all positive, with gaps
+    between them, or if few rows without an alert have a label and those are positive about as often
+    as alerts. For that, rows must come oldest first, or have a pandas index of times.
 
     Parameters
     ----------
@@ -170,68 +186,57 @@ def decision_report(
         raise ValueError(f"No row has a decision{both}, so there is nothing to report.")
     if y_true is not None and not log.is_labelled[is_used].any():
         raise ValueError("No decided row has a label. For the alert rate alone, pass y_true=None.")
-    return build_report(
-        log.is_positive,
-        log.is_flagged,
-        is_labelled=log.is_labelled,
+    return _report_log(
+        log.only(is_used),
+        time_order(n_rows, y_true, y_pred),
+        weights,
         baseline=None if rival is None else rival.is_flagged,
         threshold=None,
         target=None,
-        pos_label=log.pos_label,
-        sample_weight=is_used if weights is None else weights * is_used,
         groups=check_groups(groups, n_rows),
         segments=read_segments(segment, n_rows),
         confidence_level=check_rate(confidence_level, "confidence_level", "(0, 1)"),
-        source="new",
         labelled=y_true is not None,
     )
 
 
-def _gives_sets(model: Any) -> bool:
-    """Return whether a model has ``predict_set``, but for a TopKClassifier that makes no sets."""
-    is_plain_top_k = hasattr(model, "coverage") and _set_target(model) is None
-    return hasattr(model, "predict_set") and not is_plain_top_k
+def _report_log(
+    log: Log, order: Indices, weights: Floats | None, baseline: Mask | None = None, **fields: Any
+) -> OperatingPointReport:
+    """Return the report of a log's decided rows, from its reviewed labels."""
+    row_weights = log.is_decided * (1.0 if weights is None else weights)
+    reviewed = keep_reviewed(log.only(row_weights > 0), order, baseline=baseline)
+    return build_report(
+        reviewed.is_positive,
+        reviewed.is_flagged,
+        is_labelled=reviewed.is_labelled,
+        is_volunteered=log.is_labelled & ~reviewed.is_labelled,
+        baseline=baseline,
+        pos_label=log.pos_label,
+        sample_weight=row_weights,
+        weighted=weights is not None,
+        source="new",
+        **fields,
+    )
 
 
-def _set_target(model: Any) -> Target | None:
-    for kind in ("coverage", "precision"):
-        if getattr(model, kind, None) is not None:
-            return Target(kind, getattr(model, kind), getattr(model, "confidence", None))
-    return None
-
-
-def _report_sets(
-    estimator: Estimator,
-    X: Matrix,
-    y: Any,
-    sample_weight: Any,
-    groups: Any,
-    segment: Any,
-    level: float,
-) -> PredictionSetReport:
-    sets, final = predict_set(estimator, X), final_estimator(estimator)
-    n_rows, sizes = len(sets), np.count_nonzero(sets, axis=1)
-    is_labelled, labels = _read_labels(y, estimator, n_rows)
+def _find_covered(sets: Mask, y: Vector, estimator: Estimator) -> tuple[Mask, Mask]:
+    """Return which rows' sets hold their class, and which rows have a label."""
+    is_labelled, labels = _read_labels(y, estimator, len(sets))
     column_of = {label: j for j, label in enumerate(fitted_classes(estimator).tolist())}
     columns = np.array([column_of.get(label, -1) for label in labels.tolist()], dtype=np.intp)
-    is_covered = np.zeros(n_rows, dtype=bool)
+    is_covered = np.zeros(len(sets), dtype=bool)
     is_covered[is_labelled] = sets[np.flatnonzero(is_labelled), columns] & (columns >= 0)
-    cells = find_cells(is_covered, is_labelled, sizes > 0)
-    weights = _scaled_weights(check_weights(sample_weight, n_rows), n_rows)
-    groups = check_groups(groups, n_rows)
-    # A coverage that is a mean over the classes says nothing of the share of rows.
-    is_macro = getattr(final, "average", None) == "macro" and getattr(final, "coverage", None)
-    target = None if is_macro and not getattr(final, "classwise", False) else _set_target(final)
+    return is_covered, is_labelled
 
-    def report_on(rows: Any) -> PredictionSetReport:
-        members = None if groups is None else groups[rows]
-        confusion = Confusion.from_rows(cells[rows], weights[rows], members, level)
-        size = _mean_size(sizes[rows], weights[rows], members, level, sets.shape[1])
-        return PredictionSetReport(confusion, size, target, level, labelled=y is not None)
 
-    parts = segment_rows(read_segments(segment, n_rows, X), weights).items()
-    by_value = {value: report_on(rows) for value, rows in parts}
-    return replace(report_on(weights > 0), segments=by_value or None)
+def _was_edited(estimator: Estimator, at_fit: OperatingPointReport) -> bool:
+    """Return whether any of an estimator's thresholds is not the one that its fit reported."""
+    own = getattr(estimator, "thresholds_", {})
+    return estimator.threshold_ != at_fit.threshold or any(
+        own.get(value, estimator.threshold_) != part.threshold
+        for value, part in (at_fit.segments or {}).items()
+    )
 
 
 def _predictions(estimator: Estimator, X: Matrix) -> Array:
@@ -245,7 +250,7 @@ def _predictions(estimator: Estimator, X: Matrix) -> Array:
     return predicted
 
 
-def _read_labels(y: Any, estimator: Estimator, n_rows: int) -> tuple[Mask, Array]:
+def _read_labels(y: Vector, estimator: Estimator, n_rows: int) -> tuple[Mask, Array]:
     """Return which rows have a label, and those labels."""
     if y is None:
         return np.zeros(n_rows, dtype=bool), np.empty(0, dtype=object)

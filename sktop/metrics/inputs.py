@@ -1,6 +1,6 @@
-"""Reading and checking the labels, scores, weights and logs that metrics are given."""
+"""Reading and checking the labels, scores and weights that metrics are given."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sktop.data.arrays import to_numpy
 from sktop.data.labels import check_labels, encode_labels, find_classes, name_labels, positive_index
 from sktop.data.weights import check_weights
-from sktop.typing import Array, Floats, Label, Mask
+from sktop.typing import Array, Floats, Label, Mask, Matrix, Vector
 
 
 class Sample(NamedTuple):
@@ -28,7 +28,7 @@ class Sample(NamedTuple):
         """Return the weight of the rows in a mask."""
         return float(np.count_nonzero(mask) if self.weights is None else self.weights[mask].sum())
 
-    def share_above(self, threshold: Any) -> float:
+    def share_above(self, threshold: float | None) -> float:
         """Return the share of the weight that scores above a threshold; all of it for None."""
         return 1.0 if threshold is None else self.weigh(self.scores > threshold) / self.total
 
@@ -59,7 +59,7 @@ class ClassScores(NamedTuple):
         return np.bincount(self.codes, weights * values) / np.where(totals > 0, totals, np.nan)
 
 
-def _refuse_masked(values: Any, name: str) -> None:
+def _refuse_masked(values: Matrix, name: str) -> None:
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise ValueError(
             f"{name} has masked values, which cannot be measured. Drop those rows from every "
@@ -67,7 +67,7 @@ def _refuse_masked(values: Any, name: str) -> None:
         )
 
 
-def _check_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+def _check_weights(sample_weight: Vector, n_rows: int) -> Floats | None:
     _refuse_masked(sample_weight, "sample_weight")
     return check_weights(sample_weight, n_rows)
 
@@ -150,7 +150,7 @@ def check_binary(
     return rows.take(is_positive), rows.take(is_negative)
 
 
-def _column_labels(y_score: Any, classes: Array) -> list[Any] | None:
+def _column_labels(y_score: Matrix, classes: Array) -> list[Label] | None:
     """Return a data frame's column names, spelt as `classes` are, if any of them is a class."""
     names = nw.from_native(y_score, eager_only=True).columns if is_into_dataframe(y_score) else []
     if list(map(str, names)) == list(map(str, range(len(names)))):
@@ -209,90 +209,3 @@ def check_multiclass(
         )
     weights = _check_weights(sample_weight, len(codes))
     return ClassScores(scores, names, classes, codes, columns[codes], weights)
-
-
-class Log(NamedTuple):
-    """The labels and decisions of a deployed model, as one boolean for each row."""
-
-    is_positive: Mask  # False where the label is missing
-    is_labelled: Mask
-    is_flagged: Mask  # False where the decision is missing
-    is_decided: Mask
-    pos_label: Label
-
-
-def read_partial_labels(y: Any, name: str) -> tuple[Mask, Array]:
-    """Return which rows have a value, and the checked labels of those rows alone."""
-    # In a list that holds text, numpy would turn NaN and numbers into text too.
-    values = np.array(y, dtype=object) if isinstance(y, list | tuple) else to_numpy(y)
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.ndim != 1:
-        raise ValueError(f"{name} must hold one value for each row, got shape {values.shape}.")
-    if values.dtype.kind in "OUT":
-        cells = values.tolist()
-        gaps = set(filter(_is_missing, set(cells)))
-        is_known = ~np.fromiter(map(gaps.__contains__, cells), bool, len(cells))
-    else:
-        is_known = values == values
-    if np.ma.isMaskedArray(y):
-        is_known &= ~np.ma.getmaskarray(y).ravel()
-    return is_known, check_labels(values[is_known], name=name) if is_known.any() else np.empty(0)
-
-
-def _is_missing(value: Any) -> bool:
-    if isinstance(value, str):
-        return value.strip() in ("", "nan", "<NA>")  # a gap in a CSV file, or after astype(str)
-    return value is None or type(value).__name__ == "NAType" or value != value
-
-
-def read_log(y_true: Any, y_pred: Any, pos_label: Label = None, name: str = "y_pred") -> Log:
-    """Read labels and decisions, either of which may be missing as None, NaN, NA or empty text.
-
-    A decision is a label, as ``predict`` gives it, or a boolean that is True for an alert. Beside
-    text labels, 1 and 0 count as booleans. `y_true` may be None, and a class may be absent.
-    `name` is what messages call the decisions.
-    """
-    is_decided, decisions = read_partial_labels(y_pred, name)
-    if y_true is None:
-        y_true = np.full(len(is_decided), np.nan)
-    is_labelled, labels = read_partial_labels(y_true, "y_true")
-    if len(is_labelled) != len(is_decided):
-        raise ValueError(
-            f"y_true has {len(is_labelled):,} rows, but {name} has {len(is_decided):,}. Pass "
-            "columns of the same table, with None where a value is not known."
-        )
-    if len(is_decided) == 0:
-        raise ValueError(f"The log is empty: y_true and {name} have no rows.")
-
-    classes, choices = _distinct(labels), _distinct(decisions)
-    has_text = any(isinstance(label, str) for label in [*classes, pos_label])
-    are_booleans = decisions.dtype == bool and labels.dtype != bool
-    are_booleans |= has_text and set(choices) <= {0, 1}
-    seen = list(dict.fromkeys(classes if are_booleans else classes + choices))
-    if pos_label is None and any(set(classes) <= x for x in ({0, 1}, {-1, 1})):
-        pos_label = 1 if set(choices) <= {-1, 0, 1} else None
-    if pos_label is None:
-        raise ValueError(
-            f"The labels {name_labels(seen)} do not say which class is positive. Name it with "
-            "pos_label."
-        )
-    # A log may lack positives so far, but then it holds one other label of the same type.
-    if len(seen) < 2 and all(isinstance(x, str) == isinstance(pos_label, str) for x in seen):
-        seen = list(dict.fromkeys([*seen, pos_label]))
-    positive_index(np.array(seen, dtype=object), pos_label)  # refuses an absent or misspelt label
-    alert = True if are_booleans else pos_label
-    unknown = [choice for choice in choices if choice not in classes]
-    if not are_booleans and alert not in choices and unknown and (classes[1:] or unknown[1:]):
-        raise ValueError(
-            f"{name} holds {name_labels(unknown)}, but the labels are {name_labels(classes)}. Give "
-            "each decision as a label, or as a boolean that is True for an alert."
-        )
-
-    is_positive, is_flagged = np.zeros_like(is_labelled), np.zeros_like(is_decided)
-    is_positive[is_labelled], is_flagged[is_decided] = labels == pos_label, decisions == alert
-    return Log(is_positive, is_labelled, is_flagged, is_decided, pos_label)
-
-
-def _distinct(labels: Array) -> list[Any]:
-    return find_classes(labels).tolist() if len(labels) else []

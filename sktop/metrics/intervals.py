@@ -1,39 +1,31 @@
-"""Confidence intervals of the metrics, and of the difference between two models.
+"""Confidence intervals of metrics, and of the difference between two models."""
 
-The rows, or their groups, get random exponential weights (Rubin's Bayesian bootstrap), and one row
-is added: the worst possible one for the lower bound, the best for the upper. For a plain proportion
-that is exactly Clopper and Pearson's interval. Unlike the ordinary bootstrap it does not shrink to
-a point when no error was seen, and it allows for a true threshold that lies beyond every row.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from functools import partial
 from inspect import signature
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
-from scipy.stats import rankdata
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
+from sktop.data.arrays import to_numpy
 from sktop.data.groups import check_groups
+from sktop.data.labels import check_labels, encode_labels
+from sktop.data.weights import check_weights
 from sktop.metrics import binary
 from sktop.metrics.binary import mirror, threshold_within
+from sktop.metrics.bootstrap import Cells, CurveMetric, Interval, Resampler
 from sktop.metrics.inputs import Sample, check_binary, check_multiclass
 from sktop.metrics.multiclass import macro_topk, topk_accuracy, true_ranks
 from sktop.thresholds import check_rate
-from sktop.typing import Array, Floats, Mask
+from sktop.typing import Array, Floats, Indices, Mask, Matrix, Params
 
-# From the weight of the flagged positives and negatives, of shape (resamples, falling thresholds),
-# to a metric's values. The last threshold flags every row.
-CurveMetric = Callable[[Floats, Floats], Floats]
-
-# Resamples are drawn in blocks of about this many weights.
-_BLOCK = 1 << 20
 _MIN_GROUPS = 10
 _MAX_RESAMPLES = 1_000_000
-_METRICS = (
+# These are computed for thousands of resamples at once. Any other is called for each.
+_FAST_METRICS = (
     binary.tpr_at_fpr,
     binary.fpr_at_tpr,
     binary.precision_at_recall,
@@ -44,132 +36,9 @@ _METRICS = (
     topk_accuracy,
     macro_topk,
 )
+Metric = Callable[..., float]
 # One model's scores of the positives and of the negatives.
 ModelScores = tuple[Sample, Sample]
-
-
-class Interval(NamedTuple):
-    """A measured value and the ends of its confidence interval."""
-
-    estimate: float
-    low: float
-    high: float
-
-
-class Cells:
-    """Rows merged wherever all models agree on their values, to be reweighted as one.
-
-    `values` holds what each model says of each row, as far as the metric can tell. One model's
-    exact `scores` show how alike the rows of a group are. The weights must be positive.
-    """
-
-    def __init__(
-        self,
-        values: list[Array],
-        scores: Array,
-        weights: Floats | None,
-        groups: NDArray[np.intp] | None = None,
-    ) -> None:
-        self.unit = 1.0 if weights is None else weights.max()
-        weights = np.ones(len(scores)) if weights is None else weights / self.unit
-        key = np.zeros(len(weights), dtype=np.int64)
-        for column in values:
-            distinct = np.unique(column)
-            key = key * len(distinct) + np.searchsorted(distinct, column)
-        _, first, cell = np.unique(key, return_index=True, return_inverse=True)
-        self.values = [column[first] for column in values]
-        if groups is None:
-            # A gamma variable with the mean and variance of the sum of the rows' random weights.
-            mean = np.maximum(np.bincount(cell, weights), 1e-300)
-            self.scale = np.maximum(np.bincount(cell, weights**2) / mean, 1e-300)
-            self.shape = mean / self.scale
-            self.added_weight, self.n_groups = 1.0, 0
-        else:
-            self.by_group = sparse.csr_array((weights, (cell, groups)))
-            self.added_weight = _design_effect(scores, weights, groups)
-            self.n_groups = self.by_group.shape[1]
-
-    def draw(self, group_weights: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Return random weights of the cells, and of the added row, with a row for each draw.
-
-        The added row is as heavy as the heaviest real one, times the design effect.
-        """
-        size = len(group_weights)
-        if self.n_groups:
-            weights = (self.by_group @ group_weights[:, : self.n_groups].T).T
-        else:
-            weights = rng.gamma(self.shape, self.scale, (size, len(self.shape)))
-        return self.unit * weights, self.unit * rng.exponential(self.added_weight, (size, 1))
-
-
-def _design_effect(scores: Array, weights: Floats, groups: NDArray[np.intp]) -> float:
-    """Return how many rows tell as much about the mean rank as one independent row does."""
-    ranks = rankdata(scores)
-    residuals = weights * (ranks - np.average(ranks, weights=weights))
-    if ranks.min() == ranks.max():  # nothing shows that a group is more than one row repeated
-        residuals = weights
-    return max(float(np.sum(np.bincount(groups, residuals) ** 2) / np.sum(residuals**2)), 1.0)
-
-
-class Resampler(NamedTuple):
-    """The settings of an interval. Given two models, its methods bound their difference."""
-
-    level: float
-    n_resamples: int
-    rng: np.random.Generator
-
-    def mean_bounds(self, cells: Cells) -> tuple[float, float]:
-        """Return the interval of the share of true values."""
-        ends = []
-        for [(weights, added)] in self._draws(cells):
-            total = weights.sum(axis=1) + added[:, 0]
-            hits = [weights @ hit for hit in cells.values]
-            ends.append([[hit / total, (hit + added[:, 0]) / total] for hit in hits])
-        return self._bounds(ends)
-
-    def curve_bounds(
-        self, curve_metric: CurveMetric, positives: Cells, negatives: Cells
-    ) -> tuple[float, float]:
-        """Return the interval of a metric of the ROC staircase for which higher is better."""
-        ends: list[Any] = []
-        for draws in self._draws(positives, negatives):
-            (positive_weights, added_positive), (negative_weights, added_negative) = draws
-            ends.append([])
-            for ranks in zip(positives.values, negatives.values, strict=True):
-                thresholds = np.unique(np.concatenate(ranks))[::-1]
-                tp = _flagged(positive_weights, ranks[0], thresholds)
-                fp = _flagged(negative_weights, ranks[1], thresholds)
-                # The added rows come first and last, in the wrong order or in the right one.
-                worst = curve_metric(_add_last(tp, added_positive), fp + added_negative)
-                best = curve_metric(tp + added_positive, _add_last(fp, added_negative))
-                ends[-1].append([worst, best])
-        return self._bounds(ends)
-
-    def _draws(self, *classes: Cells) -> Iterator[list[tuple[Floats, Floats]]]:
-        n_groups = max(cells.n_groups for cells in classes)
-        block = max(_BLOCK // (n_groups + sum(len(cells.values[0]) for cells in classes)), 1)
-        for start in range(0, self.n_resamples, block):
-            shared = self.rng.exponential(size=(min(block, self.n_resamples - start), n_groups))
-            yield [cells.draw(shared, self.rng) for cells in classes]
-
-    def _bounds(self, ends: list[Any]) -> tuple[float, float]:
-        """Return the interval from blocks of each model's values with its worst and best row."""
-        (low, high), *baseline = np.concatenate(ends, axis=2)
-        for worst, best in baseline:
-            low, high = low - best, high - worst
-        tail = (1 - self.level) / 2
-        return float(np.quantile(low, tail)), float(np.quantile(high, 1 - tail))
-
-
-def _flagged(weights: Floats, ranks: Array, thresholds: Array) -> Floats:
-    """Return the weight at or above each threshold, between those of no row and of all."""
-    order = np.argsort(-ranks)
-    running = np.pad(np.cumsum(weights[:, order], axis=1), [(0, 0), (1, 0)])
-    return running[:, [0, *np.searchsorted(-ranks[order], -thresholds, "right"), len(ranks)]]
-
-
-def _add_last(flagged: Floats, added: Floats) -> Floats:
-    return np.hstack([flagged[:, :-1], flagged[:, -1:] + added])
 
 
 def _best_recall(tp: Floats, allowed: Mask) -> Floats:
@@ -226,14 +95,19 @@ def _coarsen(positives: Sample, negatives: Sample, rate: float) -> tuple[Array, 
     return np.searchsorted(steps, positives.scores), np.searchsorted(steps, negatives.scores)
 
 
-def _cells(models: list[ModelScores], ranks: list[Any], groups: list[Any]) -> list[Cells]:
+def _cells(
+    models: list[ModelScores], ranks: list[tuple[Array, Array]], groups: Sequence[Indices | None]
+) -> list[Cells]:
     return [
         Cells([rank[side] for rank in ranks], *models[0][side], groups[side]) for side in (0, 1)
     ]
 
 
 def tpr_bounds(
-    models: list[ModelScores], rate: float, resampler: Resampler, groups: Any = (None, None)
+    models: list[ModelScores],
+    rate: float,
+    resampler: Resampler,
+    groups: Sequence[Indices | None] = (None, None),
 ) -> tuple[float, float]:
     """Return the interval of the TPR at an FPR, or of its difference between two models."""
     # Groups can move the threshold further than `_coarsen` allows for.
@@ -242,7 +116,11 @@ def tpr_bounds(
 
 
 def _binary_bounds(
-    metric: Any, given: dict[str, Any], scores: list[Any], groups: Any, resampler: Resampler
+    metric: Metric,
+    given: Params,
+    scores: list[Matrix],
+    groups: Indices | None,
+    resampler: Resampler,
 ) -> tuple[float, float]:
     split = partial(
         check_binary,
@@ -251,11 +129,12 @@ def _binary_bounds(
         sample_weight=given["sample_weight"],
     )
     models = [split(score) for score in scores]
-    sides: list[Any] = [None, None]
+    sides: list[Indices | None] = [None, None]
     if groups is not None:
-        sides = [rows.scores.astype(np.intp) for rows in split(groups)]
-        _check_enough(sides[0], "positive rows")
-        _check_enough(sides[1], "negative rows")
+        of_positives, of_negatives = (rows.scores.astype(np.intp) for rows in split(groups))
+        _check_enough(of_positives, "positive rows")
+        _check_enough(of_negatives, "negative rows")
+        sides = [of_positives, of_negatives]
     # With the classes swapped and the scores reversed, the TPR is one minus the FPR.
     is_mirrored = metric in (binary.fpr_at_tpr, binary.mean_fpr)
     if is_mirrored:
@@ -272,7 +151,7 @@ def _binary_bounds(
     return (whole - high, whole - low) if is_mirrored else (low, high)
 
 
-def _curve_metric(metric: Any, given: dict[str, Any], total: float) -> CurveMetric:
+def _curve_metric(metric: Metric, given: Params, total: float) -> CurveMetric:
     if metric is binary.precision_at_recall:
         return partial(_precision_at_recall, given["recall"])
     if metric is binary.recall_at_precision:
@@ -286,7 +165,11 @@ def _curve_metric(metric: Any, given: dict[str, Any], total: float) -> CurveMetr
 
 
 def _topk_bounds(
-    metric: Any, given: dict[str, Any], scores: list[Any], groups: Any, resampler: Resampler
+    metric: Metric,
+    given: Params,
+    scores: list[Matrix],
+    groups: Indices | None,
+    resampler: Resampler,
 ) -> tuple[float, float]:
     data = [
         check_multiclass(given["y_true"], score, given["labels"], given["sample_weight"])
@@ -304,7 +187,51 @@ def _topk_bounds(
     return resampler.mean_bounds(Cells(hits, ranks[0], weights[kept], groups))
 
 
-def _check_enough(groups: NDArray[np.intp], what: str) -> None:
+def _bounds_of_any_metric(
+    metric: Metric,
+    y_true: ArrayLike,
+    scores: list[Matrix],
+    sample_weight: ArrayLike | None,
+    groups: Indices | None,
+    resampler: Resampler,
+) -> tuple[float, float]:
+    """Return the interval of a metric that is called on each resample, through its weights."""
+    labels = check_labels(y_true, name="y_true")
+    weights = check_weights(sample_weight, len(labels))
+    weights = np.ones(len(labels)) if weights is None else weights
+    (classes, codes), kept = encode_labels(labels), np.flatnonzero(weights)
+    arrays = [to_numpy(score) for score in scores]
+    # Which added row is the worst is known only for two classes and one score a row.
+    is_binary = len(classes) == 2 and arrays[0].ndim == 1
+    parts = [kept[codes[kept] == code] for code in (0, 1)] if is_binary else [kept]
+    cells = []
+    for rows in parts:
+        members = None if groups is None else groups[rows]
+        if members is not None:
+            _check_enough(members, "rows of one class" if is_binary else "rows")
+        cells.append(Cells([rows], arrays[0][rows] if is_binary else rows, weights[rows], members))
+
+    def least_and_most(model: int, row_weights: Floats, added: Floats) -> list[float]:
+        if not is_binary:
+            return 2 * [metric(labels, scores[model], sample_weight=row_weights)]
+        # A row of each class is added at the ends of the scores, in one order and in the other.
+        extremes = np.sort(arrays[model])[[0, -1]]
+        measure = partial(metric, sample_weight=np.r_[row_weights, added])
+        both = np.r_[labels, classes]
+        return sorted(measure(both, np.r_[arrays[model], x]) for x in (extremes, extremes[::-1]))
+
+    ends = []
+    for draws in resampler.draws(*cells):
+        drawn, added = (np.hstack(of_classes) for of_classes in zip(*draws, strict=True))
+        row_weights = np.zeros((len(drawn), len(labels)))
+        row_weights[:, np.concatenate(parts)] = drawn
+        resamples = list(zip(row_weights, added, strict=True))
+        found = [[least_and_most(i, *x) for x in resamples] for i in range(len(scores))]
+        ends.append(np.swapaxes(found, 1, 2))
+    return resampler.bounds(ends)
+
+
+def _check_enough(groups: Indices, what: str) -> None:
     if (found := len(np.unique(groups))) < _MIN_GROUPS:
         raise ValueError(
             f"The {what} come from {found} group(s), and an interval needs {_MIN_GROUPS} to "
@@ -321,20 +248,23 @@ def confidence_interval(
     baseline: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     confidence_level: float = 0.95,
-    n_resamples: int = 4000,
+    n_resamples: int | None = None,
     random_state: int | np.random.RandomState | None = 0,
     **params: Any,
 ) -> Interval:
     """Return a metric with its confidence interval, or its difference between two models.
 
     The interval covers the chance in the choice of test rows, and with it that in the threshold. It
-    does not cover the chance in training. It errs on the wide side. The result is the named tuple
-    (estimate, low, high).
+    does not cover the chance in training. It errs on the wide side, except that other metrics of
+    several classes than `topk_accuracy` and `macro_topk` get a plain bootstrap, which is too narrow
+    where errors are few. The result is the named tuple (estimate, low, high).
 
     Parameters
     ----------
     metric : callable
-        Any binary metric of `sktop.metrics`, or `topk_accuracy` or `macro_topk`.
+        A function ``metric(y_true, y_score, sample_weight=...)`` that returns a number, such as
+        `tpr_at_fpr` or scikit-learn's ``roc_auc_score``. sktop's binary metrics, `topk_accuracy`
+        and `macro_topk` are fast. Any other is called up to twice for each resample and model.
     y_true : array-like of shape (n_samples,)
         True labels.
     y_score : array-like
@@ -347,16 +277,24 @@ def confidence_interval(
         independent.
     confidence_level : float, default=0.95
         The level of the two-sided interval.
-    n_resamples : int, default=4000
-        The number of random reweightings of the rows, at most a million.
+    n_resamples : int, optional
+        The number of random reweightings of the rows, at most a million. By default 4,000 for the
+        fast metrics, and 1,000 for others.
     random_state : int, RandomState or None, default=0
         Seeds the reweightings.
     **params
         The metric's own parameters, such as ``fpr``, ``pos_label`` and ``sample_weight``.
     """
-    if metric not in _METRICS:
-        names = ", ".join(known.__name__ for known in _METRICS)
-        raise ValueError(f"metric must be one of the functions {names}; got {metric!r}.")
+    try:
+        call = signature(metric).bind(y_true, y_score, **{"sample_weight": None, **params})
+    except TypeError as error:
+        raise ValueError(
+            "metric must be a function of labels, scores and sample_weight, such as roc_auc_score, "
+            f"that takes the other given parameters; got {metric!r}: {error}."
+        ) from error
+    is_fast = metric in _FAST_METRICS
+    if n_resamples is None:
+        n_resamples = 4000 if is_fast else 1000
     level = check_rate(confidence_level, "confidence_level", "(0, 1)")
     fewest = round(2 / (1 - level))
     if not isinstance(n_resamples, int | np.integer) or not fewest <= n_resamples <= _MAX_RESAMPLES:
@@ -366,12 +304,18 @@ def confidence_interval(
         )
     scores = [y_score] if baseline is None else [y_score, baseline]
     values = [metric(y_true, score, **params) for score in scores]
+    if not isinstance(values[0], Real):
+        raise ValueError("metric must return one number. Pass a function that picks or averages.")
     estimate = values[0] - sum(values[1:])
-    call = signature(metric).bind(y_true, y_score, **params)
-    call.apply_defaults()
     seed = None if random_state is None else check_random_state(random_state).randint(2**31 - 1)
     resampler = Resampler(level, n_resamples, np.random.default_rng(seed))
     codes = check_groups(groups, np.shape(y_true)[0])
-    bounds = _topk_bounds if metric in (macro_topk, topk_accuracy) else _binary_bounds
-    low, high = bounds(metric, call.arguments, scores, codes, resampler)
-    return Interval(estimate, max(min(low, estimate), -1.0), min(max(high, estimate), 1.0))
+    if is_fast:
+        call.apply_defaults()
+        bounds = _topk_bounds if metric in (macro_topk, topk_accuracy) else _binary_bounds
+        low, high = np.clip(bounds(metric, call.arguments, scores, codes, resampler), -1, 1)
+    else:
+        low, high = _bounds_of_any_metric(
+            partial(metric, **params), y_true, scores, params.get("sample_weight"), codes, resampler
+        )
+    return Interval(float(estimate), float(min(low, estimate)), float(max(high, estimate)))

@@ -12,8 +12,8 @@ def measure_binary(
     metric: Callable[..., float], estimator: Estimator, X: Matrix, y_true: Vector, params: Params
 ) -> float:
     """Return a binary metric of a classifier's scores for its positive class."""
-    params["pos_label"] = resolve_pos_label(estimator, params["pos_label"])
     y_true = check_labels(y_true, name="y_true")
+    params["pos_label"] = resolve_pos_label(estimator, params["pos_label"], y_true)
     check_known_labels(y_true, estimator)
     return metric(y_true, positive_scores(estimator, X, params["pos_label"]), **params)
 

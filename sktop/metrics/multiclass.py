@@ -139,7 +139,8 @@ def measure_error_at_tpr(
     _metric: object, estimator: Estimator, X: Matrix, y_true: Vector, params: Params
 ) -> float:
     """Return `error_at_tpr` of a classifier, whose critical class may have a score of its own."""
-    pos_label, labels = resolve_pos_label(estimator, params["pos_label"]), fitted_classes(estimator)
+    y_true, labels = check_labels(y_true, name="y_true"), fitted_classes(estimator)
+    pos_label = resolve_pos_label(estimator, params["pos_label"], y_true)
     data = check_multiclass(y_true, class_scores(estimator, X), labels, params["sample_weight"])
     ranking = positive_scores(estimator, X, pos_label)
     tpr = check_rate(params["tpr"], "tpr", "(0, 1]")

@@ -25,12 +25,22 @@ _MAX_PRINTED_SEGMENTS = 30
 _TITLES = {
     "tpr": ("TPR (recall)", "positives"),
     "fpr": ("FPR", "negatives"),
+    "specificity": ("Specificity", "negatives"),
     "precision": ("Precision", "alerts"),
+    "npv": ("NPV", "rows without an alert"),
     "alert_rate": ("Alert rate", "rows"),
     "coverage": ("Coverage", "rows"),
     "answered": ("Answered", "rows"),
     "accuracy": ("Accuracy of answers", "answers"),
 }
+# What is said of the counts of the rates whose denominators hold unlabelled rows too.
+_COUNTS_WITH_GAPS = {
+    "fpr": "{:,} among the labelled alerts",
+    "specificity": "",
+    "coverage": "{:,} among the labelled answers",
+}
+# A table of segments has room for these. The frame has all.
+_SEGMENT_RATES = ("tpr", "fpr", "precision", "alert_rate")
 
 
 class Page(NamedTuple):
@@ -112,8 +122,8 @@ def _rate_table(
 def _count(report: Any, confusion: Confusion, rate: str) -> str:
     (hits, n_rows), noun = confusion.fraction(rate_key(rate)), _TITLES[rate][1]
     if report.n_unlabelled and rate_key(rate) != "alert_rate":
-        if rate in ("fpr", "coverage"):  # their denominators hold unlabelled rows too
-            return f"{hits:,} among the labelled {'alerts' if rate == 'fpr' else 'answers'}"
+        if rate in _COUNTS_WITH_GAPS:
+            return _COUNTS_WITH_GAPS[rate].format(hits)
         noun = f"labelled {noun}"
     return f"{hits:,} of {n_rows:,} {noun}" + ", unweighted" * _is_weighted(report, confusion, rate)
 
@@ -150,7 +160,7 @@ def _segment_tables(report: Any, cells_of: Callable[[Any], dict[str, str]]) -> l
 
 def _binary_segment(report: Any) -> dict[str, str]:
     cells = {"threshold": "" if report.threshold is None else f"{report.threshold:.4g}"}
-    cells |= {_TITLES[rate][0]: _percent(getattr(report, rate)) for rate in BINARY_RATES}
+    cells |= {_TITLES[rate][0]: _percent(getattr(report, rate)) for rate in _SEGMENT_RATES}
     remarks = ["target broken"] if report.target_is_broken else []
     remarks += ["alert rate moved"] if report.alert_rate_has_moved else []
     return cells | {"": ", ".join(remarks)}
@@ -190,6 +200,11 @@ def _binary_notes(report: Any, confusion: Confusion) -> list[str]:
     for kind, cells in alerts.items():
         if n_rows := confusion.rows(without_labels & cells):
             notes.append(f"None of the {n_rows:,} {kind} has a label, which some rates need.")
+    if report.n_volunteered:
+        notes.append(
+            f"{report.n_volunteered:,} labels are left out: they are positive too often to be a "
+            "sample, as reported misses are."
+        )
     if (without_labels & ~FLAGGED).any() and not math.isnan(report.fpr):
         notes.append("Only alerts have labels, so the FPR counts the other rows as negative.")
     has_both_classes = report.n_positives and report.n_negatives

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sktop.data.checks import check_choice
+from sktop.metrics.bootstrap import Interval
 from sktop.metrics.confusion import (
     ALL,
     BINARY_CELLS,
@@ -23,10 +24,9 @@ from sktop.metrics.confusion import (
     Confusion,
     rate_key,
 )
-from sktop.metrics.intervals import Interval
 from sktop.metrics.printing import Page, operating_point_page, prediction_set_page
 from sktop.thresholds import Target
-from sktop.typing import Label
+from sktop.typing import Label, Mask, State
 
 _KINDS_OF_ROW = {"positives": POSITIVE, "negatives": NEGATIVE, "unlabelled": UNLABELLED}
 
@@ -38,7 +38,7 @@ class _Report:
     target: Target | None
     confidence_level: float
     labelled: bool
-    segments: Mapping[Any, Any] | None
+    segments: Mapping[Label, "_Report"] | None
 
     @property
     def _confusion(self) -> Confusion:
@@ -165,6 +165,10 @@ class OperatingPointReport(_Report):
         The report of the decisions with which `difference` compares.
     cells : tuple or None
         With missing labels or a baseline, the finer sums from which the rates are computed.
+    n_volunteered : int
+        The labels that were left out because they include volunteered ones. They count as missing.
+    weighted : bool
+        Whether the user gave row weights.
     """
 
     _RATES: ClassVar = BINARY_RATES
@@ -181,10 +185,12 @@ class OperatingPointReport(_Report):
     labelled: bool = True
     alert_rate_at_fit: float | None = None
     effective_rows: dict[str, float] | None = field(default=None, hash=False)
-    segments: dict[Any, "OperatingPointReport"] | None = field(default=None, hash=False)
+    segments: dict[Label, "OperatingPointReport"] | None = field(default=None, hash=False)
     alert_interval_at_fit: tuple[float, float] | None = None
     baseline: "OperatingPointReport | None" = None
     cells: tuple[float, ...] | None = None
+    n_volunteered: int = 0
+    weighted: bool = False
 
     @property
     def tpr(self) -> float:
@@ -195,6 +201,16 @@ class OperatingPointReport(_Report):
     def fpr(self) -> float:
         """The share of negatives that are flagged."""
         return self._rate("fpr")
+
+    @property
+    def specificity(self) -> float:
+        """The share of negatives that are not flagged: one minus the FPR."""
+        return self._rate("specificity")
+
+    @property
+    def npv(self) -> float:
+        """The negative predictive value: the share of rows without an alert that are negative."""
+        return self._rate("npv")
 
     @property
     def precision(self) -> float:
@@ -225,15 +241,20 @@ class OperatingPointReport(_Report):
     def alert_rate_has_moved(self) -> bool | None:
         """Whether the alert rate is clearly under half, or over twice, that at fit.
 
-        It needs no labels. None if either rate is unknown.
+        It needs no labels. None if either rate is unknown. Weights may or may not restore the
+        population of the fit, so the rate must have moved both with and without them.
         """
-        low, high = self.interval("alert_rate")
-        if self.alert_rate_at_fit is None or math.isnan(low):
+        if self.alert_rate_at_fit is None or math.isnan(self.alert_rate):
             return None
+        counts = self._confusion.counts
+        unweighted = Confusion(counts, counts, counts).interval("alert_rate", self.confidence_level)
         # The rate at fit may rest on a few alerts, so the two intervals must also be apart.
         at_fit = self.alert_rate_at_fit
         fit_low, fit_high = self.alert_interval_at_fit or (at_fit, at_fit)
-        return high < min(at_fit / 2, fit_low) or low > max(2 * at_fit, fit_high)
+        return all(
+            high < min(at_fit / 2, fit_low) or low > max(2 * at_fit, fit_high)
+            for low, high in (self.interval("alert_rate"), unweighted)
+        )
 
     @property
     def gained(self) -> dict[str, int] | None:
@@ -256,7 +277,7 @@ class OperatingPointReport(_Report):
             return Interval(math.nan, math.nan, math.nan)
         return Interval(*self._confusion.difference(rate, self.confidence_level))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> State:
         """Return the report as plain Python values, from which `from_dict` restores it."""
         state = {x.name: getattr(self, x.name) for x in fields(self)}
         state["target"] = self.target and asdict(self.target)
@@ -265,11 +286,9 @@ class OperatingPointReport(_Report):
         return {key: list(x) if isinstance(x, tuple) else x for key, x in state.items()}
 
     @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> "OperatingPointReport":
+    def from_dict(cls, state: State) -> "OperatingPointReport":
         """Return the report that `to_dict` gave."""
-        given: dict[str, Any] = {
-            key: tuple(x) if isinstance(x, list) else x for key, x in state.items()
-        }
+        given: State = {key: tuple(x) if isinstance(x, list) else x for key, x in state.items()}
         if given.get("segments") is not None:
             given["segments"] = {key: cls.from_dict(x) for key, x in given["segments"]}
         if given.get("baseline") is not None:
@@ -291,11 +310,11 @@ class OperatingPointReport(_Report):
         # Calibration rows that were drawn from one class say nothing of the rates that mix both.
         if self.source != "new" and self.labelled and not (self.n_positives and self.n_negatives):
             is_plain_sample = self.target is not None and self.target.traits.side is None
-            if rate == "precision" or (rate == "alert_rate" and not is_plain_sample):
+            if rate in ("precision", "npv") or (rate == "alert_rate" and not is_plain_sample):
                 return math.nan
         return super()._rate(rate)
 
-    def _by_label(self, cells: Any) -> dict[str, int] | None:
+    def _by_label(self, cells: Mask) -> dict[str, int] | None:
         if self.baseline is None:
             return None
         return {kind: self._confusion.rows(cells & mask) for kind, mask in _KINDS_OF_ROW.items()}
@@ -343,7 +362,7 @@ class PredictionSetReport(_Report):
     target: Target | None = None
     confidence_level: float = 0.95
     labelled: bool = True
-    segments: dict[Any, "PredictionSetReport"] | None = None
+    segments: dict[Label, "PredictionSetReport"] | None = None
 
     @property
     def coverage(self) -> float:

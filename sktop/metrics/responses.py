@@ -115,14 +115,16 @@ def predict_set(estimator: Estimator, X: Matrix) -> Mask:
     Parameters
     ----------
     estimator : fitted classifier
-        A ``TopKClassifier`` that makes prediction sets, or a Pipeline or search that ends in one.
+        A ``PredictionSetClassifier``, a ``TopKClassifier`` that makes prediction sets, or a
+        Pipeline or search that ends in one.
     X : array-like of shape (n_samples, n_features)
         Input, as ``estimator.predict`` takes it.
     """
     final = final_estimator(estimator)
     if not hasattr(final, "predict_set"):
         raise TypeError(
-            f"{type(final).__name__} makes no prediction sets. Fit a TopKClassifier(coverage=0.95)."
+            f"{type(final).__name__} makes no prediction sets. Wrap it in a "
+            "PredictionSetClassifier, or fit a TopKClassifier(coverage=0.95)."
         )
     # A Pipeline forwards no method that scikit-learn does not know, so its steps are applied here.
     for wrapper in takewhile(delegates, walk_estimators(estimator)):

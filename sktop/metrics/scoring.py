@@ -1,7 +1,7 @@
 """Scorers: metrics as ``scorer(estimator, X, y)``, for searches and cross-validation."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import NoReturn, Self
 
 from numpy.typing import ArrayLike
 from sklearn import get_config
@@ -9,10 +9,14 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from sktop.data.checks import check_integer
 from sktop.metrics import binary, multiclass
-from sktop.metrics.make_scorer import MEASURES
+from sktop.metrics.make_scorer import MEASURES, PICKS_ITS_THRESHOLD
 from sktop.migrations import upgrade
 from sktop.thresholds import check_rate
 from sktop.typing import Estimator, Label, Matrix, State
+
+
+class _NotMadeByScikitLearnError(TypeError, AttributeError):
+    """Code that takes scikit-learn's own scorers apart was given one of ours."""
 
 
 class Scorer:
@@ -75,6 +79,12 @@ class Scorer:
     def _accept_sample_weight(self) -> bool:
         # Without routing, a weighted search with several metrics calls this on each, unguarded.
         return True
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _NotMadeByScikitLearnError(
+            f"This scorer has no attribute {name!r}, since make_scorer did not make it. "
+            + PICKS_ITS_THRESHOLD
+        )
 
     def __setstate__(self, state: State) -> None:
         vars(self).update(upgrade(state, "scorer"))

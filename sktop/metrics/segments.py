@@ -1,16 +1,15 @@
 """Reading the segments by which a report is broken down."""
 
 import re
-from typing import Any
 
 import numpy as np
 
 from sktop.data.arrays import to_numpy
 from sktop.data.segments import Segments, rows_by_segment
-from sktop.typing import Array, Floats, Matrix
+from sktop.typing import Array, Floats, Label, Matrix, Vector
 
 
-def read_segments(segment: Any, n_rows: int, X: Matrix = None) -> Segments | None:
+def read_segments(segment: Vector, n_rows: int, X: Matrix = None) -> Segments | None:
     """Read each row's segment from an array, or from the column of X that `segment` names."""
     if segment is None:
         return None
@@ -30,7 +29,7 @@ def read_segments(segment: Any, n_rows: int, X: Matrix = None) -> Segments | Non
     elif (values := to_numpy(values)).dtype.kind != "O":
         distinct, codes = np.unique(values, return_inverse=True)
     else:
-        index: dict[Any, int] = {}
+        index: dict[Label, int] = {}
         codes = np.array([index.setdefault(value, len(index)) for value in values])
         distinct = np.fromiter(index, dtype=object)
     names = np.fromiter(map(_segment_name, distinct), dtype=object)
@@ -38,14 +37,14 @@ def read_segments(segment: Any, n_rows: int, X: Matrix = None) -> Segments | Non
     return Segments(found.column, found.codes[codes])
 
 
-def _segment_name(value: Any) -> Any:
+def _segment_name(value: Label) -> Label:
     """Return a period or a date as ISO text, which sorts in time order, and others as they are."""
     if isinstance(value, np.datetime64) or hasattr(value, "year"):
         return None if value != value else re.sub(r"[ T]00:00:00(\.0+)?$", "", str(value))
     return value.item() if isinstance(value, np.generic) else value
 
 
-def segment_rows(segments: Segments | None, weights: Floats) -> dict[Any, Array]:
+def segment_rows(segments: Segments | None, weights: Floats) -> dict[Label, Array]:
     """Return the rows of positive weight in each segment, with the segments in their own order."""
     if segments is None:
         return {}

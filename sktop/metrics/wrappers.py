@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_outlier_detector
 from sklearn.ensemble import BaggingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
@@ -59,8 +60,15 @@ def final_estimator(estimator: Estimator) -> Estimator:
     return next(inner for inner in walk_estimators(estimator) if not delegates(inner))
 
 
+def is_detector(estimator: Estimator) -> bool:
+    """Return whether an estimator predicts -1 for an outlier, and 1 for any other row."""
+    return isinstance(estimator, BaseEstimator) and is_outlier_detector(estimator)
+
+
 def fitted_classes(estimator: Estimator) -> Array:
-    """Return a classifier's `classes_`."""
+    """Return a classifier's `classes_`, or -1 and 1 for a detector of outliers."""
+    if is_detector(estimator):
+        return np.array([-1, 1])
     if not hasattr(estimator, "classes_"):
         check_is_fitted(estimator)
         raise TypeError(
@@ -81,7 +89,8 @@ def check_known_labels(labels: Array, estimator: Estimator) -> None:
     if unknown and (len(classes) == 2 or len(unknown) == len(found)):
         raise ValueError(
             f"y holds the labels {name_labels(unknown)}, but the estimator knows only "
-            f"{name_labels(classes)}. Encode y as it was for fitting."
+            f"{name_labels(classes)}. Encode y as it was for fitting. In a report, write None or "
+            "NaN for a label that is not known."
         )
 
 
@@ -93,12 +102,17 @@ def fitted_pos_label(estimator: Estimator) -> Label:
     return found.pop() if len(found) == 1 else None
 
 
-def resolve_pos_label(estimator: Estimator, pos_label: Label) -> Label:
-    """Return the positive class: the given one, the estimator's own, or that of usual labels."""
-    classes = fitted_classes(estimator)
+def resolve_pos_label(estimator: Estimator, pos_label: Label, labels: Array | None = None) -> Label:
+    """Return the positive class: the given one, the estimator's own, or that of usual labels.
+
+    Failing these, it is the rarer of two classes among `labels`, as in sktop's estimators.
+    """
+    classes, counts = fitted_classes(estimator), None
     if pos_label is None:
         pos_label = fitted_pos_label(estimator)
-    return classes.tolist()[positive_index(classes, pos_label)]
+    if pos_label is None and labels is not None and len(classes) == 2:
+        counts = [np.count_nonzero(labels == label) for label in classes]
+    return classes.tolist()[positive_index(classes, pos_label, counts)]
 
 
 def thresholded_estimator(estimator: Estimator, pos_label: Label) -> Estimator:

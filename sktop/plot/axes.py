@@ -1,10 +1,15 @@
 """What the displays share. matplotlib loads only when something is drawn."""
 
+from __future__ import annotations
+
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sktop.metrics.wrappers import final_estimator
 from sktop.typing import Estimator
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def pyplot() -> ModuleType:
@@ -16,7 +21,7 @@ def pyplot() -> ModuleType:
     return matplotlib.pyplot
 
 
-def get_axes(ax: Any) -> Any:
+def get_axes(ax: Axes | None) -> Axes:
     """Return the given axes, or those of a new figure, with a light grid."""
     if ax is None:
         _, ax = pyplot().subplots(layout="constrained")
@@ -25,12 +30,12 @@ def get_axes(ax: Any) -> Any:
     return ax
 
 
-def percent(value: float, _position: int | None = None) -> str:
+def percent(value: float, _position: float = 0) -> str:
     """Format a tick as a percentage, with no more digits than it needs."""
     return f"{100 * value:.7f}".rstrip("0").rstrip(".") + "%"
 
 
-def as_text(label: Any) -> str | None:
+def as_text(label: object) -> str | None:
     """Return a label that a legend shows as it is written.
 
     matplotlib reads a formula between dollar signs, and hides what starts with an underscore.
@@ -46,7 +51,7 @@ def model_name(estimator: Estimator, name: str | None) -> str:
     return type(final_estimator(estimator)).__name__ if name is None else name
 
 
-def show_legend(ax: Any, **settings: Any) -> None:
+def show_legend(ax: Axes, **settings: Any) -> None:
     """Draw the legend if anything has a label."""
     if ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize="small", **settings)

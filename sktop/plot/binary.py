@@ -1,7 +1,9 @@
 """Displays of one class against the rest: the ROC curve, and the distribution of the scores."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,14 +11,20 @@ from numpy.typing import ArrayLike
 from sktop.data.checks import check_choice
 from sktop.data.labels import positive_index
 from sktop.metrics.binary import mirror, share_at_or_above
+from sktop.metrics.bootstrap import Resampler
 from sktop.metrics.evaluate import operating_point_report
 from sktop.metrics.inputs import Sample, check_binary
-from sktop.metrics.intervals import Resampler, tpr_bounds
+from sktop.metrics.intervals import tpr_bounds
 from sktop.metrics.responses import class_scores, positive_scores
 from sktop.metrics.wrappers import resolve_pos_label, thresholded_estimator
 from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
 from sktop.thresholds import check_rate
 from sktop.typing import Array, Estimator, Label, Matrix
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+End = Literal["fpr", "tpr"]
 
 _BAND_POINTS = 40
 _BAND_RESAMPLES = 1000
@@ -60,7 +68,7 @@ class LogRocDisplay:
     operating_point: tuple[float, float] | None = None
     name: str | None = None
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:
         """Draw the curve in `ax`, or in a new figure. Other arguments go to ``ax.plot``."""
         drawn = _end_of(ax)
         if drawn not in (None, self.end):
@@ -115,7 +123,7 @@ class LogRocDisplay:
         sample_weight: ArrayLike | None = None,
         confidence_level: float | None = 0.95,
         name: str | None = None,
-        ax: Any = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw a classifier's curve, and mark the point at which its ``predict`` operates.
@@ -142,7 +150,7 @@ class LogRocDisplay:
         )
         scores = positive_scores(estimator, X, report.pos_label)
         rows = check_binary(y, scores, report.pos_label, sample_weight)
-        wanted = "tpr" if report.target is not None and report.target.traits.side else "fpr"
+        wanted: End = "tpr" if report.target is not None and report.target.traits.side else "fpr"
         display = cls._from_rows(*rows, _choose_end(end, ax, wanted), confidence_level)
         display.operating_point = (report.fpr, report.tpr)
         display.name = model_name(estimator, name)
@@ -160,7 +168,7 @@ class LogRocDisplay:
         sample_weight: ArrayLike | None = None,
         confidence_level: float | None = 0.95,
         name: str | None = None,
-        ax: Any = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the curve of some scores.
@@ -194,7 +202,7 @@ class LogRocDisplay:
 
     @classmethod
     def _from_rows(
-        cls, positives: Sample, negatives: Sample, end: Any, level: float | None
+        cls, positives: Sample, negatives: Sample, end: End, level: float | None
     ) -> Self:
         thresholds = np.unique(positives.scores)[::-1]  # the staircase rises only at these
         fpr, tpr = (
@@ -222,14 +230,14 @@ def _unstretch(position: Array) -> Array:
     return 1 - 10.0**-position
 
 
-def _end_of(ax: Any) -> str | None:
+def _end_of(ax: Axes | None) -> End | None:
     """Return the end that the curves in some axes stretch, if there are any."""
     if ax is None or not ax.lines:
         return None
     return "fpr" if ax.get_xscale() == "log" else "tpr" if ax.get_yscale() == "function" else None
 
 
-def _choose_end(end: str, ax: Any, default: str) -> str:
+def _choose_end(end: End | Literal["auto"], ax: Axes | None, default: End) -> End:
     check_choice("end", end, ("auto", "fpr", "tpr"))
     return (_end_of(ax) or default) if end == "auto" else end
 
@@ -268,7 +276,7 @@ class ScoreDistributionDisplay:
     threshold: float | None = None
     pos_label: Label = None
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:
         """Draw the histograms in `ax`, or in a new figure. Other arguments go to ``ax.stairs``."""
         ax = get_axes(ax)
         name = "positives" if self.pos_label is None else f"positives ({as_text(self.pos_label)})"
@@ -302,7 +310,7 @@ class ScoreDistributionDisplay:
         pos_label: Label = None,
         sample_weight: ArrayLike | None = None,
         bins: int = 50,
-        ax: Any = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw a classifier's scores, and its ``threshold_`` if it has one.
@@ -347,7 +355,7 @@ class ScoreDistributionDisplay:
         pos_label: Label = None,
         sample_weight: ArrayLike | None = None,
         bins: int = 50,
-        ax: Any = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw some scores.

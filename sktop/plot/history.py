@@ -1,13 +1,19 @@
 """The course of a neural estimator's training."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from sktop.metrics.wrappers import delegates, final_estimator, walk_estimators
 from sktop.plot.axes import as_text, get_axes, pyplot, show_legend
 from sktop.typing import Estimator
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Each panel's title, and its curves as keys of the history with their labels.
 _PANELS: dict[str, dict[str, str | None]] = {
@@ -41,7 +47,7 @@ class HistoryDisplay:
     def __init__(self, *, history: list[dict[str, Any]]) -> None:
         self.history = history
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Axes | Iterable[Axes] | None = None, **kwargs: Any) -> Self:
         """Draw the history.
 
         Parameters
@@ -90,7 +96,9 @@ class HistoryDisplay:
         return self
 
     @classmethod
-    def from_estimator(cls, estimator: Estimator, *, ax: Any = None, **kwargs: Any) -> Self:
+    def from_estimator(
+        cls, estimator: Estimator, *, ax: Axes | Iterable[Axes] | None = None, **kwargs: Any
+    ) -> Self:
         """Draw an estimator's ``history_``.
 
         Parameters
@@ -110,11 +118,11 @@ class HistoryDisplay:
         return cls(history=trained[0].history_).plot(ax, **kwargs)
 
 
-def _panel_axes(ax: Any, n_panels: int) -> np.ndarray:
+def _panel_axes(ax: Axes | Iterable[Axes] | None, n_panels: int) -> np.ndarray:
     if ax is None:
         figure = pyplot().figure(figsize=(6.4, 1 + 1.8 * n_panels), layout="constrained")
         return figure.subplots(n_panels, sharex=True, squeeze=False)[:, 0]
-    axes = np.ravel(ax)
+    axes = np.ravel(np.array(ax))
     if len(axes) == n_panels:
         return axes
     if len(axes) != 1 or axes[0].get_subplotspec() is None:

@@ -1,7 +1,9 @@
 """Top-k accuracy against k, and against the frequency of the class."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +15,9 @@ from sktop.metrics.responses import class_scores
 from sktop.metrics.wrappers import final_estimator, fitted_classes
 from sktop.plot.axes import as_text, get_axes, model_name, percent, show_legend
 from sktop.typing import Array, Estimator, Matrix
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -42,7 +47,7 @@ class TopKCurveDisplay:
     average: Literal["micro", "macro"] = "micro"
     name: str | None = None
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:
         """Draw the curve in `ax`, or in a new figure. Other arguments go to ``ax.plot``."""
         ax = get_axes(ax)
         label = as_text(self.name)
@@ -68,7 +73,7 @@ class TopKCurveDisplay:
         average: Literal["micro", "macro"] = "micro",
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
-        ax: Any = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw a classifier's top-k accuracy against k.
@@ -109,7 +114,7 @@ class TopKCurveDisplay:
         labels: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
-        ax: Any = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the top-k accuracy of some scores against k.
@@ -170,7 +175,7 @@ class TopKFrequencyDisplay:
     k: int
     name: str | None = None
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:
         """Draw the curve in `ax`, or in a new figure. Other arguments go to ``ax.plot``."""
         ax = get_axes(ax)
         _, group = np.unique(np.frexp(self.counts)[1], return_inverse=True)
@@ -203,7 +208,7 @@ class TopKFrequencyDisplay:
         k: int | None = None,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
-        ax: Any = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw a classifier's top-k accuracy against class frequency.
@@ -240,7 +245,7 @@ class TopKFrequencyDisplay:
         labels: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
-        ax: Any = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the top-k accuracy of some scores against class frequency.

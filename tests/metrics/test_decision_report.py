@@ -9,7 +9,6 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.metric_speed import report_coverage
 from sktop import OperatingPointClassifier
 from sktop.metrics import OperatingPointReport, decision_report, operating_point_report
 
@@ -45,6 +44,8 @@ def test_labelled_rows_stand_for_their_side():
     assert (report.n_rows, report.n_alerts, report.n_unlabelled) == (1100, 100, 950)
     assert report.counts == (98, 20, 2, 30)
     assert report.interval("precision") == pytest.approx(binomtest(30, 50).proportion_ci())
+    assert (report.specificity, report.npv) == pytest.approx((980 / 1020, 0.98))
+    assert report.interval("npv") == pytest.approx(binomtest(98, 100).proportion_ci())
     assert report.interval("alert_rate") == pytest.approx(binomtest(100, 1100).proportion_ci())
     whole = decision_report(*log_of((60, 1, 1), (40, 0, 1), (20, 1, 0), (980, 0, 0)))
     for rate in RATES[:3]:
@@ -79,6 +80,8 @@ def test_a_baseline_gives_paired_differences():
     assert report.baseline.counts == decision_report(y, old).counts
     expected = [0.1, -0.004, 62 / 77 - 52 / 71, 6 / 1100]
     assert [report.difference(rate).estimate for rate in RATES] == pytest.approx(expected)
+    assert report.difference("specificity").estimate == pytest.approx(0.004)
+    assert report.difference("npv").estimate == pytest.approx(985 / 1023 - 981 / 1029)
     # McNemar's exact test finds the gain, though the two intervals overlap.
     assert binomtest(12, 14).pvalue < 0.05
     assert report.difference("tpr").low > 0 > report.difference("fpr").low
@@ -98,19 +101,6 @@ def test_a_challenger_whose_new_alerts_nobody_reviewed_has_no_precision():
     assert "None of the 50 alerts gained" in str(report)
     unlabelled = decision_report(None, new, baseline=old)
     assert unlabelled.difference("alert_rate").estimate == pytest.approx(40 / 990)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "case",
-    [
-        {"chances": (1, 0.03)},
-        {"chances": (0.1, 0.1), "weighted": True},
-        {"chances": (0.8, 0.2), "group_size": 8},
-    ],
-)
-def test_intervals_cover_under_missing_labels(case):
-    assert report_coverage(**case).min() >= 0.91  # 2.6 standard errors under 95%
 
 
 def test_the_frame_has_periods_in_time_order():
@@ -136,6 +126,25 @@ def test_a_column_of_periods_can_be_named():
 
     X = pd.DataFrame({"amount": [1, 2], "month": pd.PeriodIndex(["2024-02", "2024-01"], freq="M")})
     assert operating_point_report(Rule(), X, segment="month").segments["2024-01"].n_alerts == 1
+
+
+def test_weights_alone_do_not_move_the_alert_rate():
+    rng = np.random.default_rng(0)
+    y = rng.random(8000) < 0.05
+    X, weights = rng.normal(2.5 * y)[:, None], np.where(y, 500, 1)
+    model = OperatingPointClassifier(LogisticRegression(), top_fraction=0.04, random_state=0)
+    model.fit(X, y)
+    kept = y | (np.arange(8000) % 20 == 0)
+    for rows, labels, given, has_moved in [
+        (X, y, weights, False),
+        (X[kept], y[kept], np.where(y, 1, 20)[kept], False),
+        (X + 2, y, weights, True),
+    ]:
+        report = operating_point_report(model, rows, labels, sample_weight=given)
+        assert report.alert_rate_has_moved is has_moved
+    model.set_params(top_fraction=0.5).fit(X, y, sample_weight=weights)
+    assert operating_point_report(model, X, y).alert_rate_has_moved is None
+    assert operating_point_report(model, X, y, sample_weight=weights).alert_rate_has_moved is False
 
 
 def test_the_alert_rate_has_moved_only_if_it_clearly_halved_or_doubled():

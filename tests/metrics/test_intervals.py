@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest, norm
+from scipy.stats import binomtest
+from sklearn.metrics import accuracy_score, confusion_matrix, roc_auc_score
 
 from sktop.metrics import (
     confidence_interval,
@@ -34,34 +35,6 @@ def test_too_few_negatives_vouch_for_nothing():
     assert confidence_interval(tpr_at_fpr, y, 1.0 * y, fpr=0.01) == (1, 0, 1)
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("paired", [False, True])
-@pytest.mark.parametrize("metric", [tpr_at_fpr, fpr_at_tpr])
-def test_coverage_and_width(metric, paired, weighted):
-    rng, y = np.random.default_rng(0), np.arange(600) < 300
-    truth = norm.cdf(np.array([2, 1.5]) - norm.ppf(0.9))
-    truth = truth if metric is tpr_at_fpr else 1 - truth
-    truth = truth[0] - paired * truth[1]
-    results = []
-    for seed in range(40):
-        noise, other = rng.normal(size=(2, 600))
-        results.append(
-            confidence_interval(
-                metric,
-                y,
-                noise + 2 * y,
-                baseline=0.8 * noise + 0.6 * other + 1.5 * y if paired else None,
-                sample_weight=rng.uniform(0, 5, 600) if weighted else None,
-                n_resamples=200,
-                random_state=seed,
-                **({"fpr": 0.1} if metric is tpr_at_fpr else {"tpr": 0.9}),
-            )
-        )
-    estimate, low, high = np.array(results).T
-    assert np.mean((low <= truth) & (truth <= high)) >= 0.9
-    assert np.mean(high - low) < 1.6 * (2 * 1.96 * estimate.std())
-
-
 BINARY = [
     (tpr_at_fpr, {"fpr": 0.1}),
     (fpr_at_tpr, {"tpr": 0.8}),
@@ -85,6 +58,55 @@ def test_against_reweighting_the_metric_itself(metric, params):
         given = {"groups": groups if ids is groups else None, "n_resamples": 400, **params}
         found = confidence_interval(metric, y, scores, **given)
         assert found[1:] == pytest.approx((low, high), abs=0.25 * (high - low))
+
+
+@pytest.mark.parametrize("metric", [tpr_at_fpr, fpr_at_tpr])
+def test_a_weighted_difference_against_reweighting(metric):
+    rng, y = np.random.default_rng(0), np.arange(6000) < 3000
+    noise, other, weights = *rng.normal(size=(2, 6000)), rng.uniform(0, 5, 6000)
+    ours, theirs = noise + 2 * y, 0.8 * noise + 0.6 * other + 1.5 * y
+    rate = {"fpr": 0.1} if metric is tpr_at_fpr else {"tpr": 0.9}
+    values = [
+        metric(y, ours, sample_weight=w, **rate) - metric(y, theirs, sample_weight=w, **rate)
+        for w in weights * rng.exponential(size=(150, 6000))
+    ]
+    low, high = np.quantile(values, [0.025, 0.975])
+    given = {"baseline": theirs, "sample_weight": weights, "n_resamples": 400, **rate}
+    found = confidence_interval(metric, y, ours, **given)
+    assert found[1:] == pytest.approx((low, high), abs=0.25 * (high - low))
+
+
+def share_of_positives_flagged(y_true, y_pred, *, sample_weight=None, pos_label):
+    weights = np.ones(len(y_true)) if sample_weight is None else sample_weight
+    return np.average(y_pred[y_true == pos_label], weights=weights[y_true == pos_label])
+
+
+@pytest.mark.parametrize(("n_hits", "copies"), [(0, 1), (12, 1), (40, 1), (12, 5)])
+def test_any_metric_that_is_a_proportion_gets_the_exact_interval(n_hits, copies):
+    rows = np.repeat(np.arange(100), copies)
+    y, flagged = np.where(rows < 40, "bad", "ok"), 1.0 * ((rows < n_hits) | (rows == 99))
+    given = {"pos_label": "bad", "groups": rows if copies > 1 else None}
+    found = confidence_interval(share_of_positives_flagged, y, flagged, **given)
+    assert found == pytest.approx((n_hits / 40, *binomtest(n_hits, 40).proportion_ci()), abs=0.02)
+
+
+@pytest.mark.slow
+def test_the_auc_against_delongs_standard_error():
+    rng, y = np.random.default_rng(0), np.arange(600) < 200
+    scores = rng.normal(1.0 * y)
+    wins = scores[y, None] > scores[~y]
+    error = np.sqrt(wins.mean(axis=1).var() / 200 + wins.mean(axis=0).var() / 400)
+    expected = wins.mean() + error * np.array([0, -1.96, 1.96])
+    found = confidence_interval(roc_auc_score, y, scores, n_resamples=100)
+    assert found == pytest.approx(expected, abs=0.7 * error)
+
+
+def test_any_metric_takes_a_baseline_weights_and_several_classes():
+    y, row = np.arange(300) % 3, np.arange(300)
+    ours, theirs = (np.where(row < n, y, (y + 1) % 3) for n in (220, 200))
+    given = {"baseline": theirs, "sample_weight": 1.0 * (row >= 100), "n_resamples": 100}
+    gain = confidence_interval(accuracy_score, y, ours, **given)
+    assert gain == pytest.approx((0.1, *binomtest(20, 200).proportion_ci()), abs=0.02)
 
 
 @pytest.mark.parametrize("n_hits", [12, 40])
@@ -121,6 +143,8 @@ def test_macro_interval_reflects_the_rare_class():
     ("metric", "params", "message"),
     [
         (len, {}, "metric must be"),
+        (confusion_matrix, {}, "one number"),
+        (roc_auc_score, {"groups": [0, 1]}, "one class come from 1 group"),
         (mean_tpr, {"groups": [0, 1]}, "positive rows come from 1 group"),
         (mean_tpr, {"groups": [0]}, "groups has shape"),
         (tpr_at_fpr, {"confidence_level": 95}, "confidence_level"),

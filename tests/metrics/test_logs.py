@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from sktop.metrics.inputs import read_log
+from sktop.metrics.logs import read_log
 
 nan = np.nan
 
@@ -19,6 +19,7 @@ nan = np.nan
         ([0, 1, None, 0], [None, True, True, False], 0),
         ([False, True, None, False], [None, False, False, True], False),
         (["bad", "ok", nan, "bad"], [nan, "bad", "bad", "ok"], "bad"),
+        (np.array(["bad", "ok", nan, "bad"]), [nan, 1, 1, 0], "bad"),
         (np.array(["bad", "ok", "", "bad"]), [nan, 1.0, 1.0, 0.0], "bad"),
         (pd.array(["bad", "ok", pd.NA, "bad"]), pd.array([pd.NA, True, True, False]), "bad"),
         (pd.Series(["bad", "ok", None, "bad"], dtype="category"), pd.array([None, 1, 1, 0]), "bad"),
@@ -30,6 +31,10 @@ def test_every_form_of_a_log_reads_alike(y_true, y_pred, pos_label):
     log = read_log(y_true, y_pred, pos_label)
     expected = [[1, 0, 0, 1], [1, 1, 0, 1], [0, 1, 1, 0], [0, 1, 1, 1]]
     assert np.array_equal(log[:4], expected)
+
+
+def test_a_third_label_is_a_class_if_the_decisions_hold_it():
+    assert read_log(list("abc"), list("acb"), "a").is_positive.tolist() == [True, False, False]
 
 
 def test_a_young_log_may_lack_positives_labels_or_decisions():
@@ -49,6 +54,10 @@ def test_a_young_log_may_lack_positives_labels_or_decisions():
         (["Bad ", None], [True, False], "bad", "one spelling"),
         ([0, 0], [0, 0], "fraud", "not among the labels"),
         (["bad", "ok"], ["review", "ok"], "bad", "True for an alert"),
+        (["bad", "ok", "pending"], [True, False, True], "bad", "Write None or NaN"),
+        (["bad", "ok", "NaN"], ["bad", "ok", "bad"], "bad", "Write None or NaN"),
+        ([1, 0, -1], [1, 0, 1], None, "Write None or NaN"),
+        ([1, 0, -1], [1, 0, 1], 1, "Write None or NaN"),
         ([0, 1], [0.2, 0.7], None, "continuous"),
     ],
 )

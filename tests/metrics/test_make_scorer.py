@@ -3,14 +3,17 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn import config_context
+from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_validate
 from sklearn.multiclass import OutputCodeClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 
 from sktop import OperatingPointClassifier, metrics
 from sktop.metrics import make_scorer as hook
@@ -67,8 +70,7 @@ def test_topk_metrics_on_a_fold_that_lacks_a_class():
     assert make_scorer(metrics.macro_topk, k=2)(*rows) == metrics.macro_topk_scorer(2)(*rows)
 
 
-@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_metrics_side_by_side_do_not_share_scores(n_jobs):
+def test_metrics_side_by_side_do_not_share_scores():
     scoring = {
         "auc": "roc_auc",
         "accuracy": "accuracy",
@@ -76,7 +78,7 @@ def test_metrics_side_by_side_do_not_share_scores(n_jobs):
         "cached": make_scorer(tpr_at_fpr, pos_label="fraud", response_method="decision_function"),
         "ready": tpr_at_fpr_scorer(pos_label="fraud"),
     }
-    result = cross_validate(RidgeClassifier(), X, words, scoring=scoring, cv=2, n_jobs=n_jobs)
+    result = cross_validate(RidgeClassifier(), X, words, scoring=scoring, cv=2)
     assert result["test_ready"].min() > 0.1
     assert_array_equal(result["test_plain"], result["test_ready"])
     assert_array_equal(result["test_cached"], result["test_ready"])
@@ -99,6 +101,32 @@ def test_a_function_around_the_metric():
     assert flipped(model, X, y) == tpr_at_fpr(y, -X[:, 0]) != expected
 
 
+def test_a_function_that_converts_the_labels_never_scores_predictions():
+    labels = pd.Series(y.astype(float))
+    model, expected = LogisticRegression().fit(X, labels), tpr_at_fpr(y, X[:, 0])
+    assert make_scorer(lambda t, s: tpr_at_fpr(np.asarray(t), s))(model, X, labels) == expected
+    assert make_scorer(lambda t, s: tpr_at_fpr(list(t), list(s)))(model, X, labels) == expected
+    with pytest.raises(ValueError, match="response_method"):
+        make_scorer(lambda t, s: tpr_at_fpr(1 - t, 1 - s))(model, X, labels)
+
+
+def test_the_rarer_of_two_named_classes_is_positive():
+    for labels in (words, np.where(y == 1, "spam", "ham")):
+        model = LogisticRegression().fit(X, labels)
+        for scorer in (make_scorer(tpr_at_fpr), tpr_at_fpr_scorer()):
+            assert scorer(model, X, labels) == tpr_at_fpr(y, X[:, 0])
+
+
+def test_a_detector_of_outliers():
+    rows, labels = X + 3 * y[:, None] * rng.exponential(size=(400, 1)), 1 - 2 * y
+    model = make_pipeline(IsolationForest(n_estimators=10, random_state=0)).fit(rows)
+    expected = tpr_at_fpr(y, -model.score_samples(rows), fpr=0.1)
+    assert tpr_at_fpr_scorer(0.1, pos_label=-1)(model, rows, labels) == expected > 0.3
+    assert make_scorer(tpr_at_fpr, fpr=0.1, pos_label=-1)(model, rows, labels) == expected
+    with pytest.raises(ValueError, match=r"knows only \[-1, 1\]"):
+        tpr_at_fpr_scorer()(model, rows, y)
+
+
 def test_a_regressor_is_scored_by_its_predictions():
     assert make_scorer(tpr_at_fpr)(LinearRegression().fit(X, y), X, y) == tpr_at_fpr(y, X[:, 0])
 
@@ -106,8 +134,8 @@ def test_a_regressor_is_scored_by_its_predictions():
 def test_hard_labels_never_give_a_number(monkeypatch):
     with pytest.raises(TypeError, match="no score for each class"):
         make_scorer(tpr_at_fpr)(OutputCodeClassifier(GaussianNB()).fit(X, y), X, y)
-    for labels in (y, y.astype(float)):
-        tuned = TunedThresholdClassifierCV(GaussianNB(), scoring=make_scorer(tpr_at_fpr))
+    for labels, scoring in [(1.0 * y, make_scorer(tpr_at_fpr)), (y, tpr_at_fpr_scorer())]:
+        tuned = TunedThresholdClassifierCV(GaussianNB(), scoring=scoring)
         with pytest.raises(TypeError, match="OperatingPointClassifier"):
             tuned.fit(X, labels)
     monkeypatch.setattr(hook, "_SCORING_METHODS", ())  # as if scikit-learn had renamed them

@@ -32,12 +32,16 @@ def test_rates_and_exact_intervals():
     for rate, (hits, n_rows) in {
         "tpr": (30, 40),
         "fpr": (0, 200),
+        "specificity": (200, 200),
         "precision": (30, 30),
+        "npv": (200, 210),
         "alert_rate": (30, 240),
     }.items():
         assert getattr(report, rate) == hits / n_rows
         assert report.interval(rate) == pytest.approx(binomtest(hits, n_rows).proportion_ci())
     assert "75.0%  58.8% to 87.3%  30 of 40 positives" in str(report)
+    assert re.search(r"NPV +95.2% .* 200 of 210 rows without an alert", str(report))
+    assert report.to_frame().loc["(all)", "specificity_low"] == report.interval("specificity")[0]
     assert "30 of 40 positives" in report._repr_html_()
     assert "<b>" not in report._repr_html_()
 
@@ -52,7 +56,7 @@ def test_weights_widen_intervals_whatever_their_scale():
 
 def test_absent_class():
     report = report_of([98, 1, 0, 0], Target("fpr", 0.02))
-    assert np.isnan([report.tpr, report.precision, report.alert_rate]).all()
+    assert np.isnan([report.tpr, report.precision, report.npv, report.alert_rate]).all()
     assert "No positive rows were held out" in str(report)
     assert report_of([98, 2, 0, 0], Target("top_fraction", 0.03)).alert_rate == 0.02
 
@@ -82,6 +86,19 @@ def test_pipeline_is_measured_at_its_own_threshold():
     assert report.precision == pytest.approx(precision_score(y, model.predict(X), **params))
     assert (report.threshold, report.target) == (model[-1].threshold_, Target("tpr", 0.9))
     assert sum(report.counts) == np.count_nonzero(weights)
+
+
+@pytest.mark.parametrize("segment", [None, 1])
+def test_only_the_fitted_threshold_claims_the_fitted_target(segment):
+    rows = np.c_[X - 50, np.arange(1000) % 2]
+    model = OperatingPointClassifier(LogisticRegression(), fpr=0.1, segment=segment).fit(rows, y)
+    assert operating_point_report(model.set_params(fpr=0.2), rows, y).target == Target("fpr", 0.1)
+    if segment is None:
+        model.threshold_ -= 1
+    else:
+        model.thresholds_[0] -= 1
+    report = operating_point_report(model, rows, y)
+    assert (report.target, report.target_is_broken) == (None, None)
 
 
 def test_calibrator_does_not_use_the_inner_threshold():
@@ -128,7 +145,7 @@ def test_segments_and_the_flat_dict():
     assert OperatingPointReport.from_dict(json.loads(json.dumps(report.to_dict()))) == report
     flat = report.to_metrics("test/")
     assert (flat["test/tpr"], flat["test/a_b/fpr_high"]) == (report.tpr, alone.interval("fpr")[1])
-    assert len(flat) == 5 * 12
+    assert len(flat) == 5 * 18
     assert all(type(x) is float and re.fullmatch(r"[\w ./-]+", key) for key, x in flat.items())
 
 

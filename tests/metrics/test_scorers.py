@@ -101,9 +101,9 @@ def test_pos_label_is_found_through_wrappers():
         assert scorer(model.fit(X, words), X, words) == expected
     assert tpr_at_fpr_scorer(0.1, "ok")(pipeline, X, words) == tpr_at_fpr(1 - y, -X[:, 0], fpr=0.1)
     # One-vs-rest recodes the labels, so its members' positive class is not the user's.
-    for model in (RidgeClassifier(), OneVsRestClassifier(inner)):
-        with pytest.raises(ValueError, match="Name it with pos_label"):
-            scorer(model.fit(X, words), X, words)
+    assert scorer(OneVsRestClassifier(inner).fit(X, words), X, words) == expected
+    with pytest.raises(ValueError, match="Name it with pos_label"):
+        scorer(RidgeClassifier().fit(X4, y4), X4, y4)
     with pytest.raises(NotFittedError):
         scorer(RidgeClassifier(), X, y)
 

@@ -11,6 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import sktop
 from sktop.metrics import operating_point_report, set_coverage, set_size
+from sktop.thresholds import Target
 from tests.support import multiclass, quick
 
 
@@ -19,8 +20,7 @@ class Echo(ClassifierMixin, BaseEstimator):
 
     classes_ = np.array(list("abc"))
 
-    def __init__(self, coverage=None, precision=0.98):
-        self.coverage, self.precision = coverage, precision
+    target_ = Target("precision", 0.98)
 
     def predict(self, X):
         return self.classes_[X.argmax(axis=1)]
@@ -52,7 +52,9 @@ def test_rates_and_intervals():
     assert "40 of 80 answers" in str(report)
     assert "precision=0.98" in report._repr_html_()
     assert len(report.to_metrics()) == 12
-    assert operating_point_report(Echo(0.45, None), sets, y).target_is_broken is False
+    model = Echo()
+    model.target_ = Target("coverage", 0.45)
+    assert operating_point_report(model, sets, y).target_is_broken is False
 
 
 def test_weights_groups_and_segments():
@@ -86,17 +88,12 @@ def test_coverage_of_each_class():
     assert make_scorer(set_coverage)(Echo(), sets, y) == 0.4
 
 
-def test_a_top_k_model_without_sets_says_what_to_use():
-    with pytest.raises(ValueError, match=r"topk_accuracy .* pos_label.* coverage"):
-        operating_point_report(Echo(precision=None), sets, y)
-
-
 @pytest.mark.slow
 def test_a_top_k_classifier():
     X, labels = multiclass()
     model = quick(sktop.TopKClassifier, coverage=0.9).fit(X, labels)
-    report = operating_point_report(model, X, labels)
+    report = operating_point_report(model.set_params(coverage=0.5), X, labels)
     assert report.coverage == set_coverage(labels, model.predict_set(X))
     assert (report.answered, report.target.rate) == (1, 0.9)
-    with pytest.raises(ValueError, match="topk_accuracy"):
+    with pytest.raises(ValueError, match=r"topk_accuracy .* pos_label.* coverage"):
         operating_point_report(quick(sktop.TopKClassifier).fit(X, labels), X, labels)
