@@ -29,7 +29,7 @@ from sktop.migrations.encoder import OLD_KINDS
 from sktop.typing import Array, Floats, Indices, Matrix, State, Vector
 
 if TYPE_CHECKING:
-    import pandas as pd  # type: ignore[import-untyped]
+    import pandas as pd
 
 # The feed's profile is learnt from about so many values, and compared with so many rows.
 _PROFILE_VALUES, _CHECKED_ROWS = 2_000_000, 500

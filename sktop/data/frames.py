@@ -167,9 +167,6 @@ class Table(Rows):
                     values = block.select(nw.all().cast(nw.Float64)).to_numpy()
                 out[start : start + step, place] = values
 
-    def are_numbers(self) -> Mask:
-        return self.is_number
-
     def sparse_matrix(self) -> sparse.csr_array | None:
         """Return a sparse X, or a pandas frame of numbers in mostly sparse columns, or None."""
         if self.is_sparse:

@@ -5,22 +5,17 @@ import numpy as np
 from sktop.data.rows import Rows, sample_of
 from sktop.typing import Floats, Indices
 
-_SAMPLE_SIZE = 500
+# Between the first and last rows of real tables, under a third of the columns change by so much.
+_FACTOR = 3
 
 
 def check_same_scale(rows: Rows, validation: Rows, columns: Indices) -> None:
-    """Raise if most of some columns are on another scale in X_val than in X.
-
-    The middle of one sample is compared with the ends of the other, so that an X_val with other
-    shares of the classes passes.
-    """
+    """Raise if most of some columns are several times as large or as wide in X or in X_val."""
     columns = columns[sample_of(len(columns), 200)]
-    least, q25, q75, most = _quantiles(rows, columns, [0, 0.25, 0.75, 1])
-    v_least, v10, v50, v90, v_most = _quantiles(validation, columns, [0, 0.1, 0.5, 0.9, 1])
-    is_shifted = (v50 < least) | (v50 > most)
-    is_rescaled = (v90 - v10 > most - least) | (v_most - v_least < q75 - q25)
-    comparable = (least < most) & (v_least < v_most)
-    if 2 * np.count_nonzero((is_shifted | is_rescaled) & comparable) > max(comparable.sum(), 2):
+    sizes = np.array([_size_and_spread(x, columns) for x in (rows, validation)])
+    is_known = (sizes > 0).all(axis=0)
+    differs = is_known & (sizes.max(axis=0) > _FACTOR * sizes.min(axis=0))
+    if 2 * differs.any(axis=0).sum() > max(is_known.any(axis=0).sum(), 2):
         raise ValueError(
             "Most columns of X_val are on another scale than those of X. A Pipeline transforms "
             "X_val only if its transform_input names it, which needs metadata routing; or "
@@ -28,9 +23,12 @@ def check_same_scale(rows: Rows, validation: Rows, columns: Indices) -> None:
         )
 
 
-def _quantiles(rows: Rows, columns: Indices, levels: list[float]) -> Floats:
-    """Return quantiles of a sample without its NaNs, or NaN for a column of under 20 values."""
-    sample = rows.take(sample_of(len(rows), _SAMPLE_SIZE))[:, columns].astype(np.float64)
-    counts = np.count_nonzero(~np.isnan(sample), axis=0)
-    positions = np.outer(levels, np.maximum(counts - 1, 0)).astype(np.intp)
-    return np.where(counts < 20, np.nan, np.take_along_axis(np.sort(sample, axis=0), positions, 0))
+def _size_and_spread(rows: Rows, columns: Indices) -> Floats:
+    """Return each column's median absolute value and the width of its middle 80%.
+
+    Both are zero for a column of under 20 values.
+    """
+    sample = rows.take(sample_of(len(rows), 500))[:, columns].astype(np.float64)
+    sample[:, np.isfinite(sample).sum(axis=0) < 20] = 0
+    low, high = np.nanquantile(sample, [0.1, 0.9], axis=0).reshape(2, -1)
+    return np.array([np.nanmedian(np.abs(sample), axis=0), high - low])

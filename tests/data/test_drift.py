@@ -106,6 +106,8 @@ def test_an_unscaled_x_val_is_refused_but_not_one_of_a_single_class(scaler):
     encoder = learn(scaled)
     for label in (0, 1):
         encoder.check_same_scale(as_rows(scaled), as_rows(scaled[y == label]))
+    drifted = scaled + 2 * scaled.std(axis=0) * (np.arange(30) % 3 > 0)
+    encoder.check_same_scale(as_rows(scaled), as_rows(drifted / 2))
     with pytest.raises(ValueError, match=r"X_val are on another scale.*transform_input"):
         encoder.check_same_scale(as_rows(scaled), as_rows(X[:100]))
 

@@ -27,7 +27,8 @@ from sktop import (
     operating_point_report,
 )
 from sktop.data.dataset import read_data
-from sktop.data.duplicates import check_not_oversampled, group_duplicates
+from sktop.data.duplicates import check_disjoint, group_duplicates
+from sktop.data.oversampling import check_not_oversampled
 from tests.support import binary, quick
 
 pytestmark = pytest.mark.filterwarnings(
@@ -125,6 +126,48 @@ def test_equal_rows_are_a_group_in_any_container(convert):
     data = group_duplicates(read_data(convert(X[originals]), y[originals]), 1)
     # The 21 rows of the common value stay apart.
     assert data.groups.tolist() == [*range(60), *range(20), *range(60, 80)]
+
+
+IDS = [np.arange(900), np.arange(900.0)[::-1], [f"L-{i}" for i in range(900)]]
+
+
+@pytest.mark.parametrize("ids", IDS)
+def test_copies_are_found_whatever_identifier_they_carry(ids):
+    rows, labels = pd.concat([frame[:300]] * 3).assign(id=ids), np.tile(y[:300], 3)
+    for table in (rows, rows.to_numpy()):
+        assert group_duplicates(read_data(table, labels), 1).groups.tolist() == [*range(300)] * 3
+    with pytest.raises(ValueError, match="100% of the rows of X_val"):
+        check_disjoint(read_data(rows[:300], y[:300]), read_data(rows[600:], y[:300]))
+
+
+def test_row_numbers_or_a_dropped_column_do_not_move_the_threshold():
+    rows, labels = binary(600)
+    rows, labels = np.c_[np.tile(rows, (3, 1)), np.arange(1800)], np.tile(labels, 3)
+    first = FunctionTransformer(lambda rows: rows[:, :4])
+    model = wrapper(make_pipeline(first, KNeighborsClassifier(50, weights="distance")), tpr=0.8)
+    assert model.fit(rows, labels).threshold_ == model.fit(rows[:, :4], labels).threshold_
+    rows[:, 4] /= 7
+    assert group_duplicates(read_data(rows, labels), 1).groups is None
+    assert group_duplicates(read_data(rows, labels, columns={4: "drop"}), 1).groups.max() == 599
+
+
+def test_an_identifier_beside_discrete_columns_makes_no_groups():
+    for rows in (X > 0, X.round(), (2 * X[:, :2]).round(1)):
+        assert group_duplicates(read_data(np.c_[rows, np.arange(3000)], y), 1).groups is None
+
+
+def test_real_rows_that_resemble_oversampled_ones_are_taken():
+    rng = np.random.default_rng(1)
+    is_fraud = rng.random(3000) < 0.4
+    amount, balance = rng.lognormal(5, 1, (2, 3000)).round(2)
+    emptied = np.c_[np.where(is_fraud, balance, amount), balance]
+    spam = np.where(is_fraud[:, None], X[rng.integers(100, size=3000)], X + 1)
+    added = np.r_[y, [True] * (3000 - 2 * y.sum())]
+    balanced = (1000 * rng.normal(2 * added[:, None], size=(len(added), 4))).astype(int)
+    for rows, labels in [(emptied, is_fraud), (spam, is_fraud), (balanced, added)]:
+        assert check_not_oversampled(read_data(rows, labels), BOTH) is None
+    # The spam's copies stay on one side of the split.
+    assert len(set(group_duplicates(read_data(spam, is_fraud), 1).groups[is_fraud])) == 100
 
 
 def test_copies_of_discrete_rows_are_groups_and_errors_say_so():
