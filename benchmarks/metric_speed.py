@@ -3,6 +3,7 @@
 OMP_NUM_THREADS=1 python benchmarks/metric_speed.py
 OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --coverage
 OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --groups
+OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --any
 OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --missing
 OMP_NUM_THREADS=1 python benchmarks/metric_speed.py --logs
 """
@@ -11,15 +12,21 @@ import argparse
 import time
 import tracemalloc
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy.stats import norm
-from sklearn.metrics import roc_curve
+from sklearn.metrics import (
+    average_precision_score,
+    balanced_accuracy_score,
+    roc_auc_score,
+    roc_curve,
+)
 
 from sktop import metrics
 from sktop.metrics import confidence_interval, decision_report, fpr_at_tpr, macro_topk, tpr_at_fpr
 
-RATES = ["tpr", "fpr", "precision", "alert_rate"]
+RATES = ["tpr", "fpr", "specificity", "precision", "npv", "alert_rate"]
 
 
 def fastest(function, repeats):
@@ -152,6 +159,42 @@ def coverage(n_trials):
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
+def any_metric_coverage(n_trials):
+    """Simulate the intervals of scikit-learn's metrics, from only 100 resamples each."""
+    rng = np.random.default_rng(0)
+
+    def independent(size):
+        y = np.arange(330 * size) % 11 == 0
+        return y, rng.normal(2 * y), {}
+
+    def paired(size):
+        y, scores, _ = independent(size)
+        return y, scores, {"baseline": scores + rng.normal(0, 0.5, len(y))}
+
+    def grouped(size):
+        y, scores, groups = clustered_rows(rng, 100 * size)
+        return y, scores, {"groups": groups}
+
+    def three_classes(size):
+        y = np.arange(90 * size) % 3
+        return y, np.where(rng.random(len(y)) < 0.95, y, (y + 1) % 3), {}
+
+    cases = [*product((roc_auc_score, average_precision_score), (independent, paired, grouped))]
+    print("| metric | rows | covers | width |")
+    print("|---|---|---|---|")
+    for metric, draw in [*cases, (balanced_accuracy_score, three_classes)]:
+        y, scores, given = draw(3000)
+        truth = metric(y, scores) - (metric(y, given["baseline"]) if draw is paired else 0)
+        found = []
+        for seed in range(n_trials):
+            y, scores, given = draw(1)
+            settings = {"n_resamples": 100, "random_state": seed, **given}
+            found.append(confidence_interval(metric, y, scores, **settings))
+        _, low, high = np.transpose(found)
+        covers, width = np.mean((low <= truth) & (truth <= high)), np.mean(high - low)
+        print(f"| `{metric.__name__}` | {draw.__name__} | {covers:.1%} | {width:.2f} |", flush=True)
+
+
 def report_coverage(chances, group_size=1, weighted=False, repeats=200, n_rows=6000):
     """Return how often each rate's interval, and each difference's, holds the true value.
 
@@ -162,7 +205,9 @@ def report_coverage(chances, group_size=1, weighted=False, repeats=200, n_rows=6
     def rates(threshold, shift):
         tpr, fpr = norm.sf(threshold - shift), norm.sf(threshold)
         alerts = 0.1 * tpr + 0.9 * fpr
-        return np.array([tpr, fpr, 0.1 * tpr / alerts, alerts])
+        return np.array(
+            [tpr, fpr, 1 - fpr, 0.1 * tpr / alerts, 0.9 * (1 - fpr) / (1 - alerts), alerts]
+        )
 
     def noise():  # half of the variance is shared within a group
         return (rng.normal(size=n_rows)[groups] + rng.normal(size=n_rows)) / np.sqrt(2)
@@ -222,6 +267,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--coverage", action="store_true", help="simulate the 95%% intervals")
     parser.add_argument("--groups", action="store_true", help="the same, on clustered rows")
+    parser.add_argument("--any", action="store_true", help="the same, for other metrics")
     parser.add_argument("--missing", action="store_true", help="the same, for missing labels")
     parser.add_argument("--logs", action="store_true", help="time decision_report")
     parser.add_argument("--rows", type=int, default=10_000_000)
@@ -231,6 +277,8 @@ if __name__ == "__main__":
         coverage(args.trials)
     elif args.groups:
         grouped_coverage(args.trials)
+    elif args.any:
+        any_metric_coverage(args.trials)
     elif args.missing:
         missing_labels(args.trials)
     elif args.logs:

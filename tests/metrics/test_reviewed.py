@@ -60,13 +60,15 @@ def test_an_fpr_holds_where_reported_misses_hide_in_a_large_audit():
 )
 def test_positives_that_come_first_have_not_come_yet(reviewed):
     early, late = known(reviewed | (y & ~is_old)), known(reviewed)
+    # The few positives before the first gap cannot be told from reviewed ones.
     assert decision_report(early, alert).counts == pytest.approx(
-        decision_report(late, alert).counts, abs=3
+        decision_report(late, alert).counts, abs=5
     )
     for target in ({"fpr": 0.01}, {"tpr": 0.55}, {"precision": 0.6}):
         assert monitor_rate(early, alert, **target).alarm is None
-        expected = track_threshold(late, scores, alert, **target)
-        assert track_threshold(early, scores, alert, **target) == pytest.approx(expected, abs=0.02)
+        expected = track_threshold(late, scores, alert, half_life=5000, **target)
+        found = track_threshold(early, scores, alert, half_life=5000, **target)
+        assert found == pytest.approx(expected, abs=0.02)
 
 
 def test_a_complete_past_does_not_vouch_for_the_reports_that_follow():
