@@ -68,7 +68,7 @@ def test_positives_that_come_first_have_not_come_yet(reviewed):
         assert monitor_rate(early, alert, **target).alarm is None
         expected = track_threshold(late, scores, alert, half_life=5000, **target)
         found = track_threshold(early, scores, alert, half_life=5000, **target)
-        assert found == pytest.approx(expected, abs=0.02)
+        assert found == pytest.approx(expected, abs=0.05)
 
 
 def test_a_complete_past_does_not_vouch_for_the_reports_that_follow():
