@@ -16,7 +16,7 @@ from sktop.metrics import fpr_at_tpr
 N_PAIRS = 4
 RATES = {"FPR at 95%": 0.95, "FPR at 98%": 0.98, "FPR at 90%": 0.9}
 FIGURES = (*RATES, "AUC")
-BASES = ("bce", "s_ml", "s_fl", "a_ml", "a_fl", "cb_bce", "w_bce", "ldam")
+BASES = ("bce", "w_bce")
 SHARED: Config = {
     "optimizer": "adamw",
     "lr": 1e-3,
@@ -33,10 +33,9 @@ _AUTO = Method({"objective": "auto"})
 
 def methods(base: str) -> dict[str, Method]:
     """Return a base loss alone, with ALM and with RankReg."""
-    head: Config = {"module__cosine": True} if base == "ldam" else {}
-    beside = head if base == "bce" else head | {"objective__base": base}
+    beside: Config = {} if base == "bce" else {"objective__base": base}
     return {
-        base: Method(head | {"objective": "cross_entropy" if base == "bce" else base}),
+        base: Method({"objective": "cross_entropy" if base == "bce" else base}),
         "+ ALM": Method(beside | {"objective": "alm"}, [{"objective__mu": 1e-2}]),
         "+ RankReg": Method(beside | _RANK_REG.settings, _RANK_REG.variants),
     } | ({"+ the buffer alone": _BUFFER_ALONE, "auto": _AUTO} if base == "bce" else {})
@@ -105,8 +104,8 @@ def base_losses(study: Study) -> Iterator[tuple[str, str]]:
 
 def ablations(study: Study) -> Iterator[tuple[str, str]]:
     changes: list[Config] = [
-        *({"penalty": x} for x in ("raw", "cubed", "exponential")),
-        *({"buffer_size": x} for x in (0, 5, 10, 20)),
+        *({"penalty": x} for x in ("raw", "exponential")),
+        *({"buffer_size": x} for x in (0, 10)),
         # A buffer of 32 holds all 22 positives, so only in a smaller one do any leave.
         *({"buffer_size": 10, "buffer_policy": x} for x in ("fifo", "min")),
     ]

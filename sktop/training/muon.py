@@ -6,6 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import ParamsT
+
+from sktop.typing import Params
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ_ITERATIONS = 3
@@ -46,43 +49,37 @@ class Muon(torch.optim.AdamW):
         Those parameters, each with its learning rate and weight decay as multiples of its group's.
     **options
         The arguments of AdamW.
-
-    Attributes
-    ----------
-    lr_factor : float
-        A factor on all learning rates. The groups' rates are left to the user's schedulers.
     """
 
     def __init__(
-        self, params: Any, matrices: Mapping[Tensor, tuple[float, float]], **options: Any
+        self, params: ParamsT, matrices: Mapping[Tensor, tuple[float, float]], **options: Any
     ) -> None:
         super().__init__(params, **options)
-        self.matrices, self.lr_factor = matrices, 1.0
+        self.matrices = matrices
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
-        groups = [(group, group["lr"], group["params"]) for group in self.param_groups]
+        groups = [(group, group["params"]) for group in self.param_groups]
         try:
-            for group, lr, parameters in groups:
-                group["lr"] = lr * self.lr_factor
+            for group, parameters in groups:
                 group["params"] = [x for x in parameters if x not in self.matrices]
                 for matrix in parameters:
                     if matrix.grad is not None and matrix in self.matrices:
-                        self._step_matrix(matrix, group)
+                        self._step_matrix(matrix, matrix.grad, group)
             super().step()
         finally:
-            for group, lr, parameters in groups:
-                group.update(lr=lr, params=parameters)
+            for group, parameters in groups:
+                group["params"] = parameters
         return loss
 
     @torch.no_grad()
-    def _step_matrix(self, matrix: Any, group: dict[str, Any]) -> None:
+    def _step_matrix(self, matrix: Tensor, gradient: Tensor, group: Params) -> None:
         lr_multiple, decay_multiple = self.matrices[matrix]
         lr, state = lr_multiple * group["lr"], self.state[matrix]
         if not state:
             state.update(step=torch.zeros(()), n_steps=0, momentum=torch.zeros_like(matrix))
-        momentum = state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
-        update = matrix.grad.lerp(momentum, _MOMENTUM)  # Nesterov's momentum
+        momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
+        update = gradient.lerp(momentum, _MOMENTUM)  # Nesterov's momentum
         if matrix.shape[1] < matrix.shape[2]:
             matrix, update = matrix.mT, update.mT
 

@@ -5,10 +5,8 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
-import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from sktop import losses
 from sktop.data.checks import (
@@ -21,6 +19,7 @@ from sktop.data.checks import (
 )
 from sktop.sampling import CarriedThresholdRow, PositiveBuffer, ReplayBuffer
 from sktop.training.task import Task
+from sktop.typing import Floats, Params
 
 _BASE_LOSSES = ("bce", "s_ml", "a_ml", "s_fl", "a_fl", "w_bce", "cb_bce", "ldam")
 # Arguments of the losses that come from the data or the fit, never from objective_params.
@@ -53,8 +52,8 @@ class Objective:
     """
 
     name: str
-    params: dict[str, Any]
-    loss: Any
+    params: Params
+    loss: Callable[..., Tensor] | None
     replay: Replay | None = None
 
     @property
@@ -72,10 +71,10 @@ class _Method:
     """A loss, and the defaults of the method's settings that are not arguments of that loss."""
 
     loss: Callable[..., nn.Module] | None
-    extras: dict[str, Any] = field(default_factory=dict)
+    extras: Params = field(default_factory=dict)
 
 
-def _at_top(loss: Callable[..., nn.Module], **extras: Any) -> _Method:
+def _at_top(loss: Callable[..., nn.Module], **extras: object) -> _Method:
     return _Method(loss, {"positive_share": 0.5, **extras})
 
 
@@ -112,7 +111,11 @@ FAMILIES: dict[str, dict[str, _Method]] = {
 
 
 def choose_stages(
-    family: str, objective: Any, given: dict[str, Any], task: Task, tuned: dict[str, Any]
+    family: str,
+    objective: str | Callable[..., Tensor],
+    given: Params,
+    task: Task,
+    tuned: dict[str, Params],
 ) -> list[Objective]:
     """Return the objectives of a fit, in the order in which they train.
 
@@ -126,11 +129,12 @@ def choose_stages(
         return [_named_objective(family, objective, given, task)]
     name, params = task.goal.training.objective(family)
     main = _named_objective(family, name, {**params, **tuned.get(name, {}), **given}, task)
-    shared = {key: main.params[key] for key in task.goal.training.common_settings}
+    settings = {**main.params, **tuned.get("cross_entropy", {}), **given}
+    shared = {key: settings[key] for key in task.goal.training.common_settings}
     return [_named_objective(family, "cross_entropy", shared, task), main]
 
 
-def _named_objective(family: str, name: str, given: dict[str, Any], task: Task) -> Objective:
+def _named_objective(family: str, name: str, given: Params, task: Task) -> Objective:
     """Build a method of the table, with the settings given."""
     methods = {**FAMILIES[family], "cross_entropy": _Method(None)}
     if name not in methods:
@@ -166,7 +170,7 @@ def _named_objective(family: str, name: str, given: dict[str, Any], task: Task) 
     return Objective(name, params, method.loss(**settings), _replay_buffer(params))
 
 
-def _user_objective(loss: Any, given: dict[str, Any]) -> Objective:
+def _user_objective(loss: Callable[..., Tensor], given: Params) -> Objective:
     """Wrap a copy of the user's loss object."""
     if isinstance(loss, type) or not callable(loss):
         raise TypeError(
@@ -177,21 +181,21 @@ def _user_objective(loss: Any, given: dict[str, Any]) -> Objective:
     return Objective(getattr(loss, "__name__", type(loss).__name__), {}, copy.deepcopy(loss))
 
 
-def _check_common(params: dict[str, Any]) -> None:
+def _check_common(params: Params) -> None:
     for name in ("cross_entropy", "logit_adjustment"):
         check_number(name, params.get(name, 0.0), at_least=0)
     if params.get("positive_share") is not None:
         check_number("positive_share", params["positive_share"], above=0, below=1)
 
 
-def _base_loss(kind: Any, given: Any, counts: np.ndarray) -> nn.Module:
+def _base_loss(kind: str, given: object, counts: Floats) -> nn.Module:
     settings = check_dict("base_params", given)
     known = set(inspect.signature(losses.BinaryLoss).parameters) - _SUPPLIED
     check_keys("base_params", settings, known, "a base loss")
     return losses.BinaryLoss(check_choice("base", kind, _BASE_LOSSES), counts, **settings)
 
 
-def _replay_buffer(params: dict[str, Any]) -> Replay | None:
+def _replay_buffer(params: Params) -> Replay | None:
     if check_flag("carry", params.get("carry", False)):
         return Replay(CarriedThresholdRow, positives=False, size=1)
     size = check_integer("buffer_size", params.get("buffer_size", 0), 0)

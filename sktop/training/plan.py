@@ -80,7 +80,7 @@ class Plan:
             )
 
     def lr_factor(self, step: int, stage: int) -> float:
-        """Return the factor on the built-in optimizer's learning rate, after so many steps."""
+        """Return the factor on the learning rate, after so many steps."""
         done = min(step / self.annealing_steps, 1.0)
         factor = 1 - (1 - _LAST_LR_FACTOR) * math.sin(done * math.pi / 2) ** 2
         return factor * _SECOND_STAGE_LR_FACTOR if stage else factor

@@ -13,7 +13,6 @@ from sktop.training.averaging import UPDATE_EVERY, Averaging
 from sktop.training.batches import Batch, Batches
 from sktop.training.criterion import Criterion
 from sktop.training.logs import LossLog
-from sktop.training.muon import Muon
 from sktop.training.plan import Plan
 from sktop.training.randomness import Use, derive, seed_globally
 from sktop.training.stages import Stages
@@ -113,13 +112,11 @@ class Trainer:
             return loss
 
         lr_factor = plan.lr_factor(self.n_steps, self.stages.current)
-        if isinstance(optimizer, Muon):
-            optimizer.lr_factor = lr_factor
-        optimizer.step(closure)  # type: ignore[arg-type]
+        _step_at_lower_rate(optimizer, closure, lr_factor)
         self.n_steps += 1
         loss, scores = results[0]  # some optimizers call the closure several times
 
-        self.mixture.after_step(lr_factor * optimizer.param_groups[-1]["lr"])
+        self.mixture.after_step(lr_factor * (optimizer.param_groups[-1]["lr"] or 0.0))
         if self.batches.buffers:
             self.batches.update_buffers(batch.rows, scores)
         if self.criterion.needs_auc:
@@ -239,3 +236,17 @@ class Trainer:
         self._use_current_objective()
         self.batches.load_state_dict(state["batches"])
         self.log.limit = state["loss_limit"]
+
+
+def _step_at_lower_rate(
+    optimizer: torch.optim.Optimizer, closure: Callable[[], Tensor], factor: float
+) -> None:
+    """The groups get their rates back, since the user's schedulers go on from those."""
+    rates = [(group, group["lr"]) for group in optimizer.param_groups if group["lr"] and factor < 1]
+    for group, lr in rates:
+        group["lr"] = lr * factor
+    try:
+        optimizer.step(closure)  # type: ignore[arg-type]
+    finally:
+        for group, lr in rates:
+            group["lr"] = lr

@@ -36,8 +36,12 @@ class CustomLearner(TorchLearner[Plan]):
 
     model_type = CustomModel
     min_epochs_for_two_stages = 6
-    # With more cross-entropy in the loss, a large module goes on memorising noisy labels.
-    tuned_objectives: ClassVar = {"smooth": {"cross_entropy": 0.1}}
+    tuned_objectives: ClassVar = {
+        # Balanced batches in the warm-up let a module memorise the positives.
+        "cross_entropy": {"positive_share": None},
+        # With more cross-entropy in the loss, a large module goes on memorising noisy labels.
+        "smooth": {"cross_entropy": 0.1},
+    }
 
     @staticmethod
     def read(X: Matrix) -> Rows:
