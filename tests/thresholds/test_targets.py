@@ -54,6 +54,7 @@ def test_precision_rule_against_enumeration(rows, quarters):
         if (m := np.sum(scores >= cut))
         and np.sum(y[scores >= cut]) >= 10
         and 4 * (np.sum((scores >= cut) & (y == 0)) + 1) <= (4 - quarters) * (m + 1)
+        and binom.sf(np.sum(y[scores >= cut]) - 1, m, 0.9 * quarters / 4) <= 0.025
     ]
     with warnings.catch_warnings(record=True, action="always") as seen:
         report = choose_threshold(y, scores, precision=quarters / 4)
@@ -95,6 +96,13 @@ def test_a_few_lucky_rows_carry_no_precision():
         y = rng.random(3000) < 0.02
         with pytest.warns(UserWarning, match="nothing is flagged"):
             assert choose_threshold(y, rng.normal(size=3000) + y, precision=0.5).n_alerts == 0
+
+
+def test_a_lucky_run_near_the_prevalence_carries_no_precision():
+    y = np.arange(600) % 4 == 0
+    y[:30] = np.arange(30) % 2 == 0
+    with pytest.warns(UserWarning, match="nothing is flagged.*too few to show"):
+        assert choose_threshold(y, -np.arange(600), precision=0.4).n_alerts == 0
 
 
 def test_true_alerts_that_are_too_few_are_named():
