@@ -1,12 +1,13 @@
 """scikit-learn classifiers that are trained, and thresholded, for one operating point."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sktop.migrations import register_old_paths
 
 if TYPE_CHECKING:
     from sktop.estimators.operating_point import OperatingPointClassifier
+    from sktop.estimators.prediction_sets import PredictionSetClassifier
     from sktop.estimators.threshold_networks import DeepTopPushClassifier, RankRegClassifier
     from sktop.estimators.top_k import TopKClassifier
     from sktop.goals.choose import choose_threshold
@@ -18,6 +19,7 @@ __version__ = "0.3.0"
 __all__ = [
     "DeepTopPushClassifier",
     "OperatingPointClassifier",
+    "PredictionSetClassifier",
     "RankRegClassifier",
     "TopKClassifier",
     "choose_threshold",
@@ -29,10 +31,11 @@ __all__ = [
     "track_threshold",
 ]
 
-# Names load on first use, so that metrics and OperatingPointClassifier never import torch.
+# Names load on first use, so that metrics and the wrappers never import torch.
 _MODULES = {
     "DeepTopPushClassifier": "sktop.estimators.threshold_networks",
     "OperatingPointClassifier": "sktop.estimators.operating_point",
+    "PredictionSetClassifier": "sktop.estimators.prediction_sets",
     "RankRegClassifier": "sktop.estimators.threshold_networks",
     "TopKClassifier": "sktop.estimators.top_k",
     "choose_threshold": "sktop.goals.choose",
@@ -47,7 +50,7 @@ _MODULES = {
 register_old_paths()
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'sktop' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)

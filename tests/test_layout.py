@@ -66,7 +66,11 @@ def test_imports_point_down():
     assert [
         (module, name)
         for module, name in IMPORTS
-        if is_within(name, "sktop") and name != "sktop.__version__" and depth(name) < depth(module)
+        if is_within(name, "sktop")
+        and name != "sktop.__version__"
+        and depth(name) < depth(module)
+        # These hold subclasses that only saved files name, and nothing imports them.
+        and not module.startswith("sktop.migrations.old_")
     ] == []
 
 
@@ -106,10 +110,10 @@ def test_only_a_goal_knows_which_kind_it_is():
     assert [module for module, source in SOURCES.items() if asks.search(source)] == []
 
 
-def test_metrics_monitoring_and_the_wrapper_do_not_import_torch():
+def test_metrics_monitoring_and_the_wrappers_do_not_import_torch():
     code = (
         "import sys, sktop.metrics, sktop.monitoring;"
-        "from sktop import OperatingPointClassifier, choose_threshold, predict_topk;"
+        "from sktop import OperatingPointClassifier, PredictionSetClassifier, choose_threshold;"
         "print('torch' in sys.modules)"
     )
     assert python("-c", code).strip() == "False"

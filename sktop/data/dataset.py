@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, indexable
 
+from sktop.data.groups import check_groups
 from sktop.data.labels import (
-    check_groups,
     check_labels,
-    check_weights,
     encode_labels,
     name_labels,
     warn_if_regression,
@@ -19,6 +18,7 @@ from sktop.data.labels import (
 from sktop.data.rows import Rows
 from sktop.data.segments import Segments
 from sktop.data.table import Table, read_table
+from sktop.data.weights import check_weights
 from sktop.typing import Array, Floats, Indices, Mask, Matrix, Vector
 
 
@@ -217,14 +217,14 @@ def require_two_classes(data: Data) -> None:
     warn_if_regression(len(data.classes), len(data.active))
 
 
-def recode(data: Data, classes: Array) -> Data:
+def recode(data: Data, classes: Array, name: str) -> Data:
     """Return rows that are not trained on, with codes that point into the model's classes."""
     index = {label: code for code, label in enumerate(classes.tolist())}
     unknown = [label for label in data.classes.tolist() if label not in index]
     if unknown:
         raise ValueError(
-            f"y_val has labels that y lacks: {name_labels(unknown)}. Drop those rows, or move "
-            "some of them to the training data."
+            f"{name} has labels that the training rows lack: {name_labels(unknown)}. Drop those "
+            "rows, or move some of them to the training data."
         )
     codes = np.array([index[label] for label in data.classes.tolist()])[data.codes]
     return replace(data, classes=classes, codes=codes)

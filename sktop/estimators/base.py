@@ -7,22 +7,23 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sktop.data.checks import check_flag
 from sktop.data.dataset import Data
+from sktop.data.digest import table_digest
 from sktop.data.duplicates import check_disjoint, check_not_oversampled, group_duplicates
 from sktop.data.labels import positive_index
 from sktop.data.segments import Segments
 from sktop.data.times import check_order, check_time_ordered, with_times
+from sktop.estimators.optional import offered_if
 from sktop.goals.base import Goal, Output, Rule
 from sktop.goals.rules import ThresholdRule
 from sktop.goals.threshold import ThresholdGoal
-from sktop.learners.base import Learner, Model, score_split
+from sktop.learners.base import Learner, Model
 from sktop.metrics import OperatingPointReport
 from sktop.thresholds import Target
-from sktop.typing import Array, Floats, Label, Matrix
+from sktop.typing import Array, Floats, Label, Matrix, State
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -35,6 +36,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     classes_: Array
     _model: Model
     _rule: Rule
+    _table_digest: str | None = None  # of the X that the model was trained on
 
     def _fit(self, learner: Learner, goal: Goal, data: Data, validation: Data | None) -> Self:
         """Split, learn and calibrate. Until all has succeeded, an earlier fit stays whole."""
@@ -42,12 +44,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         try:
             split = learner.split(data, validation, goal)
             model = learner.fit(data, split, goal)
-            rule = goal.calibrate(data, split, score_split(learner, data, split, goal))
+            rule = goal.calibrate(data, split, learner.score_split(data, split, goal))
         except ValueError as error:
             if data.groups is not None and not data.groups_given and "groups" in str(error):
                 error.add_note("X repeats rows, and each set of equal rows counts as one group.")
             raise
-        self._adopt(model, rule)
+        self._adopt(model, rule, table_digest(data.X) if len(split.training) else None)
         return self
 
     def _prepare(self, goal: Goal, data: Data, validation: Data | None) -> tuple[Data, Data | None]:
@@ -67,20 +69,20 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         return prepared(data), validation and prepared(validation)
 
-    def _adopt(self, model: Model, rule: Rule) -> None:
+    def _adopt(self, model: Model, rule: Rule, digest: str | None) -> None:
         """Replace all fitted attributes in one assignment."""
-        self.__dict__ = {**self._unfitted_state(), **_attributes(model, rule)}
+        self.__dict__ = {**self._unfitted_state(), **_attributes(model, rule, digest)}
 
-    def _unfitted_state(self) -> dict[str, Any]:
+    def _unfitted_state(self) -> State:
         state = vars(self)
-        fitted = _attributes(state["_model"], state["_rule"]) if "_model" in state else {}
+        fitted = _attributes(state["_model"], state["_rule"], None) if "_model" in state else {}
         return {name: value for name, value in state.items() if name not in fitted}
 
     def _fitted(self) -> tuple[Any, Any]:
         """Return the model and the rule of one fit, even while another thread makes the next."""
         check_is_fitted(self)
         state = vars(self)
-        return state["_model"].edited(state), state["_rule"].edited(state)
+        return state["_model"].edited(state), state["_rule"].with_attributes(state)
 
     def _apply(self, X: Matrix, output: Output) -> Array:
         """Return ``output(rule, scores)`` for the rows of X."""
@@ -143,7 +145,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         return self._fitted()[1].goal.scorer()(self, X, y, sample_weight=sample_weight)
 
-    def _load_params(self, params: dict[str, Any]) -> None:
+    def _load_params(self, params: State) -> None:
         """Take saved parameters. One that is newer than the saved model takes its default."""
         for name, parameter in inspect.signature(type(self)).parameters.items():
             setattr(self, name, parameter.default)
@@ -153,9 +155,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return hasattr(self, "_model")
 
 
-def _attributes(model: Model, rule: Rule) -> dict[str, Any]:
-    common = {"_model": model, "_rule": rule, "classes_": rule.goal.classes}
-    return {**common, **model.attributes(), **rule.attributes()}
+def _attributes(model: Model, rule: Rule, digest: str | None) -> State:
+    private = {"_model": model, "_rule": rule, "_table_digest": digest}
+    return {**private, "classes_": rule.goal.classes, **model.attributes(), **rule.attributes()}
 
 
 class ThresholdedClassifier(Classifier):
@@ -167,9 +169,9 @@ class ThresholdedClassifier(Classifier):
     top_fraction: float | None
     precision: float | None
     confidence: float | None
-    segment: Any
+    segment: str | int | None
     pos_label: Label
-    pos_label_: Any
+    pos_label_: Label
     threshold_: float
     operating_point_: OperatingPointReport
 
@@ -214,7 +216,14 @@ class ThresholdedClassifier(Classifier):
         """Return the threshold of each row's segment."""
         return self._fitted()[1].row_thresholds(X)
 
-    @available_if(lambda self: self.probability)
+    def _require_probability(self) -> None:
+        if not getattr(self, "probability", False):
+            raise AttributeError(
+                f"{type(self).__name__} has predict_proba only with probability=True. To rank "
+                "rows, use score_samples or decision_function."
+            )
+
+    @offered_if(_require_probability)
     def predict_proba(self, X: Matrix) -> Floats:
         """Return probabilities at the data's class balance. It needs ``probability=True``.
 

@@ -1,30 +1,36 @@
 """What the three neural estimators share: their parameters, learners and saved state."""
 
 import copy
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
-from torch import nn
+from torch import Tensor, nn
 
 from sktop.data.checks import check_dict
 from sktop.data.dataset import Data, read_data, recode, require_two_classes
 from sktop.estimators.explain import ExplainMixin
 from sktop.estimators.export import ExportMixin
 from sktop.goals.base import Goal
+from sktop.goals.loading import load_rule
 from sktop.learners.continuation import cannot_continue
-from sktop.learners.custom.learner import CustomLearner, CustomModel
+from sktop.learners.custom.learner import CustomLearner
+from sktop.learners.custom.model import CustomModel
 from sktop.learners.settings import Settings
 from sktop.learners.table.learner import TableLearner
 from sktop.learners.table.model import TableModel
 from sktop.migrations import stamp, upgrade
-from sktop.modules.ensemble import copy_module
-from sktop.saving.rules import load_rule
+from sktop.modules.user_module import copy_module
 from sktop.saving.tensors import pack, unpack
 from sktop.training.devices import isolated
-from sktop.typing import Matrix
+from sktop.typing import Matrix, Params, State
+
+Objective: TypeAlias = str | Callable[..., Tensor]
+ModuleChoice: TypeAlias = nn.Module | Callable[..., nn.Module] | None
+Callbacks: TypeAlias = list[object]  # skorch callbacks, each alone or in a pair after its name
+Transform: TypeAlias = Callable[[Matrix], object]
 
 _DICT_PREFIXES = ("module", "optimizer", "objective")
 _MAX_CLASSES = 10_000  # of the built-in network
@@ -107,14 +113,14 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
     """The base of the neural estimators. A subclass gives its signature and its goal."""
 
     columns: Mapping[str | int, str] | None
-    module: Any
-    callbacks: Any
+    module: ModuleChoice
+    callbacks: Callbacks | None
 
     def _goal(self, data: Data) -> tuple[Goal, str]:
         """Return what the subclass's parameters ask for, and the family of its objectives."""
         raise NotImplementedError
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> Params:
         """Return the parameters; with `deep` also keys such as ``module__x`` of the three dicts."""
         params = super().get_params(deep=False)
         for prefix in _DICT_PREFIXES if deep else ():
@@ -199,6 +205,7 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
             validation = recode(
                 read_data(kind.read(X_val).data, y_val, columns=self.columns, suffix="_val"),
                 data.classes,
+                "y_val",
             )
         earlier = self._earlier_model(goal) if settings.warm_start else None
         with isolated():
@@ -226,7 +233,7 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
         )
         clone = super(NeuralClassifier, bare).__sklearn_clone__()
         clone.callbacks = copy.copy(self.callbacks)
-        if is_instance:
+        if isinstance(self.module, nn.Module):
             clone.module = copy_module(self.module)
         return clone
 
@@ -237,20 +244,28 @@ class NeuralClassifier(ExplainMixin, ExportMixin):
         tags.input_tags.three_d_array = self.module is not None
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
+    @isolated()
+    def __getstate__(self) -> State:
         fitted = None
         if self.__sklearn_is_fitted__():
             model, rule = self._fitted()
             classes = rule.goal.classes
-            labels = {"classes": classes.tolist(), "classes_dtype": classes.dtype.str}
-            fitted = {**labels, "positive": rule.goal.positive, **model.state(), **rule.state()}
+            fitted = {
+                "classes": classes.tolist(),
+                "classes_dtype": classes.dtype.str,
+                "positive": rule.goal.positive,
+                "table": self._table_digest,
+                **model.state(),
+                **rule.state(),
+            }
         return stamp(pack({"params": self._unfitted_state(), "fitted": fitted}))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    @isolated()
+    def __setstate__(self, state: State) -> None:
         state = unpack(upgrade(state))
         self._load_params(state["params"])
         if (fitted := state["fitted"]) is not None:
             kind = CustomModel if fitted.get("network") is None else TableModel
             classes = np.array(fitted["classes"], dtype=fitted["classes_dtype"])
             rule = load_rule(fitted, classes, fitted["positive"])
-            self._adopt(kind.from_state(type(self).__name__, fitted), rule)
+            self._adopt(kind.from_state(type(self).__name__, fitted), rule, fitted["table"])

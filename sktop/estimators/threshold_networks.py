@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import Any
 
 from numpy.random import RandomState
 from sklearn.utils import Tags
+from torch.optim import Optimizer
 
 from sktop.data.dataset import Data
 from sktop.data.labels import name_labels
@@ -15,11 +15,15 @@ from sktop.estimators.neural import (
     COLUMNS_PARAMETER,
     NETWORK_ATTRIBUTES,
     TRAINING_PARAMETERS,
+    Callbacks,
+    ModuleChoice,
     NeuralClassifier,
+    Objective,
+    Transform,
 )
 from sktop.goals.base import Goal
 from sktop.thresholds import Target
-from sktop.typing import Label
+from sktop.typing import Label, Params
 
 _TARGET_PARAMETERS = """fpr : float in [0, 1), optional
         The highest false positive rate, or one minus the specificity. Give at most one of `fpr`,
@@ -58,15 +62,6 @@ _THRESHOLD_ATTRIBUTES = """threshold_ : float
 class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
     """The parameters that both estimators take."""
 
-    def __getattr__(self, name: str) -> Any:
-        # Python comes here after any AttributeError, also that of a method which is switched off.
-        if name == "predict_proba":
-            raise AttributeError(
-                f"{type(self).__name__} has predict_proba only with probability=True. To rank "
-                "rows, use score_samples or decision_function."
-            )
-        return object.__getattribute__(self, name)
-
     def __init__(
         self,
         *,
@@ -81,12 +76,12 @@ class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
         cross_fit: bool | str = "auto",
         probability: bool = False,
         columns: Mapping[str | int, str] | None = None,
-        objective: Any = "auto",
-        objective_params: dict[str, Any] | None = None,
-        module: Any = None,
-        module_params: dict[str, Any] | None = None,
-        optimizer: Any = None,
-        optimizer_params: dict[str, Any] | None = None,
+        objective: Objective = "auto",
+        objective_params: Params | None = None,
+        module: ModuleChoice = None,
+        module_params: Params | None = None,
+        optimizer: Callable[..., Optimizer] | None = None,
+        optimizer_params: Params | None = None,
         lr: float | None = None,
         weight_decay: float | None = None,
         batch_size: int | None = None,
@@ -94,13 +89,13 @@ class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
         early_stopping: bool | int = True,
         validation_fraction: float = VALIDATION_FRACTION,
         n_members: int | None = None,
-        callbacks: list[Any] | None = None,
+        callbacks: Callbacks | None = None,
         warm_start: bool = False,
         device: str = "cpu",
         random_state: int | RandomState | None = None,
         verbose: int = 0,
-        train_transform: Callable[[Any], Any] | None = None,
-        eval_transform: Callable[[Any], Any] | None = None,
+        train_transform: Transform | None = None,
+        eval_transform: Transform | None = None,
         num_workers: int = 0,
         mixed_precision: bool = False,
         checkpoint: str | PathLike[str] | None = None,

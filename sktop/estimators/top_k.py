@@ -2,30 +2,31 @@
 
 from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import Any
 
 from numpy.random import RandomState
 from torch import from_numpy
+from torch.optim import Optimizer
 
-from sktop.data.checks import check_choice, check_flag, check_integer, warn
 from sktop.data.dataset import Data
 from sktop.data.splits import VALIDATION_FRACTION
+from sktop.estimators.guessing import GuessingClassifier
 from sktop.estimators.neural import (
     COLUMNS_PARAMETER,
     NETWORK_ATTRIBUTES,
     TRAINING_PARAMETERS,
+    Callbacks,
+    ModuleChoice,
     NeuralClassifier,
+    Objective,
+    Transform,
 )
 from sktop.goals.base import Goal
 from sktop.goals.rules import TopKRule
-from sktop.goals.top_k import TopK
 from sktop.losses import topk_marginals
-from sktop.metrics.responses import best_columns
-from sktop.thresholds import Target
-from sktop.typing import Array, Floats, Mask, Matrix
+from sktop.typing import Floats, Matrix, Params
 
 
-class TopKClassifier(NeuralClassifier):
+class TopKClassifier(GuessingClassifier, NeuralClassifier):
     __doc__ = f"""Have the true class among the k best, or in a prediction set.
 
     With a module of your own, output j is the score of ``classes_[j]``.
@@ -34,7 +35,7 @@ class TopKClassifier(NeuralClassifier):
     ----------
     k : int, default=5
         The number of guesses.
-    average : {"micro", "macro"}, default="micro"
+    average : {{"micro", "macro"}}, default="micro"
         Whether every row counts the same, or every class.
     coverage : float, optional
         How often ``predict_set`` must hold the true class, averaged as `average` says. The sets
@@ -71,13 +72,13 @@ class TopKClassifier(NeuralClassifier):
         With `coverage`, the probability above which a class is in a row's set. With `precision`,
         the summed probability of the k best above which a row is answered.
     thresholds_ : dict
-        With `classwise`, the classes' thresholds. Classes with too few rows share `threshold_`.
+        With `classwise`, the classes' thresholds. Those that it lacks share `threshold_`.
     {NETWORK_ATTRIBUTES}
 
     See Also
     --------
-    predict_topk, predict_set : The k best labels and prediction sets,
-        through a Pipeline or a search.
+    PredictionSetClassifier : The same decisions, for any classifier.
+    predict_topk, predict_set : The k best labels and prediction sets, through a Pipeline.
     sktop.metrics.topk_scorer : The same measure, for any classifier.
 
     References
@@ -97,14 +98,6 @@ class TopKClassifier(NeuralClassifier):
     """
 
     __module__ = "sktop"  # the name in saved models, wherever this file moves
-    k: int
-    average: str
-    coverage: float | None
-    classwise: bool
-    precision: float | None
-    confidence: float | None
-    k_: int
-    temperature_: float
 
     def __init__(
         self,
@@ -118,12 +111,12 @@ class TopKClassifier(NeuralClassifier):
         time_ordered: bool | str = False,
         cross_fit: bool | str = "auto",
         columns: Mapping[str | int, str] | None = None,
-        objective: Any = "auto",
-        objective_params: dict[str, Any] | None = None,
-        module: Any = None,
-        module_params: dict[str, Any] | None = None,
-        optimizer: Any = None,
-        optimizer_params: dict[str, Any] | None = None,
+        objective: Objective = "auto",
+        objective_params: Params | None = None,
+        module: ModuleChoice = None,
+        module_params: Params | None = None,
+        optimizer: Callable[..., Optimizer] | None = None,
+        optimizer_params: Params | None = None,
         lr: float | None = None,
         weight_decay: float | None = None,
         batch_size: int | None = None,
@@ -131,13 +124,13 @@ class TopKClassifier(NeuralClassifier):
         early_stopping: bool | int = True,
         validation_fraction: float = VALIDATION_FRACTION,
         n_members: int | None = None,
-        callbacks: list[Any] | None = None,
+        callbacks: Callbacks | None = None,
         warm_start: bool = False,
         device: str = "cpu",
         random_state: int | RandomState | None = None,
         verbose: int = 0,
-        train_transform: Callable[[Any], Any] | None = None,
-        eval_transform: Callable[[Any], Any] | None = None,
+        train_transform: Transform | None = None,
+        eval_transform: Transform | None = None,
         num_workers: int = 0,
         mixed_precision: bool = False,
         checkpoint: str | PathLike[str] | None = None,
@@ -180,87 +173,7 @@ class TopKClassifier(NeuralClassifier):
         self.n_jobs = n_jobs
 
     def _goal(self, data: Data) -> tuple[Goal, str]:
-        macro = check_choice("average", self.average, ("micro", "macro")) == "macro"
-        k = check_integer("k", self.k)
-        if k >= len(data.classes):
-            warn(
-                f"k={k} guesses among {len(data.classes)} classes are always right, so the "
-                "model is trained and scored with k=1. Pass a smaller k."
-            )
-            k = 1
-        classwise = check_flag("classwise", self.classwise)
-        if classwise and self.coverage is None:
-            raise ValueError("classwise=True asks for a coverage in each class. Set coverage too.")
-        return TopK(data.classes, 0, k, macro, target=self._target(), classwise=classwise), "top_k"
-
-    def _target(self) -> Target | None:
-        if self.coverage is not None and self.precision is not None:
-            raise ValueError(
-                "Set coverage or precision, not both: a set for a coverage is never empty, and "
-                "one for a precision is empty wherever the model is unsure."
-            )
-        if self.coverage is not None:
-            return Target("coverage", self.coverage, self.confidence)
-        if self.precision is not None:
-            return Target("precision", self.precision, self.confidence)
-        if self.confidence is not None:
-            raise ValueError(
-                f"confidence={self.confidence!r} needs a target. Set coverage or precision too."
-            )
-        return None
-
-    def predict_set(self, X: Matrix) -> Mask:
-        """Return each row's set of classes. It needs `coverage` or `precision`.
-
-        With `coverage`, easy rows get small sets and hard rows large ones; the best class is
-        always there. With `precision`, a set is the k best classes, or empty where a person should
-        decide. For a Pipeline, use the function :func:`sktop.predict_set`.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame
-            As in ``fit``.
-
-        Returns
-        -------
-        ndarray of bool, of shape (n_samples, n_classes)
-        """
-        return self._apply(X, lambda rule, scores: rule.sets(scores))
-
-    def predict_topk(self, X: Matrix, k: int | None = None) -> Array:
-        """Return each row's best labels, best first.
-
-        For a Pipeline, use the function :func:`sktop.predict_topk`.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame
-            As in ``fit``.
-        k : int, optional
-            The number of guesses; the estimator's `k` by default.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, min(k, n_classes))
-        """
-        k = check_integer("k", self.k if k is None else k)
-        return self._apply(X, lambda rule, scores: rule.goal.classes[best_columns(scores, k)])
-
-    def predict_proba(self, X: Matrix) -> Floats:
-        """Return the softmax of the scores, at a temperature fitted on the validation rows.
-
-        With ``average="macro"``, the probabilities are those of equally common classes.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame
-            As in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
-        return self._apply(X, lambda rule, scores: rule.probabilities(scores))
+        return self._top_k_goal(data), "top_k"
 
     def topk_marginals(self, X: Matrix) -> Floats:
         """Return each class's probability of being among the ``k_`` guesses.

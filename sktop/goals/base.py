@@ -1,8 +1,9 @@
 """The interfaces of a goal, of its parts for training and validation, and of its decision rule."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,9 +12,9 @@ from scipy.special import logsumexp
 
 from sktop.data.dataset import Data, Scored
 from sktop.data.splits import Split
-from sktop.metrics.scorers import Scorer
+from sktop.metrics.scoring import Scorer
 from sktop.thresholds import Target
-from sktop.typing import Array, Floats, Indices, Mask, Matrix
+from sktop.typing import Array, Floats, Indices, Label, Mask, Matrix, Params, State
 
 # From a rule and a batch's scores to a result, such as labels or probabilities.
 Output = Callable[[Any, Floats], Array]
@@ -29,15 +30,15 @@ class FitScores:
         The rows that set the threshold: held-out ones, or all rows out of fold.
     validation : Scored
         Each validation row once, scored by a model that was not trained on it.
-    out_of_fold : Scored
-        Each member's scores of its validation rows, weighted as validation weighs them.
+    for_temperature : Scored
+        The rows on which the scores' scale is fitted, unless they are logits already.
     training : Scored
         A sample of the training rows. These scores flatter the model, but they show its ties.
     """
 
     calibration: Scored | None = None
     validation: Scored | None = None
-    out_of_fold: Scored | None = None
+    for_temperature: Scored | None = None
     training: Scored | None = None
 
 
@@ -71,6 +72,11 @@ class Goal(ABC):
         return False
 
     @property
+    def is_mean_over_classes(self) -> bool:
+        """Whether the target is a mean of the classes' rates, and not a share of rows."""
+        return False
+
+    @property
     def flagged(self) -> int | None:
         """The class that is scored against the rest, if there is one."""
         return None
@@ -81,7 +87,7 @@ class Goal(ABC):
         return 1 if self.flagged is not None and len(self.classes) == 2 else len(self.classes)
 
     @property
-    def pos_label(self) -> Any:
+    def pos_label(self) -> Label:
         return self.classes.tolist()[self.positive]
 
     def ranking(self, scores: Array) -> Array:
@@ -115,7 +121,7 @@ class LossChoice(ABC):
 
     goal: Goal
     # Settings that every objective takes under this goal, with their defaults.
-    common_settings: ClassVar[dict[str, Any]]
+    common_settings: ClassVar[Params]
 
     def targets(self, codes: Indices) -> Array:
         """Return the labels as losses take them."""
@@ -131,11 +137,11 @@ class LossChoice(ABC):
         return totals[[1 - goal.positive, goal.positive]] if goal.n_outputs == 1 else totals
 
     @abstractmethod
-    def loss_settings(self, class_counts: Floats) -> dict[str, Any]:
+    def loss_settings(self, class_counts: Floats) -> Params:
         """Return the arguments that make a loss, if it takes them, aim at the goal."""
 
     @abstractmethod
-    def objective(self, family: str) -> tuple[str, dict[str, Any]]:
+    def objective(self, family: str) -> tuple[str, Params]:
         """Return the objective of a family that "auto" takes, and its settings."""
 
 
@@ -171,11 +177,14 @@ class ValidationMetric(ABC):
         """Return a rule that suits the validation rows, for logs. It has no guarantee."""
 
 
+@dataclass(frozen=True)
 class Rule(ABC):
     """Turns a model's scores, of shape (rows, outputs), into decisions."""
 
     tag: ClassVar[str]  # names the kind of rule in a saved state
+    editable: ClassVar[tuple[str, ...]]  # fields that are the estimator's attributes, with a "_"
     goal: Goal
+    is_edited: bool = field(default=False, kw_only=True)
 
     @abstractmethod
     def decide(self, scores: Floats) -> Floats:
@@ -186,7 +195,7 @@ class Rule(ABC):
         values = self.decide(scores)
         return (values > 0).astype(np.intp) if values.ndim == 1 else values.argmax(axis=1)
 
-    def apply(self, X: Matrix, scores: Callable[..., Any], output: Output) -> Array:
+    def apply(self, X: Matrix, scores: Callable[..., Array], output: Output) -> Array:
         """Return ``output(rule, scores)`` for the rows of X, given a model's ``scores`` method."""
         return scores(X, lambda batch: output(self, batch))
 
@@ -199,14 +208,17 @@ class Rule(ABC):
         """Return every threshold that ``predict`` may apply to some row."""
         return [] if self.decision_threshold is None else [self.decision_threshold]
 
-    @abstractmethod
-    def attributes(self) -> dict[str, Any]:
+    def attributes(self) -> State:
         """Return the estimator's public attributes."""
+        return {f"{name}_": copy(getattr(self, name)) for name in self.editable}
 
-    @abstractmethod
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
+    def with_attributes(self, attributes: State) -> Self:
         """Return the rule as the estimator's attributes now have it: users may change them."""
+        values = {name: attributes[f"{name}_"] for name in self.editable}
+        if all(value == getattr(self, name) for name, value in values.items()):
+            return self
+        return replace(self, **values, is_edited=True)
 
     @abstractmethod
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """Return the rule's part of the saved format, as plain values."""

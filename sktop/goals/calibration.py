@@ -1,7 +1,7 @@
 """From a fit's scores to a threshold rule: its thresholds, its probabilities and its report."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import bdtr
@@ -14,15 +14,13 @@ from sktop.data.splits import Split
 from sktop.goals.base import FitScores, Goal
 from sktop.goals.rules import PlattScaling, SegmentRule, ThresholdRule
 from sktop.metrics import OperatingPointReport
-from sktop.metrics.reporting import build_report
+from sktop.metrics.counting import build_report
 from sktop.thresholds import Target
-from sktop.thresholds.conformal import Threshold, conformal_threshold
+from sktop.thresholds.conformal import MIN_TAIL_ROWS, Threshold, conformal_threshold
 from sktop.thresholds.precision import out_of_reach, precision_threshold
-from sktop.typing import Array, Floats, Indices, Mask
+from sktop.typing import Array, Floats, Indices, Mask, Params
 
 _MIN_TIED_ROWS = 5
-# From fewer scores, an extrapolated tail would cost a segment nearly all of its alerts.
-_MIN_TAIL_ROWS = 4
 
 
 class _Population(NamedTuple):
@@ -159,7 +157,7 @@ def _small_segment_threshold(
     """Return the shared threshold, unless a segment's few rows call for a stricter one."""
     is_positive = rows.codes == goal.positive
     if not target.traits.is_precision:
-        has_tail = np.count_nonzero(target.counts(is_positive)) >= _MIN_TAIL_ROWS
+        has_tail = np.count_nonzero(target.counts(is_positive)) >= MIN_TAIL_ROWS
         is_stricter = target.direction * (extrapolated - shared) > 0
         return extrapolated if has_tail and is_stricter else shared
     # A precision has no tail to extrapolate. The segment loses its alerts if a binomial test shows
@@ -229,7 +227,7 @@ def _report(
 ) -> OperatingPointReport:
     """Report on the calibration rows. Validation rows stand in for a class that these lack."""
     goal, source = rule.goal, split.source
-    marks: dict[str, Any] = {"labelled": source.labelled}
+    marks: Params = {"labelled": source.labelled, "weighted": source.weights is not None}
     if split.cross_fit:
         marks["source"] = "out_of_fold"
     elif not len(split.calibration):

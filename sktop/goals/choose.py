@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -99,10 +98,11 @@ def choose_threshold(
     split, rows = calibrate_on_all(data, goal), data.scored(data.active, scores[data.active])
     report = goal.calibrate(data, split, FitScores(calibration=rows)).report
     assert report is not None
+    assert report.threshold is not None
     return replace(report, threshold=_round_down(report.threshold, getattr(y_score, "dtype", None)))
 
 
-def _round_down(threshold: Any, dtype: Any) -> float:
+def _round_down(threshold: float, dtype: object) -> float:
     """Return the largest number of a dtype that is not above the threshold.
 
     It flags the same scores. numpy and torch would round the threshold to the nearest number of

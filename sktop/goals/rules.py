@@ -1,6 +1,6 @@
 """The decision rules of fitted estimators: a threshold, one for each segment, top-k, and sets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -11,10 +11,10 @@ from scipy.special import log_softmax, softmax
 from sktop.data.dataset import Scored
 from sktop.data.labels import name_labels
 from sktop.data.segments import SegmentColumn
-from sktop.goals.base import Goal, Output, Rule
+from sktop.goals.base import Output, Rule
 from sktop.metrics import OperatingPointReport
 from sktop.metrics.responses import best_columns
-from sktop.typing import Array, Floats, Mask, Matrix
+from sktop.typing import Array, Floats, Label, Mask, Matrix, State
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -66,7 +66,7 @@ class ThresholdRule(Rule):
     """A row gets the positive class if and only if its score is above the threshold."""
 
     tag: ClassVar[str] = "threshold"
-    goal: Goal
+    editable: ClassVar[tuple[str, ...]] = ("threshold",)
     threshold: Any  # a float; while rows of several segments are decided, one for each row
     report: OperatingPointReport | None = None
     probabilities: PlattScaling | None = None
@@ -84,17 +84,11 @@ class ThresholdRule(Rule):
     def decision_threshold(self) -> float:
         return self.threshold
 
-    def attributes(self) -> dict[str, Any]:
-        return {
-            "pos_label_": self.goal.pos_label,
-            "threshold_": self.threshold,
-            "operating_point_": self.report,
-        }
+    def attributes(self) -> State:
+        fixed = {"pos_label_": self.goal.pos_label, "operating_point_": self.report}
+        return fixed | super().attributes()
 
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
-        return replace(self, threshold=attributes["threshold_"])
-
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {
             "rule": self.tag,
             "threshold": self.threshold,
@@ -108,8 +102,9 @@ class SegmentRule(ThresholdRule):
     """Some values of a column have thresholds of their own, and all others share one."""
 
     tag: ClassVar[str] = "segment_thresholds"
+    editable = ("threshold", "thresholds")
     column: SegmentColumn = field(kw_only=True)
-    thresholds: dict[Any, float] = field(kw_only=True)
+    thresholds: dict[Label, float] = field(kw_only=True)
 
     def by_code(self) -> Floats:
         """Return the threshold of each of the column's values, and last the shared one."""
@@ -128,17 +123,11 @@ class SegmentRule(ThresholdRule):
     def all_thresholds(self) -> list[float]:
         return [self.threshold, *self.thresholds.values()]
 
-    def apply(self, X: Matrix, scores: Callable[..., Any], output: Output) -> Array:
+    def apply(self, X: Matrix, scores: Callable[..., Array], output: Output) -> Array:
         all_scores = scores(X, lambda batch: batch)
         return output(replace(self, threshold=self.row_thresholds(X)), all_scores)
 
-    def attributes(self) -> dict[str, Any]:
-        return {**super().attributes(), "thresholds_": self.thresholds}
-
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
-        return replace(super().edited(attributes), thresholds=attributes["thresholds_"])
-
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return super().state() | {
             "segment": self.column.state(),
             "thresholds": [list(pair) for pair in self.thresholds.items()],
@@ -150,6 +139,7 @@ class TopKRule(Rule):
     """The k best scores are the prediction. Divided by the temperature, scores are logits."""
 
     tag: ClassVar[str] = "top_k"
+    editable: ClassVar[tuple[str, ...]] = ("temperature",)
     goal: Any  # a TopK
     temperature: float
 
@@ -164,7 +154,8 @@ class TopKRule(Rule):
         """Return whether each class is among each row's k best, and their summed probability."""
         is_guess = np.zeros(scores.shape, dtype=bool)
         np.put_along_axis(is_guess, best_columns(scores, self.goal.k), True, axis=1)
-        return is_guess, np.sum(self.probabilities(scores), axis=1, where=is_guess).clip(max=1)
+        # Rounding keeps equal probabilities equal, such as a forest's shares of votes.
+        return is_guess, np.sum(self.probabilities(scores), axis=1, where=is_guess).round(12)
 
     def sets(self, scores: Floats) -> Mask:
         """Return whether each class is in each row's prediction set."""
@@ -173,16 +164,25 @@ class TopKRule(Rule):
             "Fit it with one of them, or use predict_topk."
         )
 
-    def attributes(self) -> dict[str, Any]:
-        return {"k_": self.goal.k, "temperature_": self.temperature}
+    def attributes(self) -> State:
+        return {"k_": self.goal.k} | super().attributes()
 
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
-        goal = replace(self.goal, k=attributes["k_"])
-        return replace(self, goal=goal, temperature=attributes["temperature_"])
+    def with_attributes(self, attributes: State) -> Self:
+        rule, k = super().with_attributes(attributes), attributes["k_"]
+        return (
+            rule
+            if k == rule.goal.k
+            else replace(rule, goal=replace(rule.goal, k=k), is_edited=True)
+        )
 
-    def state(self) -> dict[str, Any]:
-        goal = self.goal
-        return {"rule": self.tag, "k": goal.k, "macro": goal.macro, "temperature": self.temperature}
+    def state(self) -> State:
+        return {
+            "rule": self.tag,
+            "k": self.goal.k,
+            "macro": self.goal.macro,
+            "temperature": self.temperature,
+            "is_edited": self.is_edited,
+        }
 
 
 @dataclass(frozen=True)
@@ -190,6 +190,7 @@ class PredictionSetRule(TopKRule):
     """A row's set has its best class, and every class whose probability is above the threshold."""
 
     tag: ClassVar[str] = "prediction_sets"
+    editable: ClassVar[tuple[str, ...]] = ("temperature", "threshold")
     threshold: float
 
     def by_class(self) -> Floats:
@@ -201,13 +202,7 @@ class PredictionSetRule(TopKRule):
         sets[np.arange(len(sets)), scores.argmax(axis=1)] = True
         return sets
 
-    def attributes(self) -> dict[str, Any]:
-        return {**super().attributes(), "threshold_": self.threshold}
-
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
-        return replace(super().edited(attributes), threshold=attributes["threshold_"])
-
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         target = self.goal.target
         return super().state() | {
             target.kind: [target.rate, target.confidence],
@@ -220,7 +215,8 @@ class ClasswiseRule(PredictionSetRule):
     """Some classes have thresholds of their own, and all others share one."""
 
     tag: ClassVar[str] = "classwise_sets"
-    thresholds: dict[Any, float]
+    editable = ("temperature", "threshold", "thresholds")
+    thresholds: dict[Label, float]
 
     def by_class(self) -> Floats:
         labels = self.goal.classes.tolist()
@@ -231,13 +227,7 @@ class ClasswiseRule(PredictionSetRule):
             )
         return np.array([self.thresholds.get(label, self.threshold) for label in labels], float)
 
-    def attributes(self) -> dict[str, Any]:
-        return {**super().attributes(), "thresholds_": self.thresholds}
-
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
-        return replace(super().edited(attributes), thresholds=attributes["thresholds_"])
-
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return super().state() | {"thresholds": [list(pair) for pair in self.thresholds.items()]}
 
 

@@ -196,8 +196,8 @@ def _draw(data: Data, goal: Goal, target: Target, rng: Generator) -> Indices:
 
     # Otherwise each stratum gives its own share, rounded down where that is a half.
     sizes = [int(x * len(rows) * SLACK) for x, rows in zip(shares, strata, strict=True)]
-    if goal.weighs_classes_equally and not (goal.classwise or target.traits.is_precision):
-        # For a mean over the classes, each gives the same share, and at least one row of two.
+    if goal.is_mean_over_classes:
+        # Each class gives the same share, and at least one row of two.
         strata = _by_code(counted, data.codes)
         n_effective = int(_balanced_size(np.array([len(rows) for rows in strata])))
         share = max(share, calibration_size(target, n_effective) / n_effective)

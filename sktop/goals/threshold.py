@@ -14,7 +14,7 @@ from sktop.data.splits import Split
 from sktop.goals.base import FitScores, Goal, LossChoice, Rule, ValidationMetric
 from sktop.goals.calibration import calibrate_threshold
 from sktop.goals.rules import ThresholdRule
-from sktop.metrics import scorers
+from sktop.metrics import scoring
 from sktop.metrics.binary import share_at_or_above
 from sktop.metrics.inputs import Sample
 from sktop.thresholds import Target
@@ -42,7 +42,7 @@ class ThresholdGoal(Goal):
     def calibrate(self, data: Data, split: Split, scores: FitScores) -> ThresholdRule:
         return calibrate_threshold(self, self.target, data, split, scores)
 
-    def scorer(self) -> scorers.Scorer:
+    def scorer(self) -> scoring.Scorer:
         approach = _APPROACHES[self.target.kind]
         make = approach.scorer
         if self.n_outputs > 1 and approach.multiclass_scorer is not None:
@@ -148,19 +148,19 @@ class _Approach(NamedTuple):
 
     objective: tuple[str, Params]
     error: Callable[[Target, Sample, Mask], float]
-    scorer: Callable[..., scorers.Scorer]
-    multiclass_scorer: Callable[..., scorers.Scorer] | None = None
+    scorer: Callable[..., scoring.Scorer]
+    multiclass_scorer: Callable[..., scoring.Scorer] | None = None
 
 
 _PAT_MAT = "pat_mat_np", {"quantile": "surrogate", "theta": 1.0}
 _APPROACHES = {
-    "fpr": _Approach(_PAT_MAT, _missed_at_limit, scorers.tpr_at_fpr_scorer),
-    "top_fraction": _Approach(("rec_at_k", {}), _missed_at_limit, scorers.recall_at_top_scorer),
-    "precision": _Approach(_PAT_MAT, _missed_at_precision, scorers.recall_at_precision_scorer),
+    "fpr": _Approach(_PAT_MAT, _missed_at_limit, scoring.tpr_at_fpr_scorer),
+    "top_fraction": _Approach(("rec_at_k", {}), _missed_at_limit, scoring.recall_at_top_scorer),
+    "precision": _Approach(_PAT_MAT, _missed_at_precision, scoring.recall_at_precision_scorer),
     "tpr": _Approach(
         ("prec_at_rec", {}),
         _negatives_ahead,
-        scorers.neg_fpr_at_tpr_scorer,
-        scorers.neg_error_at_tpr_scorer,
+        scoring.neg_fpr_at_tpr_scorer,
+        scoring.neg_error_at_tpr_scorer,
     ),
 }

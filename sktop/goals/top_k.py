@@ -1,7 +1,7 @@
 """The goals of many classes: top-k accuracy, and prediction sets."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -11,8 +11,8 @@ from sktop.data.splits import Split
 from sktop.goals.base import FitScores, Goal, LossChoice, Rule, ValidationMetric
 from sktop.goals.prediction_sets import calibrate_classwise, calibrate_coverage, calibrate_precision
 from sktop.goals.rules import TopKRule
-from sktop.metrics.scorers import Scorer, macro_topk_scorer, topk_scorer
-from sktop.typing import Array, Floats, Indices, Mask
+from sktop.metrics.scoring import Scorer, macro_topk_scorer, topk_scorer
+from sktop.typing import Array, Floats, Indices, Mask, Params
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,11 @@ class TopK(Goal):
         return self.macro
 
     @property
+    def is_mean_over_classes(self) -> bool:
+        is_precision = self.target is not None and self.target.traits.is_precision
+        return self.macro and not (self.classwise or is_precision)
+
+    @property
     def training(self) -> LossChoice:
         return _TopKLoss(self)
 
@@ -35,8 +40,8 @@ class TopK(Goal):
         return _TopKMetric(self)
 
     def calibrate(self, data: Data, split: Split, scores: FitScores) -> TopKRule:
-        temperature = 1.0 if scores.out_of_fold is None else _temperature(scores.out_of_fold)
-        rule = TopKRule(self, temperature)
+        rows = scores.for_temperature
+        rule = TopKRule(self, 1.0 if rows is None else _temperature(rows))
         if self.target is None or scores.calibration is None:
             return rule
         arguments = rule, self.target, split.source, scores.calibration
@@ -68,12 +73,12 @@ class _TopKLoss(LossChoice):
     """The smooth top-k loss, with logit adjustment where every class counts the same."""
 
     goal: TopK
-    common_settings: ClassVar[dict[str, Any]] = {"logit_adjustment": 0.0}
+    common_settings: ClassVar[Params] = {"logit_adjustment": 0.0}
 
-    def loss_settings(self, class_counts: Floats) -> dict[str, Any]:
+    def loss_settings(self, class_counts: Floats) -> Params:
         return {"k": self.goal.k}
 
-    def objective(self, family: str) -> tuple[str, dict[str, Any]]:
+    def objective(self, family: str) -> tuple[str, Params]:
         adjustment = float(self.goal.macro)
         return "smooth", {"tau": 0.2, "cross_entropy": 0.5, "logit_adjustment": adjustment}
 

@@ -1,8 +1,8 @@
 """The interfaces of a learner and of the model that it fits. Free of torch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from sktop.data.dataset import Data, Scored
 from sktop.data.rows import sample_of
 from sktop.data.splits import Split
 from sktop.goals.base import FitScores, Goal
-from sktop.typing import Array, Floats, Indices, Matrix
+from sktop.typing import Array, Floats, Indices, Matrix, State
 
 # From a batch's scores, of shape (rows, outputs), to what is kept of them.
 Finish = Callable[[Floats], Array]
@@ -33,15 +33,15 @@ class Model(ABC):
         return self
 
     @abstractmethod
-    def attributes(self) -> dict[str, Any]:
+    def attributes(self) -> State:
         """Return the estimator's public attributes."""
 
     @abstractmethod
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
+    def edited(self, attributes: State) -> Self:
         """Return the model as the estimator's attributes now have it: users may change them."""
 
     @abstractmethod
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """Return the model's part of the saved format."""
 
 
@@ -64,34 +64,34 @@ class Learner(ABC):
     def score(self, data: Data, rows: Indices) -> Scored:
         """Return the model's scores of some rows of this fit's data, or of its validation data."""
 
+    def score_split(self, data: Data, split: Split, goal: Goal) -> FitScores:
+        """Return the scores that a goal calibrates its rule on."""
+        out_of_fold, target = self.out_of_fold(), goal.target
+        if target is None:
+            return FitScores(for_temperature=out_of_fold)
+        validation = None
+        if split.validation is not None:
+            validation = self.score(split.validation, split.validation.active)
+        elif out_of_fold is not None:
+            rows, first = np.unique(out_of_fold.rows, return_index=True)
+            validation = data.scored(rows, out_of_fold.scores[first])
 
-def score_split(learner: Learner, data: Data, split: Split, goal: Goal) -> FitScores:
-    """Return the scores that a goal calibrates its rule on, from a learner that has fitted."""
-    out_of_fold, target = learner.out_of_fold(), goal.target
-    if target is None:
-        return FitScores(out_of_fold=out_of_fold)
-    validation = None
-    if split.validation is not None:
-        validation = learner.score(split.validation, split.validation.active)
-    elif out_of_fold is not None:
-        rows, first = np.unique(out_of_fold.rows, return_index=True)
-        validation = data.scored(rows, out_of_fold.scores[first])
+        rows, size = split.training, _MAX_TRAINING_ROWS
+        if not split.cross_fit:
+            rows, size = rows[~target.counts(data.codes[rows] == goal.positive)], _MAX_OTHER_ROWS
+        training = None
+        if goal.flagged is not None and len(rows):
+            training = self.score(data, rows[sample_of(len(rows), size)])
 
-    rows, size = split.training, _MAX_TRAINING_ROWS
-    if not split.cross_fit:
-        rows, size = rows[~target.counts(data.codes[rows] == goal.positive)], _MAX_OTHER_ROWS
-    training = None
-    if goal.flagged is not None and len(rows):
-        training = learner.score(data, rows[sample_of(len(rows), size)])
-
-    if split.cross_fit or split.source is split.validation:
-        calibration = validation
-    elif len(split.calibration):
-        calibration = learner.score(split.source, split.calibration)
-    else:
-        warn(
-            f"No row could be held out, so the threshold is set on training rows and {target} may "
-            f"be missed by far. It needs at least {target.min_rows:,} held-out rows. Add data."
-        )
-        calibration = learner.score(data, split.training)
-    return FitScores(calibration, validation, out_of_fold, training)
+        if split.cross_fit or split.source is split.validation:
+            calibration = validation
+        elif len(split.calibration):
+            calibration = self.score(split.source, split.calibration)
+        else:
+            warn(
+                f"No row could be held out, so the threshold is set on training rows and {target} "
+                f"may be missed by far. It needs at least {target.min_rows:,} held-out rows. Add "
+                "data."
+            )
+            calibration = self.score(data, split.training)
+        return FitScores(calibration, validation, out_of_fold, training)

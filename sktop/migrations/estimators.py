@@ -35,8 +35,26 @@ def _estimator_to_3(state: State) -> State:
     return {**state, "fitted": {**fitted, **added}}
 
 
-MIGRATIONS = {"estimator": {2: _estimator_to_2, 3: _estimator_to_3}}
+def _estimator_to_4(state: State) -> State:
+    added = {"table": None, "is_edited": False}
+    if "params" in state:
+        return {**state, "fitted": state["fitted"] and state["fitted"] | added}
+    # An OperatingPointClassifier's state was flat, with "_" at the end of each fitted key.
+    keys = "estimator classes pos_label columns rule operating_point threshold thresholds segment"
+    names = {f"{key}_": key for key in [*keys.split(), "probabilities"]}
+    params = {name: value for name, value in state.items() if name not in names}
+    if not (wrapped := {key: state[name] for name, key in names.items() if name in state}):
+        return {"params": params, "wrapped": None}
+    positive = wrapped["classes"].tolist().index(wrapped["pos_label"])
+    return {"params": params, "wrapped": {**wrapped, **added, "positive": positive}}
+
+
+MIGRATIONS = {"estimator": {2: _estimator_to_2, 3: _estimator_to_3, 4: _estimator_to_4}}
 OLD_PATHS = {
+    "sktop.learners.wrapped.folds": {
+        "FoldAverage": "sktop.migrations.old_folds:FoldAverage",
+        "FoldMedian": "sktop.learners.wrapped.cross_fit:FoldMedian",
+    },
     "sktop.metrics.sets": {
         "set_coverage": "sktop.metrics:set_coverage",
         "set_size": "sktop.metrics:set_size",

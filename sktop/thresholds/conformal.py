@@ -41,6 +41,8 @@ _CLEARANCE = 1e-5
 _MEASURED_GROUPS = 2
 # The most scores that a tail is fitted to.
 _TAIL_ROWS = 10
+# From fewer scores, a tail would cost a segment nearly all alerts, or put a class in most sets.
+MIN_TAIL_ROWS = 4
 
 
 class Threshold(NamedTuple):

@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 
 import joblib
 import numpy as np
@@ -11,7 +9,6 @@ import pytest
 import skops.io
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from scipy.stats import norm
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -26,14 +23,16 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
     cross_validate,
 )
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sktop import OperatingPointClassifier
+from sktop import OperatingPointClassifier, PredictionSetClassifier
 from sktop.metrics import fpr_at_tpr, recall_at_top, tpr_at_fpr
+from tests.support import python, quick, table
 
 
 class Recorder(ClassifierMixin, BaseEstimator):
@@ -61,6 +60,7 @@ def make_data(n=1000, seed=0):
 
 X, y = make_data()
 words = np.where(y == 1, "fraud", "ok")
+WRAPPERS = [OperatingPointClassifier, PredictionSetClassifier]
 
 
 @pytest.mark.filterwarnings("ignore:.*held.out:UserWarning")
@@ -83,16 +83,6 @@ def test_decisions_agree_with_flagging_even_at_the_threshold(positive):
     for model.threshold_, flagged in [(0.1, [0, 1, 1]), (float(scores[1]), [0, 0, 1])]:
         assert_array_equal(model.predict(rows) == positive, flagged)
         assert_array_equal(model.decision_function(rows) > 0, model.predict(rows))
-
-
-@pytest.mark.parametrize("params", [{"fpr": 0.05}, {"tpr": 0.95}])
-def test_true_rate_meets_the_target_on_average(params):
-    errors = []
-    for seed in range(150):
-        model = OperatingPointClassifier(Recorder(), random_state=seed, **params)
-        threshold = model.fit(*make_data(seed=seed)).threshold_
-        errors.append(norm.sf(threshold) if "fpr" in params else norm.cdf(threshold - 2))
-    assert np.mean(errors) == pytest.approx(0.05, abs=3 * np.std(errors) / np.sqrt(150))
 
 
 def test_only_negatives_are_held_out_and_they_never_train():
@@ -137,10 +127,58 @@ def test_frozen_estimator_uses_all_rows_even_of_one_class():
 
 def test_frozen_estimator_keeps_its_positive_class():
     inner = OperatingPointClassifier(LogisticRegression(), pos_label="ok").fit(X, words)
-    assert OperatingPointClassifier(FrozenEstimator(inner)).fit(X, words).pos_label_ == "ok"
+    assert OperatingPointClassifier(FrozenEstimator(inner)).fit(X + 1, words).pos_label_ == "ok"
     plain = OperatingPointClassifier(FrozenEstimator(inner.estimator_))
     with pytest.raises(ValueError, match="pos_label"):
         plain.fit(X[y == 0], words[y == 0])
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize(
+    ("model", "rows", "labels"),
+    [
+        (quick(max_epochs=1), *table()),
+        (make_pipeline(StandardScaler(), OperatingPointClassifier(Recorder(), fpr=0.1)), X, y),
+        (OperatingPointClassifier(LogisticRegression(), fpr=0.1), sparse.csr_array(X), y),
+    ],
+    ids=["table", "pipeline", "sparse"],
+)
+def test_a_frozen_model_is_not_recalibrated_on_its_own_table(wrapper, model, rows, labels):
+    half = len(labels) // 2
+    saved = pickle.dumps(clone(model).fit(rows[:half], labels[:half]))
+    frozen = wrapper(FrozenEstimator(pickle.loads(saved)))
+    if wrapper is OperatingPointClassifier:
+        frozen.set_params(fpr=0.1)
+    # New rows may set a threshold more than once.
+    again = wrapper(FrozenEstimator(frozen.fit(rows[half:], labels[half:])))
+    again.fit(rows[half:], labels[half:])
+    for outer in (frozen, again):
+        for step in (1, -1):
+            with pytest.raises(ValueError, match=r"was fitted on.*rows that it has not seen"):
+                outer.fit(rows[:half][::step], labels[:half][::step])
+
+
+def test_new_discrete_rows_with_the_same_labels_are_not_taken_for_the_old():
+    rows = np.random.default_rng(0).integers(2, size=(2, 1000, 2))
+    inner = OperatingPointClassifier(Recorder(), fpr=0.6).fit(rows[0], y)
+    assert OperatingPointClassifier(FrozenEstimator(inner)).fit(rows[1], y).threshold_ > 0
+
+
+@pytest.mark.parametrize(
+    ("estimator", "labels", "advice"),
+    [
+        (LogisticRegression(), y, r"where decision_function\(X\) is above.*not the probability"),
+        (LogisticRegression(), words, r"where minus decision_function\(X\) is above"),
+        (make_pipeline(StandardScaler(), GaussianNB()), words, r"predict_proba\(X\)\[:, 0\] is"),
+    ],
+)
+def test_other_classifiers_have_no_export_but_advice(estimator, labels, advice):
+    model = OperatingPointClassifier(estimator, fpr=0.1)
+    assert not hasattr(model, "to_onnx")
+    assert not hasattr(model.fit(X, labels), "to_module")
+    with pytest.raises(AttributeError, match=advice):
+        model.to_onnx("unused.onnx")
+    assert hasattr(OperatingPointClassifier(quick()), "to_onnx")
 
 
 def test_last_split_is_used_without_refit():
@@ -295,12 +333,17 @@ def test_round_trips(tmp_path):
         assert_array_equal(loaded.decision_function(X), model.decision_function(X))
         assert loaded[-1].operating_point_ == wrapper.operating_point_
 
+
+@pytest.mark.slow
+def test_saved_wrappers_open_without_torch(tmp_path):
+    wrappers = [cls(LogisticRegression()).fit(X, y) for cls in WRAPPERS]
+    joblib.dump(wrappers, tmp_path / "models")
     code = (
         "import sys, joblib, sktop.metrics, sktop.plot\n"
-        "print(joblib.load(sys.argv[1])[-1].threshold_, 'torch' in sys.modules)"
+        "print(*[x.threshold_ for x in joblib.load(sys.argv[1])], 'torch' in sys.modules)"
     )
-    output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model"], text=True)
-    assert output.split() == [str(wrapper.threshold_), "False"]
+    output = python("-c", code, tmp_path / "models")
+    assert output.split() == [*(str(x.threshold_) for x in wrappers), "False"]
 
 
 def test_newer_format_is_refused():

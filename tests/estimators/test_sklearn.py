@@ -44,6 +44,10 @@ def test_no_tag_excuses_a_check(cls):
     check_dataframe_column_names_consistency(cls.__name__, quick(cls))
 
 
+def test_a_docstring_lists_choices_in_braces():
+    assert 'average : {"micro", "macro"}' in TopKClassifier.__doc__
+
+
 def test_double_underscore_keys_write_into_a_copy_of_their_dict():
     given = {"width": 4}
     model = DeepTopPushClassifier(module=MLP, module_params=given)

@@ -166,7 +166,7 @@ def test_what_time_order_does_not_combine_with():
     for params, labels, message in [
         ({"cv": [(np.arange(1000, 2000), np.arange(1000))]}, y, "later than its training rows"),
         ({"cross_fit": True}, y, "Drop time_ordered"),
-        ({"time_ordered": "day"}, y, "'day' is not among"),
+        ({"time_ordered": "day"}, y, "'day'.* is not among"),
         ({"time_ordered": "gaps"}, y, "missing values: 1, the first in row 7"),
         ({"time_ordered": "same"}, y, "occur in no earlier row"),
         ({"time_ordered": 1}, y, "the name of a column"),

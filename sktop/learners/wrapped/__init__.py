@@ -1,1 +1,1 @@
-"""Any scikit-learn classifier, inside OperatingPointClassifier. Free of torch."""
+"""Any scikit-learn classifier, inside one of the two wrappers. Free of torch."""

@@ -1,6 +1,6 @@
 """Handing some rows, with their weights, groups and other arguments, on to a wrapped classifier."""
 
-from typing import Any
+from operator import length_hint
 
 from sklearn import get_config
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
@@ -10,11 +10,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sktop.data.checks import warn
 from sktop.data.dataset import take
-from sktop.metrics.responses import final_estimator, walk_estimators
-from sktop.typing import Estimator, Floats, Indices
+from sktop.metrics.wrappers import final_estimator, walk_estimators
+from sktop.typing import Estimator, Floats, Indices, Label, Params, Vector
 
 
-def given_pos_label(estimator: Estimator) -> Any:
+def given_pos_label(estimator: Estimator) -> Label:
     """Return the outermost `pos_label` that is set on an estimator or within it."""
     labels = (
         getattr(inner, "pos_label", None) for inner in walk_estimators(estimator, same_labels=True)
@@ -23,8 +23,8 @@ def given_pos_label(estimator: Estimator) -> Any:
 
 
 def route(
-    wrapper: Any, weights: Floats | None, groups: Any, params: dict[str, Any]
-) -> tuple[dict[str, Any], dict[str, Any]]:
+    wrapper: Estimator, weights: Floats | None, groups: Vector, params: Params
+) -> tuple[Params, Params]:
     """Return the arguments of the wrapped classifier's fit, and those of the splitter's split."""
     estimator, grouping = wrapper.estimator, {} if groups is None else {"groups": groups}
     pipelines = (x for x in walk_estimators(estimator) if isinstance(x, Pipeline))
@@ -73,7 +73,7 @@ def _group_parameters(estimator: Estimator) -> list[str]:
     return [*splits_by_group, *inner]
 
 
-def params_of_rows(params: dict[str, Any], rows: Indices, n_rows: int) -> dict[str, Any]:
+def params_of_rows(params: Params, rows: Indices, n_rows: int) -> Params:
     """Return the arguments of fit, of which those with an entry for each row keep only `rows`."""
     return {
         name: take(value, rows) if _is_per_row(name, value, n_rows) else value
@@ -81,11 +81,11 @@ def params_of_rows(params: dict[str, Any], rows: Indices, n_rows: int) -> dict[s
     }
 
 
-def _is_per_row(name: str, value: Any, n_rows: int) -> bool:
+def _is_per_row(name: str, value: object, n_rows: int) -> bool:
     if name.endswith(("X_val", "y_val", "sample_weight_val")):
         return False
     if isinstance(value, list | tuple) or type(value).__module__.startswith("pyarrow"):
-        return len(value) == n_rows
+        return length_hint(value) == n_rows
     return tuple(getattr(value, "shape", ()))[:1] == (n_rows,)
 
 
@@ -95,8 +95,8 @@ def _weight_parameter(estimator: Estimator) -> str | None:
         return "sample_weight"
     if isinstance(estimator, OneVsOneClassifier | OneVsRestClassifier | OutputCodeClassifier):
         raise ValueError(
-            f"{type(estimator).__name__} passes sample_weight on only with metadata routing. Two "
-            "classes do not need it, so wrap its estimator directly; or call "
+            f"{type(estimator).__name__} passes sample_weight on only with metadata routing. "
+            "Wrap its estimator directly; or call "
             "sklearn.set_config(enable_metadata_routing=True) and set_fit_request."
         )
     if isinstance(estimator, Pipeline):
