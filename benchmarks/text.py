@@ -1,22 +1,20 @@
 """Raw frames with free text, against the same estimator and logistic regression behind TF-IDF.
 
     python -m benchmarks.text FOLDER [--seeds 0 1 2] [--models raw pipeline logistic]
-
-To time another version's Pipeline, run this file with that version first on PYTHONPATH.
 """
 
 import argparse
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
@@ -34,7 +32,7 @@ CASES = [
 MODELS = ["raw", "pipeline", "logistic"]
 
 
-def behind_tfidf(estimator: Any, X: pd.DataFrame, texts: list[str]) -> Any:
+def behind_tfidf(estimator: BaseEstimator, X: pd.DataFrame, texts: list[str]) -> Pipeline:
     """Return a Pipeline with a vectorizer for each text, one-hot categories and scaled numbers."""
     numbers = make_column_selector(dtype_include="number")(X)
     columns = make_column_transformer(
@@ -46,7 +44,7 @@ def behind_tfidf(estimator: Any, X: pd.DataFrame, texts: list[str]) -> Any:
     return make_pipeline(columns, estimator)
 
 
-def figures(cls: type, y: Any, scores: Any, classes: Any) -> dict[str, float]:
+def figures(cls: type, y: np.ndarray, scores: np.ndarray, classes: np.ndarray) -> dict[str, float]:
     """Return the figures that an estimator is for. A mean over nearby rates is steadier."""
     if cls is TopKClassifier:
         return {f"top-{k}": topk_accuracy(y, scores, k=k, labels=classes) for k in (5, 1)}

@@ -11,36 +11,18 @@ from typing import Self
 import numpy as np
 
 from sktop.data.column import NUMBERS, Column, fold
-from sktop.data.column import spell as spell
 from sktop.data.kind import Content, Graph, Kind, TrainingRows
 from sktop.data.missing import MISSING_IN_ONNX, is_blank
-from sktop.typing import Array, Floats, Indices, Mask
+from sktop.data.privacy import MIN_COUNT, PERSONAL_VALUE, count_individuals
+from sktop.data.privacy import is_storable as is_storable
+from sktop.typing import Array, Floats
 
 MAX_CATEGORIES = 100_000
 UNSEEN = -1
-# A saved model must not name individuals, so it holds only values that so many rows share. Where
-# there are many groups, each is taken for an individual, and groups are counted in place of rows.
-MIN_COUNT = 3
-_MANY_GROUPS = 50
-# Nor does it hold emails, or phrases with a card or phone number, from a column of many strings.
-_PERSONAL = re.compile(r"^[^@\s]+@[^@\s]+$|\s\W?\d{7}|\d{7}\W?\s")
-_FEW_VALUES = 50
+_FEW_VALUES = 50  # so few name nobody, even if they are emails
 _NAMEABLE = (str, bytes, *NUMBERS)
 _NUMBER = re.compile(r"[-+]?(\d{1,40}(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?")
 _INTERVAL = re.compile(r"([(\[])([^,]+), ?([^,]+)([)\]])")
-
-
-def count_individuals(codes: Indices, n_values: int, groups: Indices | None) -> Indices:
-    """Return in how many rows each code occurs, or in how many groups if there are many."""
-    if groups is not None and np.count_nonzero(np.bincount(groups)) >= _MANY_GROUPS:
-        pairs = np.unique(groups.astype(np.int64) * (n_values + 1) + codes + 1)
-        codes = pairs % (n_values + 1) - 1
-    return np.bincount(codes + 1, minlength=n_values + 1)[1:]
-
-
-def is_storable(codes: Indices, n_values: int, groups: Indices | None) -> Mask:
-    """Return whether each value is common enough to be saved, given each row's code or -1."""
-    return count_individuals(codes, n_values, groups) >= MIN_COUNT
 
 
 def _spell_number(text: str) -> str:
@@ -121,7 +103,7 @@ class Categories(Kind):
         counts = count_individuals(column.codes[training.rows], n_values, training.groups)
         common = np.flatnonzero(column.is_present & (counts >= MIN_COUNT)).tolist()
         if n_values > _FEW_VALUES and not (declared or column.is_category):
-            common = [i for i in common if not _PERSONAL.search(texts[i])]
+            common = [i for i in common if not PERSONAL_VALUE.search(texts[i])]
         ranked = sorted((-counts[i], texts[i]) for i in common)[:MAX_CATEGORIES]
         names = {key(name): name for _, name in reversed(ranked)}
         self = cls(sorted(names.values()))
@@ -174,11 +156,11 @@ class Categories(Kind):
         }
 
     def identify(self, values: Array) -> Floats:
-        codes = self.encode(Column.of(None, values))
+        codes = Categories.encode(self, Column.of(None, values))
         return np.where(codes >= 0, codes, np.nan)
 
     def detail(self) -> str:
-        return f"{len(self.names):,} categories" if self.names else "no value may be a category"
+        return f"{len(self.names):,} categories" if self.names else "no value repeats enough"
 
     def is_usable(self) -> bool:
         return bool(self.names)

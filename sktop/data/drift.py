@@ -4,7 +4,7 @@ It is no test of whether two samples differ, which any two months would fail.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -18,6 +18,7 @@ MIN_BATCH = 50
 _MIN_ROWS = 100  # in fit
 _MUCH, _ALMOST_NEVER = 0.5, 0.01  # as shares of the rows
 _MAX_WARNINGS = 10
+_DECADE = 10 * 365 * 86_400.0
 _SIGNS = (
     "missing",
     "unseen categories, texts without a known word, or far outside the earlier range",
@@ -45,16 +46,14 @@ class Profile:
     counts: Floats
 
     @classmethod
-    def learn(
-        cls, sample: Array, n_rows: int, low: Floats, high: Floats, is_number: Mask
-    ) -> Self | None:
-        """Describe `n_rows` encoded rows by a sample, unless they are too few."""
+    def learn(cls, sample: Array, n_rows: int, bounds: Floats, is_number: Mask) -> Self | None:
+        """Describe `n_rows` encoded rows by a sample and `bounds`, unless they are too few."""
         if n_rows < _MIN_ROWS:
             return None
-        counts, shares = _count_signs(sample, low, high)
+        counts, shares = _count_signs(sample, *bounds)
         counts = np.where(shares < _ALMOST_NEVER, counts * n_rows / len(sample), np.inf)
         counts[2, ~is_number] = np.inf  # a batch may well be of one shop, or of one day
-        return cls(np.arange(sample.shape[1]), low, high, counts)
+        return cls(np.arange(sample.shape[1]), bounds[0], bounds[1], counts)
 
     def restricted_to(self, columns: ArrayLike) -> Self:
         """Return the profile of some of the table's columns."""
@@ -78,9 +77,6 @@ class Profile:
                 + (f" The same goes for {n_more:,} more columns." if n_more else "")
             )
 
-    def state(self) -> State:
-        return asdict(self)
-
     @classmethod
     def from_state(cls, state: State) -> Self:
         return cls(**upgrade(state, "profile"))
@@ -100,10 +96,17 @@ def _count_signs(sample: Array, low: Floats, high: Floats) -> tuple[Floats, Floa
     return np.array([n_missing, n_unseen, n_repeats], dtype=np.float64), np.array(shares)
 
 
-def widen(least: Floats, most: Floats) -> tuple[Floats, Floats]:
-    """Widen ranges by half at each end, but not past zero. Round them, to reveal no row's value."""
+def wide_bounds(least: Floats, most: Floats, is_number: Mask, times: Indices) -> Floats:
+    """Return for each column the bounds beyond which a value is unseen, with shape (2, columns).
+
+    A number's range is widened by half at each end, but not past zero, and is rounded to reveal no
+    row's value. A time may be any later one. Any other column is unseen where it is negative.
+    """
     with np.errstate(all="ignore"):  # a constant or empty column gets NaN
         margin = (most - least) / 2
         step = 2 ** np.floor(np.log2(margin / 2))
         low, high = np.floor((least - margin) / step), np.ceil((most + margin) / step)
-        return np.where(least < 0, low, np.maximum(low, 0)) * step, high * step
+        low, high = np.where(least < 0, low, np.maximum(low, 0)) * step, high * step
+    bounds = np.where(is_number, [low, high], [[0], [np.inf]])
+    bounds[0, times] = low[times] - _DECADE
+    return bounds

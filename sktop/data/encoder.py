@@ -14,26 +14,25 @@ from sklearn.utils.validation import check_is_fitted
 
 from sktop.data.categories import UNSEEN, Categories
 from sktop.data.display import HEADER, Line, as_html, as_text
-from sktop.data.drift import MIN_BATCH, Profile, widen
+from sktop.data.drift import MIN_BATCH, Profile, wide_bounds
 from sktop.data.frames import Table, check_columns, column_names
 from sktop.data.groups import check_groups
 from sktop.data.inference import KINDS, learn_kinds, learn_numbers
 from sktop.data.kind import Content, Kind, TrainingRows
 from sktop.data.labels import check_labels, encode_labels
 from sktop.data.numbers import Numbers
-from sktop.data.rows import Rows, as_rows, check_numbers, check_table, sample_of
+from sktop.data.rows import Rows, as_rows, check_numbers, check_table, column_ranges, sample_of
 from sktop.data.scale import check_same_scale
 from sktop.data.text import Text
 from sktop.migrations import stamp, upgrade
 from sktop.migrations.encoder import OLD_KINDS
-from sktop.typing import Array, Floats, Indices, Matrix, State, Vector
+from sktop.typing import Array, Floats, Indices, Mask, Matrix, State, Vector
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # The feed's profile is learnt from about so many values, and compared with so many rows.
 _PROFILE_VALUES, _CHECKED_ROWS = 2_000_000, 500
-_DECADE = 10 * 365 * 86_400.0
 _FITTED = (
     "n_features_in_",
     "feature_names_in_",
@@ -268,29 +267,20 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 values[:, j] = np.array([*kind.readable(column), "(missing)"], object)[column.codes]
         return values
 
-    def _learn_profile(self, encoded: Rows, active: Indices | None) -> None:
+    def _learn_profile(self, encoded: Rows, active: Indices) -> None:
         """Find the constant columns, and what the others held."""
-        n = self.n_columns
-        least, most = np.full((2, n), np.nan)
-        has_gaps = np.zeros(n, dtype=bool)
-        for block in encoded.blocks(active):
-            least = np.fmin(least, np.fmin.reduce(block[:, :n]))
-            most = np.fmax(most, np.fmax.reduce(block[:, :n]))
-            has_gaps |= np.isnan(block[:, :n]).any(axis=0)
-        is_number, is_time = (np.zeros(n, dtype=bool) for _ in range(2))
-        is_number[:], is_time[self.holding("times")] = True, True
-        is_number[[j for j, kind in self._kinds.items() if kind.content]] = False
-        is_constant = np.isnan(least) | ((least == most) & ~has_gaps)
+        least, most, n_gaps = column_ranges(encoded, active)[:, : self.n_columns]
+        is_constant = np.isnan(least) | ((least == most) & (n_gaps == 0))
         is_constant[list(self.blocks())] = False
         self._constant = np.flatnonzero(is_constant).tolist() if self.allow_nan else []
-
-        low, high = widen(least, most)
-        low = np.select([is_number, is_time], [low, low - _DECADE], 0)
-        high[~is_number] = np.inf
-        active = np.arange(len(encoded)) if active is None else active
-        rows = active[sample_of(len(active), max(_PROFILE_VALUES // n, 100))]
-        profile = Profile.learn(self._watched(encoded, rows), len(active), low, high, is_number)
+        is_number = self._is_number()
+        bounds = wide_bounds(least, most, is_number, self.holding("times"))
+        rows = active[sample_of(len(active), max(_PROFILE_VALUES // self.n_columns, 100))]
+        profile = Profile.learn(self._watched(encoded, rows), len(active), bounds, is_number)
         self._profile = profile and profile.restricted_to(np.flatnonzero(~is_constant))
+
+    def _is_number(self) -> Mask:
+        return ~np.isin(np.arange(self.n_columns), [j for j, x in self._kinds.items() if x.content])
 
     def _watched(self, encoded: Rows, rows: Indices) -> Array:
         """Return some rows' numbers, in which a text counts as unseen only without a known word."""
@@ -299,8 +289,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             row, position = words.nonzero()
             has_word = np.zeros(sample.shape, dtype=bool)
             has_word[row, self.sources(position + encoded.shape[1])] = True
-            is_length = np.isin(range(self.n_columns), self.holding("nothing"))
-            is_length &= np.isin(range(self.n_columns), list(self.words))
+            is_length = np.isin(
+                np.arange(self.n_columns), [*{*self.words} - {*self.holding("codes")}]
+            )
             sample[is_length & ~has_word & (sample > 0)] = UNSEEN
             sample[has_word & (sample == UNSEEN)] = 0
         return sample
@@ -319,8 +310,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def check_same_scale(self, encoded: Rows, validation: Rows) -> None:
         """Raise if the numbers in the encoded X_val are on another scale than those in X."""
         if not (encoded.is_sparse or validation.is_sparse):
-            others = [j for j, kind in self._kinds.items() if kind.content]
-            check_same_scale(encoded, validation, np.delete(np.arange(self.n_columns), others))
+            check_same_scale(encoded, validation, np.flatnonzero(self._is_number()))
 
     def to_frame(self) -> "pd.DataFrame":
         """Return how each column is read. This needs pandas, which printing the encoder does not.
@@ -381,7 +371,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             ],
             "constant": self._constant,
             "used": self._used,
-            "profile": self._profile and self._profile.state(),
+            "profile": self._profile and asdict(self._profile),
         }
         return stamp(state)
 

@@ -39,8 +39,8 @@ class Table(Rows):
     ----------
     declared : dict
         The same, by each column's position.
-    active : ndarray of int or None
-        The rows that count, if not all do. The cells of other rows are taken to be missing.
+    active : ndarray of int
+        The rows that count. The cells of other rows are taken to be missing.
     """
 
     def __init__(self, rows: Rows, columns: Mapping[str | int, str] | None = None) -> None:
@@ -49,7 +49,7 @@ class Table(Rows):
             raise TypeError(f"columns must be a dict from names to kinds; got {columns!r:.100}.")
         self.columns = columns
         self.declared = {self.position(x, "columns"): kind for x, kind in (columns or {}).items()}
-        self.active: Indices | None = None
+        self.active: Indices = np.arange(len(self))
         self._read: dict[int, Column] = {}
         for j, kind in self.declared.items():
             if not (isinstance(kind, str) and (kind in KIND_NAMES or "%" in kind)):
@@ -61,7 +61,7 @@ class Table(Rows):
     def only(self, active: Indices) -> Self:
         """Return the table in which only some rows count."""
         table = copy(self)
-        table.active = active if len(active) < len(self) else None
+        table.active = active
         return table
 
     @cached_property
@@ -124,7 +124,7 @@ class Table(Rows):
         """Return one column."""
         if j not in self._read:
             self._read[j] = self._read_column(j)
-        if self.active is None:
+        if len(self.active) == len(self):
             return self._read[j]
         return self._read[j].only(np.bincount(self.active, minlength=len(self)) > 0)
 
@@ -180,9 +180,6 @@ class Table(Rows):
         parts = [sparse.coo_array(rest), self.data.iloc[:, is_sparse].sparse.to_coo()]
         order = np.argsort(np.argsort(is_sparse, kind="stable"))
         return sparse.csr_array(sparse.hstack(parts, format="csc", dtype=np.float64)[:, order])
-
-
-open_table = Table
 
 
 def _is_number(dtype: nw.dtypes.DType) -> bool:

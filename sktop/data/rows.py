@@ -10,7 +10,7 @@ from scipy import sparse
 
 from sktop.data.arrays import holds_text, to_numpy
 from sktop.data.checks import warn
-from sktop.typing import Array, Indices, Matrix
+from sktop.typing import Array, Floats, Indices, Matrix
 
 # A pass over all rows reads about this many values at a time.
 _BLOCK_VALUES = 1 << 20
@@ -124,6 +124,15 @@ def sample_of(n_rows: int, size: int) -> NDArray[np.intp]:
     if size >= n_rows:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+
+
+def column_ranges(rows: Rows, indices: Indices) -> Floats:
+    """Return each column's least and greatest number among some rows, and its count of gaps."""
+    least, most, n_gaps = np.repeat([[np.nan], [np.nan], [0]], rows.shape[1], axis=1)
+    for block in rows.blocks(indices):
+        least, most = np.fmin(least, np.fmin.reduce(block)), np.fmax(most, np.fmax.reduce(block))
+        n_gaps += np.isnan(block).sum(axis=0)
+    return np.array([least, most, n_gaps])
 
 
 def check_table(rows: Rows) -> None:

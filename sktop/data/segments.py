@@ -1,6 +1,6 @@
 """Segments: the values of one column, such as a country, that get thresholds of their own."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -49,8 +49,8 @@ class SegmentColumn:
         values = {spell(x): x if type(x) in (str, int, float, bool) else spell(x) for x in found}
         name = names[position] if names else None
         learnt = cls(name, position, [values[x] for x in sorted(values)])
-        codes, low, high = learnt.categories.encode(column), np.zeros(1), np.full(1, np.inf)
-        profile = Profile.learn(codes[:, None], len(codes), low, high, np.array([False]))
+        codes, bounds = learnt.categories.encode(column), np.array([[0], [np.inf]])
+        profile = Profile.learn(codes[:, None], len(codes), bounds, is_number=np.array([False]))
         return replace(learnt, profile=profile)
 
     @cached_property
@@ -71,13 +71,7 @@ class SegmentColumn:
         return None if code == NO_SEGMENT else self.values[code]
 
     def state(self) -> State:
-        profile = self.profile and self.profile.state()
-        return {
-            "name": self.name,
-            "position": self.position,
-            "values": self.values,
-            "profile": profile,
-        }
+        return asdict(self)
 
     @classmethod
     def from_state(cls, state: State) -> Self:

@@ -9,17 +9,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from sktop.data.categories import MIN_COUNT, Categories, caseless_key, is_storable
+from sktop.data.categories import Categories, caseless_key
 from sktop.data.column import Column
 from sktop.data.kind import Content, Graph, TrainingRows
 from sktop.data.missing import MISSING_IN_ONNX
+from sktop.data.privacy import MIN_COUNT, PERSONAL_WORD, is_storable
 from sktop.data.rows import sample_of
 from sktop.data.words import TOKEN, split_words, word_evidence
-from sktop.typing import Array, Floats, Indices
+from sktop.typing import Floats, Indices
 
 MAX_WORDS = 20_000
 _MAX_ROWS = 200_000  # from which the vocabulary is learnt
-_MAX_DIGITS = 6  # a word with more may be a card or phone number
 # Real text, tags and codes reach 15 standard errors or more, and ids and categories at most 2.5.
 _MIN_EVIDENCE = 4.0
 _SEED = 0x5EED_7E87  # not 0, from which simulated labels are often drawn
@@ -99,9 +99,6 @@ class Text(Categories):
         weights.data /= np.sqrt(np.bincount(text_of, weights.data**2))[text_of]
         return weights[column.codes]
 
-    def identify(self, values: Array) -> Floats:
-        return super().identify(values) if self.names else np.full(len(values), np.nan)
-
     def detail(self) -> str:
         return f"{len(self.words):,} words" + (f", {super().detail()}" if self.names else "")
 
@@ -163,6 +160,6 @@ def _vocabulary(
         may_store &= is_storable(positions, len(words), groups[rows])
     n_rows = holds.T @ np.bincount(codes)
     commonest = np.flatnonzero(may_store)[np.argsort(-n_rows[may_store], kind="stable")]
-    kept = [j for j in commonest if words[j] and sum(map(str.isdigit, words[j])) <= _MAX_DIGITS]
+    kept = [j for j in commonest if words[j] and not PERSONAL_WORD.search(words[j])]
     kept = sorted(kept[:MAX_WORDS])
     return words[kept].tolist(), holds[:, kept]

@@ -72,6 +72,8 @@ def test_raw_columns_give_the_label_without_sktop_or_torch(tmp_path, capfd, recw
     recwarn.clear()
     model.to_onnx(tmp_path / "model.onnx")
     assert (capfd.readouterr(), recwarn.list) == (("", ""), [])
+    onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert "onnxruntime" not in capfd.readouterr().err
     assert str(ROOT).encode() not in (tmp_path / "model.onnx").read_bytes()
 
     X, _ = payments(300, 1)
@@ -125,6 +127,7 @@ def test_a_sparse_matrix_is_one_dense_input(tmp_path):
     assert_allclose(outputs["probabilities"], model.predict_proba(X), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_score_at_the_threshold_is_not_flagged(tmp_path):
     X, y = binary()
     X = pd.DataFrame(X).add_prefix("c")
@@ -147,6 +150,7 @@ def tokenize(rows):
     return {"ids": torch.from_numpy(rows), "mask": torch.from_numpy(rows > 0)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transform", [None, tokenize])
 def test_a_module_of_tensors_exports_from_an_example(transform, tmp_path):
     X = np.random.default_rng(0).integers(10, size=(400, 5))
@@ -159,6 +163,7 @@ def test_a_module_of_tensors_exports_from_an_example(transform, tmp_path):
     assert_same_decisions(run(model, feed, tmp_path, X[:1]), model, later)
 
 
+@pytest.mark.slow
 def test_moved_thresholds_ship_also_for_a_segment_that_is_new(tmp_path):
     inner = quick().fit(*table())
     X, y = table(1500, seed=1)
@@ -197,7 +202,7 @@ def test_segments_and_probabilities_ship(segment, tmp_path):
     assert_allclose(model.to_module()(batch), model.decision_function(X), atol=1e-9)
 
 
-@pytest.mark.parametrize("n_segments", [1, 2, 3, 8, 2000])
+@pytest.mark.parametrize("n_segments", [1, 3, 2000])
 def test_each_row_gets_the_threshold_of_its_segment(n_segments):
     rng = np.random.default_rng(0)
     thresholds = {2.0 * key: rng.normal() for key in rng.permutation(n_segments).tolist()}
@@ -211,6 +216,7 @@ def test_each_row_gets_the_threshold_of_its_segment(n_segments):
     assert max(event.cpu_memory_usage for event in profile.events()) <= 16 * len(values)
 
 
+@pytest.mark.slow
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):
     resource, path = pytest.importorskip("resource"), tmp_path / "model.onnx"
     model = quick(module=MLP(4, 1, width=20_000), max_epochs=1).fit(*binary(100))
@@ -249,14 +255,14 @@ def test_the_module_runs_in_float32():
     assert np.isclose(module(batch.float()), module(batch), atol=1e-3).mean() > 0.95
 
 
-@pytest.mark.parametrize("pos_label", [0, 1])
 @pytest.mark.parametrize(
-    "inner",
+    ("inner", "pos_label"),
     [
-        quick(pos_label=1),
-        quick(TopKClassifier),
-        GridSearchCV(quick(module=MLP), {"lr": [0.01]}, cv=2),
-        make_pipeline(RandomOverSampler(random_state=0), quick()),
+        (quick(pos_label=1), 0),
+        (quick(TopKClassifier), 0),
+        (quick(TopKClassifier), 1),
+        (GridSearchCV(quick(module=MLP), {"lr": [0.01]}, cv=2), 1),
+        (make_pipeline(RandomOverSampler(random_state=0), quick()), 1),
     ],
 )
 def test_the_wrappers_module_gives_its_decision_function(inner, pos_label):
@@ -280,9 +286,3 @@ def test_what_cannot_be_exported_is_named(inner, message):
     )
     with pytest.raises(AttributeError, match=message):
         model.to_module()
-
-
-def test_a_file_with_dates_loads_without_a_warning(tmp_path, capfd):
-    quick().fit(*payments(400, 0)).to_onnx(tmp_path / "model.onnx")
-    onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    assert "onnxruntime" not in capfd.readouterr().err

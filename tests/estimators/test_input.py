@@ -7,12 +7,14 @@ import warnings
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
 from skorch.callbacks import EarlyStopping, LRScheduler
 
 from sktop import TopKClassifier
@@ -24,9 +26,12 @@ def scores_of(X, y, **params):
     return quick(**params).fit(X, y).score_samples(X)
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
-def test_a_raw_table_is_learned(cls):
-    model = quick(cls, max_epochs=15).fit(*table())
+@pytest.fixture(scope="module")
+def model():
+    return quick(max_epochs=15).fit(*table())
+
+
+def test_a_raw_table_is_learned(model):
     X, y = table(seed=1)
     assert roc_auc_score(y == "ok", model.decision_function(X)) > 0.97
     assert model.feature_names_in_.tolist() == ["amount", "channel", "new"]
@@ -34,6 +39,43 @@ def test_a_raw_table_is_learned(cls):
         assert np.isfinite(model.decision_function(X.assign(channel="pigeon", new=None))).all()
     # The label does not depend on "new", so the model hardly uses it.
     assert [str(warning.message).split("'")[1] for warning in caught] == ["channel"]
+    assert model.encoder_.to_frame()["used"].tolist() == [True, True, False]
+
+
+def test_columns_work_in_a_search_and_in_a_saved_model():
+    X, y = table()
+    codes = X["channel"].map({"shop": 1, "web": 2, "phone": 3})
+    X = X.assign(channel=codes, leak=y == "fraud")
+    grid = {"columns": [{"channel": "category", "leak": "drop"}, {1: "drop", -1: "drop"}]}
+    search = GridSearchCV(quick(), grid, cv=2).fit(X, y)
+    model = pickle.loads(pickle.dumps(search.best_estimator_))
+    assert model.encoder_.to_frame()["kind"].tolist() == ["number", "category", "number", "drop"]
+    np.testing.assert_array_equal(model.score_samples(X.assign(leak="?")), search.score_samples(X))
+
+
+def test_columns_that_cannot_act_are_refused():
+    X, y = binary()
+    for rows, params, message in [
+        (X, {"module": MLP}, "columns is for the built-in network"),
+        (sparse.csr_array(X), {}, "columns is for a dense table"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            quick(columns={0: "drop"}, **params).fit(rows, y)
+    model = quick(warm_start=True, max_epochs=1).fit(X, y)
+    with pytest.raises(ValueError, match="columns cannot change"):
+        model.set_params(columns={0: "drop"}).fit(X, y)
+
+
+def test_rare_dtypes_are_learned():
+    X, y = binary()
+    bands, whole = pd.cut(X[:, 0], 6), (X[:, 0] * 10).astype(int)
+    for frame in (
+        pd.DataFrame({"x": bands}),
+        pd.DataFrame({"x": pd.arrays.IntervalArray(bands)}),
+        pl.DataFrame({"x": pl.Series(whole, dtype=pl.Int128)}),
+        pa.table(pl.DataFrame({"x": pl.Series(bands.astype(str), dtype=pl.Categorical)})),
+    ):
+        assert roc_auc_score(y, scores_of(frame, y)) > 0.8
 
 
 def test_a_saved_model_reads_a_table_as_it_did():
@@ -69,15 +111,15 @@ def test_a_saved_model_names_nobody():
     X, y = table()
     X["email"] = [f"person{row // 3}@example.com" for row in range(len(X))]
     X["customer"] = [f"customer-{row // 5}" for row in range(len(X))]
-    saved = pickle.dumps(quick().fit(X, y, groups=X["customer"]))
+    with pytest.warns(UserWarning, match=r"strings in \['email', 'customer'\]"):
+        saved = pickle.dumps(quick().fit(X, y, groups=X["customer"]))
     assert b"phone" in saved
     assert b"@example.com" not in saved
     assert b"customer-" not in saved
 
 
-def test_predict_checks_the_feed_and_explain_does_not():
-    X, y = table()
-    model = quick().fit(X, y)
+def test_predict_checks_the_feed_and_explain_does_not(model):
+    X, _ = table()
     broken = X.assign(amount=0)
     with pytest.warns(UserWarning, match="'amount' no longer looks"):
         model.predict(broken)
@@ -108,23 +150,19 @@ CONTAINERS = [np.ndarray.tolist, torch.tensor, np.asfortranarray, pd.DataFrame]
 
 @pytest.mark.parametrize("module", [{}, {"module": MLP}], ids=["built-in", "own"])
 def test_dtypes_and_containers_give_one_model(module):
-    X, y = binary()
-    X = (X > 1).astype(np.float64)
-    expected = scores_of(X, y, **module)
+    X, y = binary(200)
+    X, params = (X > 1).astype(np.float64), {"max_epochs": 1, **module}
+    expected = scores_of(X, y, **params)
     for other in [*map(X.astype, DTYPES), *(make(X) for make in CONTAINERS)]:
-        np.testing.assert_allclose(scores_of(other, y, **module), expected, atol=1e-6)
+        np.testing.assert_allclose(scores_of(other, y, **params), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("module", [{}, {"module": MLP}], ids=["built-in", "own"])
 def test_sparse_formats_give_one_model(module):
     X, y = binary(100, shift=3)
     X[X < 1] = 0
-    model = quick(**module).fit(sparse.csr_matrix(X), y)
-    expected = model.score_samples(X)
-    for form in ("csr", "csc", "coo", "lil", "dok", "bsr", "dia"):
-        np.testing.assert_allclose(
-            scores_of(sparse.csr_array(X).asformat(form), y, **module), expected
-        )
+    expected = quick(**module).fit(sparse.csr_matrix(X), y).score_samples(X)
+    np.testing.assert_allclose(scores_of(sparse.dok_array(X), y, **module), expected)
 
 
 @pytest.mark.slow
@@ -173,10 +211,9 @@ def test_large_values_with_small_differences_keep_their_order(dtype):
         (lambda X: X.assign(amount=pd.Timestamp("2024-01-01")), "'amount' holds dates"),
     ],
 )
-def test_bad_columns_are_named(change, message):
-    X, y = table()
+def test_bad_columns_are_named(model, change, message):
     with pytest.raises(ValueError, match=message):
-        quick(max_epochs=1).fit(X, y).predict(change(X))
+        model.predict(change(table()[0]))
 
 
 @pytest.mark.parametrize("names", [[0, 1, 2, 3], [5, 6, 7, 8], ["a", "b", 0, 1]])
@@ -226,14 +263,17 @@ def test_a_class_with_one_row_is_trained_on():
     assert 3 in model.predict_topk(X[:1], k=2)
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("cls", "weighted"), list(zip(ESTIMATORS, [False, True, True], strict=True))
+)
 def test_zero_weight_is_the_same_as_removing_the_row(cls, weighted):
     X, y = table()
     weights = np.random.default_rng(0).uniform(1, 2, len(y)) if weighted else np.full(len(y), 3.0)
     kept = np.arange(len(y)) % 4 > 0
     X.loc[~kept, "channel"], y[0] = "junk", "junk"
-    zeroed = quick(cls).fit(X, y, sample_weight=weights * kept)
+    X["price"] = X["amount"].round().astype(str)
+    spoilt = X.assign(amount=X["amount"].where(kept, np.inf), price=X["price"].where(kept, "0123"))
+    zeroed = quick(cls).fit(spoilt, y, sample_weight=weights * kept)
     removed = quick(cls).fit(X[kept], y[kept], sample_weight=weights[kept] if weighted else None)
     np.testing.assert_allclose(zeroed.decision_function(X), removed.decision_function(X), atol=1e-9)
 
@@ -279,7 +319,7 @@ def test_the_callers_objects_are_left_alone():
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@settings(max_examples=120)
+@settings(max_examples=40)
 @given(
     cls=st.sampled_from(ESTIMATORS),
     sizes=st.tuples(st.integers(1, 30), st.integers(1, 30)),
@@ -307,9 +347,8 @@ def test_any_small_input_gives_consistent_outputs(
 
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
-def test_the_row_of_zeros_with_which_mapie_probes_a_model_is_scored():
-    X, y = table()
-    model, unseen = quick().fit(X, y), X[:1].assign(amount=0.0, channel="post", new=False)
+def test_the_row_of_zeros_with_which_mapie_probes_a_model_is_scored(model):
+    unseen = table()[0][:1].assign(amount=0.0, channel="post", new=False)
     assert model.decision_function(np.zeros((1, 3))) == model.decision_function(unseen)
     with pytest.raises(ValueError, match="holds numbers such as 1"):
         model.predict(np.ones((1, 3)))

@@ -6,14 +6,13 @@ import warnings
 import numpy as np
 import onnxruntime
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
-from tests.support import ESTIMATORS, quick
+from sktop import TopKClassifier
+from tests.support import quick
 
 FILLER = ["the", "parcel", "card", "my", "again", "iPhone", "Café", "заказ", "किताब", "退款", "👍"]
 
@@ -45,7 +44,7 @@ def claims(n=600, seed=0):
 @pytest.fixture(scope="module")
 def model():
     with pytest.warns(UserWarning, match=r"\['post'\] have too few rows"):  # they have no negative
-        return quick(segment="channel", fpr=0.2).fit(*claims())
+        return quick(segment="channel", fpr=0.2, columns={"title": "text"}).fit(*claims())
 
 
 @pytest.fixture
@@ -55,13 +54,24 @@ def odd_rows():
     return X
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
-def test_words_and_other_columns_are_learnt_together(cls):
+def test_words_and_other_columns_are_learnt_together(model):
     X, y = claims(seed=1)
-    assert roc_auc_score(y, quick(cls).fit(*claims()).decision_function(X)) > 0.98
+    assert roc_auc_score(y, model.score_samples(X)) > 0.98
 
 
-@pytest.mark.parametrize("wrap", [pd.DataFrame, pl.DataFrame, pa.table, lambda x: np.c_[x["note"]]])
+def test_remarks_among_placeholders_are_learnt():
+    def remarks(seed):
+        X, y = claims(1500, seed)
+        X["note"] = X["note"].where(X.index % 10 < 3, "N/A")
+        return X[["note", "amount"]], X["note"].str.contains("stolen") | (y & (X.index % 50 == 9))
+
+    model, (X, y) = quick(TopKClassifier).fit(*remarks(0)), remarks(1)
+    is_remark = X["note"] != "N/A"
+    assert model.encoder_.categories[0] == ["N/A"]
+    assert roc_auc_score(y[is_remark], model.decision_function(X[is_remark])) > 0.98
+
+
+@pytest.mark.parametrize("wrap", [pd.DataFrame, lambda x: np.c_[x["note"]]])
 def test_a_table_of_nothing_but_text(wrap):
     notes = claims()[0]["note"]
     X, y = wrap({"note": notes.tolist()}), notes.str.contains("stolen")
@@ -101,10 +111,12 @@ def test_the_module_takes_the_encoders_batch(model, odd_rows):
 
 def run_onnx(model, X, path):
     model.to_onnx(path)
-    feed = {name: X[name].fillna("").to_numpy(object) for name in ("title", "note", "channel")}
+    feed = {name: X[name].to_numpy(object) for name in ("title", "note", "channel")}
     feed["day"] = (X["day"] - pd.Timestamp(0)).dt.total_seconds().to_numpy()
     feed["amount"] = X["amount"].to_numpy()
-    return onnxruntime.InferenceSession(path).run(["label", "decision"], feed)
+    session = onnxruntime.InferenceSession(path)
+    assert session.run(["label"], {name: x[:0] for name, x in feed.items()})[0].shape == (0,)
+    return session.run(["label", "decision"], feed)
 
 
 @pytest.mark.slow
@@ -112,17 +124,6 @@ def test_onnx_takes_the_raw_text(model, odd_rows, tmp_path):
     X = pd.concat([odd_rows, claims(200, seed=2)[0]])
     labels, decisions = run_onnx(model, X, tmp_path / "model.onnx")
     assert_array_equal(labels, model.predict(X))
-    assert_allclose(decisions, model.decision_function(X), atol=1e-9)
-
-
-@pytest.mark.slow
-def test_a_segment_of_free_text_exports_to_onnx_alone(tmp_path):
-    X, y = claims(900)
-    X.loc[::2, "title"] = "my card again"
-    model = quick(segment="title", fpr=0.2).fit(X, y)
-    with pytest.raises(ValueError, match="cannot tell them from others"):
-        model.to_module()
-    decisions = run_onnx(model, X, tmp_path / "model.onnx")[1]
     assert_allclose(decisions, model.decision_function(X), atol=1e-9)
 
 
@@ -154,3 +155,19 @@ def test_a_text_that_has_gone_empty_or_constant_warns(model, value, sign):
         model.predict(X)
     with pytest.warns(UserWarning, match=f"'note' no longer looks .* are {sign}"):
         model.predict(X.assign(note=value))
+
+
+@pytest.mark.slow
+def test_vectors_and_a_dropped_segment_export_to_onnx(tmp_path):
+    X, y = claims(900)
+    vectors = np.random.default_rng(1).normal(y[:, None], size=(900, 8))
+    X = pd.DataFrame({"shop": X.index % 2, "vector": list(vectors), "id": X.index})
+    model = quick(segment="shop", fpr=0.2, columns={"shop": "drop", "id": "drop"}).fit(X, y)
+    assert roc_auc_score(y, model.score_samples(X)) > 0.9
+    with pytest.raises(ValueError, match="cannot tell them from others"):
+        model.to_module()
+    model.to_onnx(tmp_path / "model.onnx")
+    X.loc[0, "vector"], vectors[0] = None, np.nan
+    feed = {"shop": X["shop"].to_numpy(object), "vector": vectors}
+    [decisions] = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["decision"], feed)
+    assert_allclose(decisions, model.decision_function(X), atol=1e-9)

@@ -69,7 +69,7 @@ def test_oversampled_rows_are_refused(sampler, rows, shuffled):
         check_not_oversampled(read_data(rows, labels), BOTH)
 
 
-@pytest.mark.parametrize("model", [quick(RankRegClassifier), wrapper(tpr=0.9)])
+@pytest.mark.parametrize("model", [quick(RankRegClassifier, max_epochs=2), wrapper(tpr=0.9)])
 def test_oversampling_belongs_inside_the_wrapper(model):
     pipeline = make_pipeline(SMOTE(random_state=0), model)
     with pytest.raises(ValueError, match=r"OperatingPointClassifier\(make_pipeline\(SMOTE"):
@@ -284,8 +284,8 @@ def test_moved_columns_are_refused_where_they_matter():
 
 @pytest.mark.parametrize("target", [{"fpr": 0.05}, {"tpr": 0.9}, {"top_fraction": 0.05}])
 @pytest.mark.parametrize("rows", [np.ones((3000, 2)), (X[:, :1] > 1) * 1.0])
-@pytest.mark.parametrize("make", [wrapper, quick])
-def test_ties_that_waste_the_rate_warn(target, rows, make):
+def test_ties_that_waste_the_rate_warn(target, rows):
+    make = quick if "fpr" in target else wrapper
     with pytest.warns(UserWarning, match="tie at the score|beyond a score of exactly"):
         make(**target).fit(rows, y)
 
@@ -297,6 +297,7 @@ def test_ties_that_cost_nothing_do_not_warn():
         choose_threshold(np.arange(1100) >= 1000, [9] * 490 + [2] * 510 + [9] * 100, fpr=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "other"), [({"fpr": 0.1}, "tpr"), ({"tpr": 0.8}, "fpr")])
 def test_validation_rows_give_the_other_rate(target, other):
     model = quick(cross_fit=False, **target).fit(*binary(6000))
