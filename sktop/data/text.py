@@ -37,12 +37,15 @@ class Text(Categories):
         The sorted vocabulary, in lower case.
     idf : list of float
         Each word's inverse document frequency.
+    word_aliases : list of str
+        The words' spellings in mixed case that fit saw, such as iPhone, for the ONNX file.
     """
 
     tag, name, has_sparse_block = "text", "text", True
 
     words: list[str] = field(default_factory=list)
     idf: list[float] = field(default_factory=list)
+    word_aliases: list[str] = field(default_factory=list)
 
     @classmethod
     def learn_words(cls, column: Column, training: TrainingRows, *, if_useful: bool) -> Self | None:
@@ -58,7 +61,8 @@ class Text(Categories):
         rows = rows[sample_of(len(rows), _MAX_ROWS)]
         groups = None if training.all_groups is None else training.all_groups[rows]
         values, first, codes = np.unique(column.codes[rows], return_index=True, return_inverse=True)
-        words, holds = _vocabulary([column.texts[i] for i in values], codes, groups)
+        texts = [column.texts[i] for i in values]
+        words, holds = _vocabulary(texts, codes, groups)
         if not words:
             return None
         if if_useful and training.all_labels is not None:
@@ -71,6 +75,10 @@ class Text(Categories):
         self = cls.learn(column, training, caseless_key)
         self.words = words
         self.idf = (np.log((1 + len(rows)) / (1 + holds.T @ np.bincount(codes))) + 1).tolist()
+        seen = set(chain.from_iterable(map(TOKEN.findall, texts))).difference(
+            self._word_spellings()
+        )
+        self.word_aliases = sorted(x for x in seen if x.lower() in self._positions)
         return self
 
     @property
@@ -114,7 +122,7 @@ class Text(Categories):
     def block_to_onnx(self, graph: Graph, name: str) -> str:
         is_filled = graph.look_up(name, dict.fromkeys(MISSING_IN_ONNX, 0.0), 1.0)
         second_axis, one = graph.constant([1]), graph.constant(1.0)
-        counts = graph.count_tokens(name, TOKEN.pattern, self._word_spellings)
+        counts = graph.count_tokens(name, TOKEN.pattern, self._word_spellings())
         counts = graph.op("Mul", counts, graph.op("Unsqueeze", is_filled, second_axis))
         # A count of 0 gives minus infinity here, and so a weight of 0.
         tf = graph.op("Max", graph.op("Add", graph.op("Log", counts), one), graph.constant(0.0))
@@ -129,11 +137,11 @@ class Text(Categories):
     def _positions(self) -> dict[str, int]:
         return {word: position for position, word in enumerate(self.words)}
 
-    @cached_property
     def _word_spellings(self) -> dict[str, int]:
-        """The position of each word in its usual cases, since ONNX cannot lower a text's case."""
+        """Return each word's position by its likely cases, since ONNX cannot lower a text's."""
         cases = (str.upper, str.capitalize, str)
-        return {case(word): j for case in cases for word, j in self._positions.items()}
+        usual = {case(word): j for case in cases for word, j in self._positions.items()}
+        return usual | {alias: usual[alias.lower()] for alias in self.word_aliases}
 
     @cached_property
     def _idf(self) -> Floats:

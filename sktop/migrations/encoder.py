@@ -47,9 +47,13 @@ def _profile_to_3(profile: State) -> State:
 def _encoder_to_4(state: State) -> State:
     if "params" in state:
         return state
+    columns = [
+        {**x, "names": [], "aliases": [], "word_aliases": x["aliases"]} if "words" in x else x
+        for x in state["columns"]
+    ]
     # Format 3 kept only the columns in use in its profile.
     used = state["profile"] and state["profile"]["columns"]
-    return {**state, "params": {"columns": None}, "used": used}
+    return {**state, "params": {"columns": None}, "columns": columns, "used": used}
 
 
 def _profile_to_4(profile: State) -> State:

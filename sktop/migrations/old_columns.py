@@ -1,6 +1,5 @@
 """The kinds of column that only saved models have. This file is imported when one is loaded."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 
 from sktop.data.categories import UNSEEN, Categories, spell_interval
@@ -25,18 +24,12 @@ class ExactCategories(Categories):
         return self._index(spell_interval).get(spell_interval(name), UNSEEN)
 
 
-@dataclass
 class CasedText(Text):
-    """The text of formats 2 and 3, whose words match in their usual cases, or as in `aliases`."""
+    """The text of formats 2 and 3, whose words match only in the cases that an ONNX file knows."""
 
     tag = "free_text"
 
-    names: list[str] = field(default_factory=list)
-
     def _find_words(self, text: str) -> list[int]:
-        return [self._word_spellings[x] for x in TOKEN.findall(text) if x in self._word_spellings]
+        return [self._known[token] for token in TOKEN.findall(text) if token in self._known]
 
-    @cached_property
-    def _word_spellings(self) -> dict[str, int]:
-        usual = super()._word_spellings
-        return usual | {alias: usual[alias.lower()] for alias in self.aliases}
+    _known = cached_property(Text._word_spellings)

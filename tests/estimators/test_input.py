@@ -73,7 +73,7 @@ def test_rare_dtypes_are_learned():
         pd.DataFrame({"x": bands}),
         pd.DataFrame({"x": pd.arrays.IntervalArray(bands)}),
         pl.DataFrame({"x": pl.Series(whole, dtype=pl.Int128)}),
-        pa.table(pl.DataFrame({"x": pl.Series(bands.astype(str), dtype=pl.Categorical)})),
+        pa.table(pl.DataFrame({"x": pl.Series(list(map(str, bands)), dtype=pl.Categorical)})),
     ):
         assert roc_auc_score(y, scores_of(frame, y)) > 0.8
 
