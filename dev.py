@@ -22,6 +22,7 @@ OLDEST_VENV = ROOT / ".venv-oldest"
 PROJECT = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
 # The release that the documented figures come from. The package itself takes a range of them.
 TORCH = "torch==2.13.0"
+PIP_INSTALL = ("-m", "pip", "install", "--quiet", "--no-compile")
 PYTEST = ("-m", "pytest", "--quiet", "--numprocesses", "2", "--dist", "worksteal")
 QUICK = (*PYTEST, "-m", "not slow")
 
@@ -38,7 +39,10 @@ def python(
     *arguments: str | Path, environment: Path = VENV, cwd: Path = ROOT, path: Path | None = None
 ) -> None:
     """Run an environment's Python, with `path` ahead of what is installed there."""
-    variables = None if path is None else {**os.environ, "PYTHONPATH": str(path)}
+    # Packages are installed without bytecode, so Python must keep what it compiles on first use.
+    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    if path is not None:
+        variables["PYTHONPATH"] = str(path)
     command = [interpreter(environment), *arguments]
     if status := subprocess.run(command, cwd=cwd, env=variables).returncode:
         sys.exit(status)
@@ -51,16 +55,17 @@ def install(extra: str = "") -> None:
         return
     print(f"Installing sktop{extra} into {VENV}", flush=True)
     # Where this release has no wheel the step fails, and the next takes one that has.
-    subprocess.run([interpreter(VENV), "-m", "pip", "install", TORCH], capture_output=True)
-    python("-m", "pip", "install", "--quiet", "--editable", f".{extra}")
+    subprocess.run([interpreter(VENV), *PIP_INSTALL, TORCH], capture_output=True)
+    python(*PIP_INSTALL, "--editable", f".{extra}")
     stamp.write_text(TORCH + PROJECT, encoding="utf-8")
 
 
 def lower_bounds() -> list[str]:
-    """Return each requirement that has a lower bound, pinned to that bound."""
+    """Return what the tests require, with each lower bound made exact."""
     project = tomllib.loads(PROJECT)["project"]
-    groups = [project["dependencies"], *project["optional-dependencies"].values()]
-    return [line.replace(">=", "==") for group in groups for line in group if ">=" in line]
+    extras = [lines for name, lines in project["optional-dependencies"].items() if name != "bench"]
+    lines = [line for group in (project["dependencies"], *extras) for line in group]
+    return [line.replace(">=", "==") for line in lines if not line.startswith("sktop")]
 
 
 def demo() -> None:
@@ -83,10 +88,11 @@ def test() -> None:
 
 def oldest() -> None:
     # On Linux, torch brings 5 GB of CUDA libraries, which uv installs much faster than pip.
-    python("-m", "pip", "install", "--quiet", "uv", environment=OLDEST_VENV)
+    python(*PIP_INSTALL, "uv", environment=OLDEST_VENV)
     uv_install = ("-m", "uv", "pip", "install", "--quiet", "--python", interpreter(OLDEST_VENV))
-    python(*uv_install, *lower_bounds(), "--editable", ".[test]", environment=OLDEST_VENV)
-    python(*QUICK, environment=OLDEST_VENV)
+    python(*uv_install, *lower_bounds(), environment=OLDEST_VENV)
+    # sktop itself is not built here, so that this can run beside `package`, which builds it.
+    python(*QUICK, environment=OLDEST_VENV, path=ROOT)
 
 
 def package() -> None:
@@ -95,9 +101,7 @@ def package() -> None:
         folder = Path(name)
         python("-m", "build", "--quiet", "--outdir", folder)
         for kind, source in [("wheel", *folder.glob("*.whl")), ("git", f"git+{ROOT.as_uri()}")]:
-            python(
-                "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder / kind, source
-            )
+            python(*PIP_INSTALL, "--no-deps", "--target", folder / kind, source)
             check = (
                 "import pathlib, runpy, sys, sktop;"
                 "home = pathlib.Path(sktop.__file__).parent;"

@@ -10,14 +10,14 @@ All of them hold only row indices, and have a ``state_dict``. A buffer is used l
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sktop.data.arrays import to_numpy
 from sktop.data.checks import check_choice, check_integer, check_number
-from sktop.data.labels import check_weights, to_numpy
-from sktop.typing import Array, Floats, Indices, Mask
+from sktop.data.weights import check_weights
+from sktop.typing import Array, Floats, Indices, Mask, State
 
 __all__ = ["BalancedSampler", "CarriedThresholdRow", "PositiveBuffer", "ShuffledSampler"]
 
@@ -85,11 +85,11 @@ class _Sampler:
         for batch in batches:
             yield batch.tolist()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """Return the position between epochs."""
         return {"epoch": self.epoch}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         """Go on from a position that :meth:`state_dict` gave."""
         self.epoch = state["epoch"]
 
@@ -207,11 +207,11 @@ class ReplayBuffer:
         """Do the work of `update`, on arrays that need no checks."""
         raise NotImplementedError
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """Return the buffer's rows."""
         return {"rows": self.rows.tolist()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         """Restore what :meth:`state_dict` gave."""
         self.rows = np.array(state["rows"], dtype=np.int64)
 

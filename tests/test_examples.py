@@ -3,11 +3,7 @@
 import importlib
 import re
 
-import nbformat
 import pytest
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import LocalEntryNotFoundError
-from nbclient import NotebookClient
 
 from tests.support import ROOT
 
@@ -61,6 +57,9 @@ def test_nightly_job(capsys):
 
 
 def test_notebook(tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
     notebook = nbformat.read(ROOT / "examples/fraud.ipynb", as_version=4)
     # Importing shap without ipywidgets warns of its progress bars.
     start = "%matplotlib inline\nimport warnings; warnings.filterwarnings('ignore', 'IProgress')"
@@ -87,6 +86,9 @@ def test_cnn():
 
 
 def test_fine_tune():
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
     try:
         hf_hub_download(importlib.import_module("examples.fine_tune").BACKBONE, "config.json")
     except LocalEntryNotFoundError as error:  # neither the hub nor a cache has it

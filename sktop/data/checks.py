@@ -6,9 +6,10 @@ import warnings
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
+
+from sktop.typing import Params
 
 
 def check_integer(name: str, value: object, minimum: int = 1) -> int:
@@ -51,7 +52,7 @@ def check_flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def check_dict(name: str, value: object) -> dict[str, Any]:
+def check_dict(name: str, value: object) -> Params:
     """Return a copy of a dict of settings, or an empty one for None."""
     if value is None:
         return {}

@@ -3,8 +3,8 @@
 import functools
 import hashlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from types import CellType
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import CellType, FunctionType
 from typing import Any
 
 import narwhals as nw
@@ -12,14 +12,14 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_into_series
 from scipy import sparse
 
-from sktop.data.labels import to_numpy
+from sktop.data.arrays import to_numpy
 from sktop.data.rows import Rows
 
 # Objects nested deeper than this count by their type alone, which also ends cycles.
 _MAX_DEPTH = 12
 
 
-def fingerprint(*values: Any) -> str:
+def fingerprint(*values: object) -> str:
     """Return a digest of the values' content.
 
     A pickle's digest would not do: it holds addresses, and depends on which objects are identical.
@@ -27,19 +27,21 @@ def fingerprint(*values: Any) -> str:
     return _digest(values, _all_parts)
 
 
-def saved_fingerprint(*values: Any) -> str:
+def saved_fingerprint(*values: object) -> str:
     """Return a coarser digest, for saved models. Its results are part of the saved format."""
     return _digest(values, _parts)
 
 
-def _digest(values: Any, parts_of: Callable[[Any], Any]) -> str:
+def _digest(values: object, parts_of: Callable[[object], Iterable[object]]) -> str:
     digest = hashlib.sha256()
     for piece in _pieces(values, parts_of, 0):
         digest.update(piece.encode(errors="replace") + b"\0" if isinstance(piece, str) else piece)
     return digest.hexdigest()
 
 
-def _pieces(value: Any, parts_of: Callable[[Any], Any], depth: int) -> Iterator[str | bytes]:
+def _pieces(
+    value: object, parts_of: Callable[[object], Iterable[object]], depth: int
+) -> Iterator[str | bytes]:
     if value is None or isinstance(value, str | bytes | int | float | np.generic):
         yield repr(value.item() if isinstance(value, np.generic) else value)
     elif inspect.isclass(value) or inspect.isbuiltin(value):
@@ -58,7 +60,7 @@ def _pieces(value: Any, parts_of: Callable[[Any], Any], depth: int) -> Iterator[
                 yield from _pieces(part, parts_of, depth + 1)
 
 
-def _parts(value: Any) -> Any:
+def _parts(value: Any) -> Iterable[object]:
     if isinstance(value, list | tuple):
         return value
     if isinstance(value, Rows):
@@ -71,7 +73,7 @@ def _parts(value: Any) -> Any:
         matrix = value.tocsr()
         return matrix.shape, matrix.data, matrix.indices, matrix.indptr
     if is_into_dataframe(value):
-        return [column.to_numpy() for column in nw.from_native(value).iter_columns()]
+        return [_values(column) for column in nw.from_native(value).iter_columns()]
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
     if inspect.ismethod(value):
@@ -92,7 +94,7 @@ def _parts(value: Any) -> Any:
     return _repr_without_address(value)
 
 
-def _all_parts(value: Any) -> Any:
+def _all_parts(value: Any) -> Iterable[object]:
     """Add what `_parts` misses: columns' names and types, tensors in a loss, and hidden state."""
     parts = _parts(value)
     if is_into_dataframe(value):
@@ -112,22 +114,27 @@ def _all_parts(value: Any) -> Any:
     return parts
 
 
-def _is_array(value: Any) -> bool:
+def _values(column: nw.Series[Any]) -> object:
+    is_too_wide = column.dtype in (nw.Int128, nw.UInt128)  # for numpy
+    return column.to_list() if is_too_wide else column.to_numpy()
+
+
+def _is_array(value: object) -> bool:
     return hasattr(value, "detach") or isinstance(value, np.ndarray)
 
 
-def _is_module(value: Any) -> bool:
+def _is_module(value: object) -> bool:
     return hasattr(value, "state_dict") and hasattr(value, "named_parameters")
 
 
-def _closure(function: Any) -> list[Any]:
+def _closure(function: FunctionType) -> list[object]:
     return [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]
 
 
-def _public_attributes(value: Any) -> dict[str, Any]:
+def _public_attributes(value: object) -> dict[str, object]:
     return {key: x for key, x in vars(value).items() if not key.startswith("_")}
 
 
-def _repr_without_address(value: Any) -> tuple[str, ...]:
+def _repr_without_address(value: object) -> tuple[str, ...]:
     text = repr(value)
     return () if " at 0x" in text else (text,)

@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from torch import nn
 
-from sktop.data.columns import TableEncoder
+from sktop.data import TableEncoder
 from sktop.data.dataset import Data, Scored
 from sktop.data.fingerprint import saved_fingerprint
 from sktop.data.rows import Rows, as_rows
@@ -196,9 +196,10 @@ class TorchLearner(Learner, Generic[AnyPlan]):
         else:
             self.schema = self.earlier.schema
         self.encode = partial(self.schema.apply, owner=self.owner, transformed=transformed)
-        encoded = self.encode(raw)
+        read = partial(self.schema.read, owner=self.owner, transformed=transformed)
+        encoded = read(data)
         if split.validation is not None:
-            encoded_val = self.encode(as_rows(split.validation.X))
+            encoded_val = read(split.validation)
             if self.schema.encoder is not None:
                 self.schema.encoder.check_same_scale(encoded, encoded_val)
             split = replace(split, validation=replace(split.validation, encoded=encoded_val))

@@ -2,7 +2,7 @@
 
 A surrogate is a convex upper bound on the step function, and returns its value and its slope.
 
-A threshold rule takes ``scores``, (members, rows) or (rows,), and a mask ``pool`` of the same
+A threshold rule takes ``scores``, of shape (members, rows), and a mask ``pool`` of the same
 shape, which is 1 on the rows that set the threshold. It returns each member's threshold and its
 derivative with respect to the scores. Tied rows share the derivative equally. For a member whose
 pool is empty, both are finite but meaningless.
@@ -11,100 +11,92 @@ pool is empty, both are finite but meaningless.
 import math
 from collections.abc import Callable
 
-import numpy as np
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from sktop.data.checks import check_choice, check_integer, check_number
-from sktop.losses._arrays import (
-    Array,
-    at_least,
-    by_member,
-    descending,
-    finite,
-    highest,
-    inner,
-    lowest,
-    namespace,
-    positions,
-    quietly,
-    sigmoid,
-    softplus,
-    take,
-    to_tensor,
-    total,
-    with_gradient,
-)
+from sktop.losses._closed_form import by_member, finite, may_read, total, with_gradient
 from sktop.losses.base import Loss, binary_inputs, like_scores
 
-Threshold = tuple[Array, Array]
+Threshold = tuple[Tensor, Tensor]
 
 
-def hinge(u: Array) -> tuple[Array, Array]:
+def hinge(u: Tensor) -> tuple[Tensor, Tensor]:
     """Compute ``max(0, 1 + u)``."""
-    value = at_least(1.0 + u, 0.0)
-    return value, namespace(u).sign(value)
+    value = (1.0 + u).relu()
+    return value, value.sign()
 
 
-def squared_hinge(u: Array) -> tuple[Array, Array]:
+def squared_hinge(u: Tensor) -> tuple[Tensor, Tensor]:
     """Compute ``max(0, 1 + u) ** 2``."""
-    root = at_least(1.0 + u, 0.0)
+    root = (1.0 + u).relu()
     return root * root, root + root
 
 
-def logistic(u: Array) -> tuple[Array, Array]:
+def _softplus(u: Tensor) -> Tensor:
+    return F.softplus(u, threshold=40)  # the default of 20 is exact in float32 alone
+
+
+def logistic(u: Tensor) -> tuple[Tensor, Tensor]:
     """Compute ``log2(1 + exp(u))``."""
-    return softplus(u) / math.log(2), sigmoid(u) / math.log(2)
+    return _softplus(u) / math.log(2), u.sigmoid() / math.log(2)
 
 
-SURROGATES: dict[str, Callable[[Array], tuple[Array, Array]]] = {
+SURROGATES: dict[str, Callable[[Tensor], tuple[Tensor, Tensor]]] = {
     "hinge": hinge,
     "squared_hinge": squared_hinge,
     "logistic": logistic,
 }
 
 
-def _rounding(x: Array) -> float:
+def _rounding(x: Tensor) -> float:
     """Return a relative allowance under which 0.07 * 100 counts as exactly 7."""
     return 1e-14 if x.dtype.itemsize == 8 else 5e-7
 
 
-def _pooled(scores: Array, pool: Array) -> Array:
+def _positions(x: Tensor) -> Tensor:
+    """Count 1, 2, ... along the last dimension of ``x``."""
+    return torch.arange(1, x.shape[-1] + 1, dtype=x.dtype, device=x.device)
+
+
+def _pooled(scores: Tensor, pool: Tensor) -> Tensor:
     """Move the rows outside the pool down to the lowest score, where they sort last."""
-    return namespace(scores).where(pool > 0.0, scores, lowest(scores))
+    return torch.where(pool > 0.0, scores, scores.amin(-1, keepdim=True))
 
 
-def _shares(weights: Array) -> Array:
-    return weights / at_least(total(weights), 1e-30)
+def _shares(weights: Tensor) -> Tensor:
+    return weights / total(weights).clamp(min=1e-30)
 
 
-def _at_score(scores: Array, pool: Array, threshold: Array) -> Threshold:
+def _at_score(scores: Tensor, pool: Tensor, threshold: Tensor) -> Threshold:
     return threshold, _shares((scores == threshold) * pool)
 
 
-def rank_of_fraction(pool: Array, fraction: float) -> Array:
+def rank_of_fraction(pool: Tensor, fraction: float) -> Tensor:
     """Compute ``ceil(fraction * n)`` for a pool of n rows."""
-    return namespace(pool).ceil(total(pool) * (fraction * (1 - _rounding(pool))))
+    return torch.ceil(total(pool) * (fraction * (1 - _rounding(pool))))
 
 
-def rank_beyond_fraction(pool: Array, fraction: float) -> Array:
+def rank_beyond_fraction(pool: Tensor, fraction: float) -> Tensor:
     """Compute ``floor(fraction * n) + 1`` for a pool of n rows."""
-    return namespace(pool).floor(total(pool) * (fraction * (1 + _rounding(pool)))) + 1
+    return torch.floor(total(pool) * (fraction * (1 + _rounding(pool)))) + 1
 
 
-def largest(scores: Array, pool: Array) -> Threshold:
+def largest(scores: Tensor, pool: Tensor) -> Threshold:
     """Take the largest score of the pool."""
-    return _at_score(scores, pool, highest(_pooled(scores, pool)))
+    return _at_score(scores, pool, _pooled(scores, pool).amax(-1, keepdim=True))
 
 
-def order_statistic(scores: Array, pool: Array, rank: Array) -> Threshold:
+def order_statistic(scores: Tensor, pool: Tensor, rank: Tensor) -> Threshold:
     """Take the ``rank``-th largest score of the pool; rank 0 counts as 1."""
-    ordered = descending(_pooled(scores, pool))
-    return _at_score(scores, pool, take(ordered, at_least(rank - 1, 0.0)))
+    ordered = _pooled(scores, pool).sort(descending=True).values
+    return _at_score(scores, pool, ordered.gather(-1, (rank - 1).clamp(min=0).long()))
 
 
-def top_mean(scores: Array, pool: Array, count: Array | int) -> Threshold:
+def top_mean(scores: Tensor, pool: Tensor, count: Tensor | int) -> Threshold:
     """Take the mean of the ``count`` largest scores of the pool, or of all if there are fewer."""
-    count = at_least(total(pool).clip(max=count), 1.0)
+    count = total(pool).clamp(max=count).clamp(min=1.0)
     last, tied = order_statistic(scores, pool, count)
     above = (scores > last) * pool
     derivative = (above + tied * (count - total(above))) / count
@@ -112,34 +104,33 @@ def top_mean(scores: Array, pool: Array, count: Array | int) -> Threshold:
 
 
 def weighted_quantile(
-    scores: Array, positive: Array, fraction: float, pos_fraction: float
+    scores: Tensor, positive: Tensor, fraction: float, pos_fraction: float
 ) -> Threshold:
     """Take the largest score with at least ``fraction`` of the weight at or above it.
 
     The positives share the weight ``pos_fraction`` and the negatives the rest.
     """
-    xp = namespace(scores)
     order = (-scores).argsort(-1)
-    positives_seen = take(positive, order).cumsum(-1)
-    negatives_seen = positions(scores) - positives_seen
-    seen = positives_seen * (pos_fraction / at_least(positives_seen[..., -1:], 1.0))
-    seen += negatives_seen * ((1 - pos_fraction) / at_least(negatives_seen[..., -1:], 1.0))
+    positives_seen = positive.gather(-1, order).cumsum(-1)
+    negatives_seen = _positions(scores) - positives_seen
+    seen = positives_seen * (pos_fraction / positives_seen[..., -1:].clamp(min=1.0))
+    seen += negatives_seen * ((1 - pos_fraction) / negatives_seen[..., -1:].clamp(min=1.0))
     passed = total(seen < seen[..., -1:] * (fraction * (1 - _rounding(scores))))
-    return _at_score(scores, xp.ones_like(scores), take(scores, take(order, passed)))
+    return _at_score(scores, torch.ones_like(scores), scores.gather(-1, order.gather(-1, passed)))
 
 
 def surrogate_quantile(
-    scores: Array, pool: Array, fraction: float, theta: float, surrogate: str
+    scores: Tensor, pool: Tensor, fraction: float, theta: float, surrogate: str
 ) -> Threshold:
     """Solve ``mean over the pool of l(theta * (s - t)) = fraction`` for t.
 
     By the implicit function theorem, each row's derivative is its share of the slopes of l.
     """
-    ordered = descending(_pooled(scores, pool))
+    ordered = _pooled(scores, pool).sort(descending=True).values
     # Measured from the top score, the sums below do not cancel however large the scores are.
     top = ordered[..., :1]
-    size = at_least(total(pool), 1.0)
-    x = namespace(scores).where(positions(scores) <= size, theta * (ordered - top), -math.inf)
+    size = total(pool).clamp(min=1.0)
+    x = torch.where(_positions(scores) <= size, theta * (ordered - top), -math.inf)
     if surrogate == "hinge":
         root = 1.0 + _hinge_root(x, fraction * size)
     elif surrogate == "squared_hinge":
@@ -150,12 +141,12 @@ def surrogate_quantile(
     return top + root / theta, _shares(slopes * pool)
 
 
-def _hinge_root(x: Array, target: Array) -> Array:
+def _hinge_root(x: Tensor, target: Tensor) -> Tensor:
     """Solve ``sum(max(0, x - r)) = target`` for descending x."""
-    return highest((x.cumsum(-1) - target) / positions(x))
+    return ((x.cumsum(-1) - target) / _positions(x)).amax(-1, keepdim=True)
 
 
-def _squared_hinge_root(x: Array, target: Array) -> Array:
+def _squared_hinge_root(x: Tensor, target: Tensor) -> Tensor:
     """Solve ``sum(max(0, x - r) ** 2) = target`` for descending x.
 
     An entry lies above the root if the sum falls short at ``r = entry``. Over those entries, the
@@ -163,13 +154,13 @@ def _squared_hinge_root(x: Array, target: Array) -> Array:
     """
     sums, squares = x.cumsum(-1), (x * x).cumsum(-1)
     # At an entry of -inf the sum is NaN, which does not fall short.
-    active = total(squares + x * (positions(x) * x - 2.0 * sums) < target)
-    last = at_least(active - 1, 0)
-    mean = take(sums, last) / active
-    return mean - at_least((target - take(squares, last)) / active + mean * mean, 0.0) ** 0.5
+    active = total(squares + x * (_positions(x) * x - 2.0 * sums) < target)
+    last = (active - 1).clamp(min=0)
+    mean = sums.gather(-1, last) / active
+    return mean - ((target - squares.gather(-1, last)) / active + mean * mean).relu().sqrt()
 
 
-def _softplus_root(x: Array, size: Array, mean: float) -> Array:
+def _softplus_root(x: Tensor, size: Tensor, mean: float) -> Tensor:
     """Solve ``mean(softplus(x - r)) = mean`` over the first ``size`` entries of descending x.
 
     The sum is convex and falls with r, so Newton's method rises to the root from the hinge's,
@@ -179,9 +170,10 @@ def _softplus_root(x: Array, size: Array, mean: float) -> Array:
     target = mean * size
     root = _hinge_root(x, target)
     for _ in range(math.ceil(math.log2(x.shape[-1] + 1 / mean)) + 8):
-        step = (total(softplus(x - root)) - target) / total(sigmoid(x - root))
+        gaps = x - root
+        step = (total(_softplus(gaps)) - target) / total(gaps.sigmoid())
         root = root + step
-        if namespace(step) is np and not (step > 1e-8).any():
+        if may_read(step) and not (step > 1e-8).any():
             break
     return root
 
@@ -199,7 +191,7 @@ class _AccuracyAtTopLoss(Loss):
         super().__init__()
         self.surrogate = check_choice("surrogate", surrogate, SURROGATES)
 
-    def _rule(self, scores: Array, positive: Array, negative: Array) -> Threshold:
+    def _rule(self, scores: Tensor, positive: Tensor, negative: Tensor) -> Threshold:
         """Return the threshold and its derivative, given the masks of the two classes."""
         raise NotImplementedError
 
@@ -214,20 +206,16 @@ class _AccuracyAtTopLoss(Loss):
             1 for a positive and 0 for a negative.
         """
         checked, labels = binary_inputs(scores, labels, self.check_values)
-        with quietly():
-            value, gradient = self._value_and_gradient(
-                finite(by_member(checked)), by_member(labels)
-            )
-        gradient = to_tensor(gradient.reshape(checked.shape), checked)
-        return like_scores(with_gradient(checked, to_tensor(value, checked), gradient), scores)
+        value, gradient = self._value_and_gradient(finite(by_member(checked)), by_member(labels))
+        return like_scores(with_gradient(checked, value, gradient), scores)
 
-    def _value_and_gradient(self, s: Array, positive: Array) -> tuple[Array, Array]:
+    def _value_and_gradient(self, s: Tensor, positive: Tensor) -> tuple[Tensor, Tensor]:
         negative = 1.0 - positive
         threshold, derivative = self._rule(s, positive, negative)
         pushes_negatives = self._pool == "positives"
         pushed = negative if pushes_negatives else positive
         count = total(pushed)
-        share = (1.0 if s.ndim == 1 else 1.0 / len(s)) / at_least(count, 1.0)
+        share = 1.0 / len(s) / count.clamp(min=1.0)
         # A member without rows of the other class has no threshold, and costs nothing.
         weights = pushed * (share if self._pool == "all" else share * (count < s.shape[-1]))
         surrogate = SURROGATES[self.surrogate]
@@ -235,7 +223,7 @@ class _AccuracyAtTopLoss(Loss):
         slopes *= weights
         via_threshold = total(slopes) * derivative
         gradient = slopes - via_threshold if pushes_negatives else via_threshold - slopes
-        return inner(values, weights), gradient
+        return (values * weights).sum(), gradient
 
     def threshold(self, scores: Tensor, labels: Tensor) -> Tensor:
         """Return each member's threshold on this batch, given the arguments of :meth:`forward`.
@@ -246,17 +234,12 @@ class _AccuracyAtTopLoss(Loss):
         checked, labels = binary_inputs(scores, labels, self.check_values)
         s, positive = finite(by_member(checked)), by_member(labels)
         negative = 1.0 - positive
-        with quietly():
-            value, derivative = self._rule(s, positive, negative)
+        value, derivative = self._rule(s, positive, negative)
         if self._pool == "negatives":
-            value = namespace(s).where(total(negative) > 0, value, -math.inf)
+            value = torch.where(total(negative) > 0, value, -math.inf)
         elif self._pool == "positives":
-            value = namespace(s).where(total(positive) > 0, value, math.inf)
-        threshold = with_gradient(
-            checked,
-            to_tensor(value.reshape(checked.shape[:-1]), checked),
-            to_tensor(derivative.reshape(checked.shape), checked),
-        )
+            value = torch.where(total(positive) > 0, value, math.inf)
+        threshold = with_gradient(checked, value.reshape(checked.shape[:-1]), derivative)
         return like_scores(threshold, scores)
 
 
@@ -289,7 +272,7 @@ class DeepTopPushLoss(_AccuracyAtTopLoss):
     tensor(2.)
     """
 
-    def _rule(self, scores: Array, positive: Array, negative: Array) -> Threshold:
+    def _rule(self, scores: Tensor, positive: Tensor, negative: Tensor) -> Threshold:
         return largest(scores, negative)
 
 
@@ -340,7 +323,7 @@ class PatMatNPLoss(_AccuracyAtTopLoss):
                 "quantile='order', which then takes the largest negative."
             )
 
-    def _rule(self, scores: Array, positive: Array, negative: Array) -> Threshold:
+    def _rule(self, scores: Tensor, positive: Tensor, negative: Tensor) -> Threshold:
         if self.quantile == "surrogate":
             return surrogate_quantile(scores, negative, self.fpr, self.theta, self.surrogate)
         return order_statistic(scores, negative, rank_of_fraction(negative, self.fpr))
@@ -388,7 +371,7 @@ class RecAtKLoss(_AccuracyAtTopLoss):
             pos_fraction = check_number("pos_fraction", pos_fraction, above=0, below=1)
         self.pos_fraction = pos_fraction
 
-    def _rule(self, scores: Array, positive: Array, negative: Array) -> Threshold:
+    def _rule(self, scores: Tensor, positive: Tensor, negative: Tensor) -> Threshold:
         if self.pos_fraction is not None:
             return weighted_quantile(scores, positive, self.top_fraction, self.pos_fraction)
         pool = positive + negative
@@ -424,7 +407,7 @@ class PrecAtRecLoss(_AccuracyAtTopLoss):
         super().__init__(surrogate=surrogate)
         self.tpr = check_number("tpr", tpr, above=0, at_most=1)
 
-    def _rule(self, scores: Array, positive: Array, negative: Array) -> Threshold:
+    def _rule(self, scores: Tensor, positive: Tensor, negative: Tensor) -> Threshold:
         return order_statistic(scores, positive, rank_of_fraction(positive, self.tpr))
 
 
@@ -455,7 +438,7 @@ class TopPushKLoss(_AccuracyAtTopLoss):
         super().__init__(surrogate=surrogate)
         self.k = check_integer("k", k)
 
-    def _rule(self, scores: Array, positive: Array, negative: Array) -> Threshold:
+    def _rule(self, scores: Tensor, positive: Tensor, negative: Tensor) -> Threshold:
         return top_mean(scores, negative, self.k)
 
 
@@ -487,5 +470,5 @@ class TauFPLLoss(_AccuracyAtTopLoss):
         super().__init__(surrogate=surrogate)
         self.fpr = check_number("fpr", fpr, at_least=0, at_most=1)
 
-    def _rule(self, scores: Array, positive: Array, negative: Array) -> Threshold:
+    def _rule(self, scores: Tensor, positive: Tensor, negative: Tensor) -> Threshold:
         return top_mean(scores, negative, rank_beyond_fraction(negative, self.fpr))

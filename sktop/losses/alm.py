@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from sktop.data.checks import check_integer, check_number
-from sktop.losses._arrays import finite, widest_dtype
+from sktop.losses._closed_form import finite, widest_dtype
 from sktop.losses.base import Loss, binary_inputs, check_base, like_scores
 from sktop.losses.binary import BinaryLoss
 

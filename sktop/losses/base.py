@@ -2,7 +2,6 @@
 
 import math
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,9 +9,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from sktop.data.checks import check_choice, warn
-from sktop.losses._arrays import uses_numpy
+from sktop.losses._closed_form import may_read
 from sktop.migrations import upgrade
-from sktop.typing import Floats
+from sktop.typing import Floats, State
 
 _FULL_PRECISION = (torch.float32, torch.float64)
 # Wide enough for a cosine that was computed in bfloat16.
@@ -53,7 +52,7 @@ class MultiClassLoss(Loss):
         self.reduction = check_choice("reduction", reduction, ("mean", "sum", "none"))
         self.ignore_index = check_ignore_index(ignore_index)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         super().__setstate__(upgrade(state, "multiclass_loss"))
 
     def _row_losses(self, scores: Tensor, labels: Tensor) -> Tensor:
@@ -197,7 +196,7 @@ def multiclass_inputs(
     scores = scores if scores.ndim == 2 else scores.reshape(-1, columns)
     labels = labels.reshape(-1).long()
     mask = labels == ignore_index
-    ignored = None if uses_numpy(mask) and not mask.any() else mask
+    ignored = None if may_read(mask) and not mask.any() else mask
     if ignored is not None:
         scores, labels = scores.masked_fill(ignored[:, None], 0), labels.masked_fill(ignored, 0)
     if check_values and ((labels < 0) | (labels >= columns)).any():

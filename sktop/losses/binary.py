@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sktop.data.checks import check_choice, check_number
-from sktop.losses._arrays import finite
+from sktop.losses._closed_form import finite
 from sktop.losses.base import Loss, binary_inputs, check_class_counts, check_cosine, like_scores
 from sktop.losses.long_tail import class_margins
 

@@ -4,25 +4,17 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sktop.data.checks import check_choice, check_flag, check_integer, check_number
-from sktop.losses._arrays import (
-    Array,
-    at_least,
+from sktop.losses._closed_form import (
     by_member,
     finite,
-    inner,
-    namespace,
-    quietly,
     refuse_second_derivatives,
-    sigmoid,
-    to_array,
-    to_tensor,
     total,
+    widened,
     with_gradient,
 )
 from sktop.losses.base import (
@@ -36,40 +28,24 @@ from sktop.losses.base import (
 )
 from sktop.losses.binary import BinaryLoss
 from sktop.migrations import upgrade
+from sktop.typing import State
 
 # Each gives its value and slope at the relative ranks.
-_PENALTIES: dict[str, Callable[[Array], tuple[Array, Array | float]]] = {
+_PENALTIES: dict[str, Callable[[Tensor], tuple[Tensor, Tensor | float]]] = {
     "squared": lambda r: (r * r, r + r),
     "raw": lambda r: (r, 1.0),
     "cubed": lambda r: (r * r * r, 3.0 * r * r),
-    "exponential": lambda r: (namespace(r).exp(r),) * 2,
+    "exponential": lambda r: (r.exp(),) * 2,
 }
 
 
-def relative_ranks(values: Array) -> Array:
+def relative_ranks(values: Tensor) -> Tensor:
     """Compute, along the last axis, the share of the values that are at least as large as each."""
-    n = values.shape[-1]
-    if not isinstance(values, np.ndarray):
-        values = values.contiguous()
-        return (n - torch.searchsorted(values.sort().values, values)).to(values.dtype) / n
-    # One sort and no search: two to four times as fast as numpy's searchsorted.
-    order = values.argsort()
-    if values.ndim > 1:
-        order += np.arange(0, values.size, n).reshape(*values.shape[:-1], 1)
-    ordered = values.take(order)
-    by_position = np.arange(n, 0, -1) / n
-    tied = ordered[..., 1:] == ordered[..., :-1]
-    if np.count_nonzero(tied):
-        # Each run of equal values takes the rank of its first, which is the worst.
-        starts = np.ones(values.shape)
-        starts[..., 1:] = np.maximum(by_position[1:], tied)
-        by_position = np.minimum.accumulate(starts, -1)
-    ranks = np.empty(values.size)
-    ranks[order] = by_position
-    return ranks.reshape(values.shape)
+    n, values = values.shape[-1], values.contiguous()
+    return (n - torch.searchsorted(values.sort().values, values)).to(values.dtype) / n
 
 
-def blackbox_gradient(values: Array, ranks: Array, upstream: Array, gamma: float) -> Array:
+def blackbox_gradient(values: Tensor, ranks: Tensor, upstream: Tensor, gamma: float) -> Tensor:
     """Turn a gradient with respect to the relative ranks into one with respect to the values."""
     return (relative_ranks(values + gamma * upstream) - ranks) / gamma
 
@@ -79,16 +55,16 @@ class _BlackboxRank(torch.autograd.Function):
     def forward(ctx: Any, scores: Tensor, gamma: float) -> Tensor:
         ctx.save_for_backward(scores)
         ctx.gamma = gamma
-        ranks = to_tensor(relative_ranks(to_array(scores)), scores)
+        ranks = relative_ranks(widened(scores)).to(scores.dtype)
         return ranks.masked_fill(scores.isnan(), torch.nan)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
         refuse_second_derivatives()
         (scores,) = ctx.saved_tensors
-        values = to_array(scores)
-        gradient = blackbox_gradient(values, relative_ranks(values), to_array(upstream), ctx.gamma)
-        return to_tensor(gradient, scores), None
+        values = widened(scores)
+        gradient = blackbox_gradient(values, relative_ranks(values), widened(upstream), ctx.gamma)
+        return gradient.to(scores.dtype), None
 
 
 def blackbox_rank(scores: Tensor, gamma: float = 1.0) -> Tensor:
@@ -164,28 +140,19 @@ class _RankRegularised(Loss):
         The cross-entropy of the first `bce_rows` rows is added, which costs far less here than as
         a second branch of the graph.
         """
-        with quietly():
-            value, gradient = self._value_and_gradient(logits, labels, bce_rows, ignored)
-        gradient = to_tensor(gradient.reshape(logits.shape), logits)
-        return with_gradient(logits, to_tensor(value, logits), gradient)
-
-    def _value_and_gradient(
-        self, logits: Tensor, labels: Tensor, bce_rows: int, ignored: Tensor | None
-    ) -> tuple[Array, Array]:
         z, positive = finite(by_member(logits)), by_member(labels)
-        xp = namespace(z)
-        probability = sigmoid(z)
+        probability = z.sigmoid()
         complement = 1.0 - probability
         ranked = probability if self.rank_on == "probability" else z
         if ignored is not None:
             kept = 1.0 - by_member(ignored)
-            ranked = xp.where(kept > 0.0, ranked, -math.inf)
+            ranked = torch.where(kept > 0.0, ranked, -math.inf)
             # With the ignored rows last, this turns a share of all rows into one of the others.
-            stretch = kept * (z.shape[-1] / at_least(total(kept), 1.0))
+            stretch = kept * (z.shape[-1] / total(kept).clamp(min=1.0))
         ranks = relative_ranks(ranked)
-        weights = positive * (self.weight / at_least(total(positive), 1.0))
+        weights = positive * (self.weight / total(positive).clamp(min=1.0))
         penalties, slopes = _PENALTIES[self.penalty](ranks if ignored is None else ranks * stretch)
-        value = inner(weights, penalties)
+        value = (weights * penalties).sum()
         gradient = blackbox_gradient(ranked, ranks, weights * slopes, self.gamma)
         if ignored is not None:
             gradient *= stretch
@@ -193,11 +160,11 @@ class _RankRegularised(Loss):
             gradient *= probability * complement
         if bce_rows:
             # The larger probability is exact even where the smaller has underflowed.
-            bce = at_least(z, 0.0) - positive * z - xp.log(xp.maximum(probability, complement))
+            bce = z.relu() - positive * z - torch.log(torch.maximum(probability, complement))
             value += bce[..., :bce_rows].sum() / bce_rows
             gradient[..., :bce_rows] += (probability - positive)[..., :bce_rows] / bce_rows
         # Dividing only now keeps the blackbox step independent of the number of members.
-        return (value / len(z), gradient / len(z)) if z.ndim > 1 else (value, gradient)
+        return with_gradient(logits, value / len(z), gradient / len(z))
 
 
 class RankRegLoss(_RankRegularised):
@@ -316,7 +283,7 @@ class MultiClassRankRegLoss(_RankRegularised):
         self.reduction = check_choice("reduction", reduction, ("mean", "sum"))
         self.ignore_index = check_ignore_index(ignore_index)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         super().__setstate__(upgrade(state, "multiclass_loss"))
 
     def forward(self, scores: Tensor, labels: Tensor, n_buffered: int = 0) -> Tensor:

@@ -14,15 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sktop.data.checks import check_integer, check_number
-from sktop.losses._arrays import (
-    Array,
-    namespace,
-    to_array,
-    to_tensor,
-    uses_numpy,
-    with_gradient,
-    zeros,
-)
+from sktop.losses._closed_form import may_read, with_gradient
 from sktop.losses.base import MultiClassLoss, check_k, full_precision, like_scores
 
 # Newton's identities amplify the rounding of the power sums by up to about 2 ** k.
@@ -162,7 +154,7 @@ def _evaluate(
         is_short = head.amin(1).isneginf()
         values = algorithm(x, top, temperature, marginals, out)
         soft_kth[block] = values.masked_fill(is_short, -math.inf)
-        if not uses_numpy(x) or is_short.any():
+        if not may_read(x) or is_short.any():
             out.masked_fill_(is_short[:, None], 0)
             if marginals:
                 out.add_(is_short[:, None] & scores[block].isfinite())
@@ -200,18 +192,18 @@ def _by_power_sums(
         sums.append(torch.mul(u if degree == 2 else out, u, out=out).sum(1))
 
     pivot = pivot.double()
-    v = to_array(((pivot - head) / temperature).exp_().T.contiguous())
-    ratio, coefficients, head_gradient = _combine(v, to_array(torch.stack(sums[::-1])), marginals)
+    v = ((pivot - head) / temperature).exp_().T.contiguous()
+    ratio, coefficients, head_gradient = _combine(v, torch.stack(sums[::-1]).double(), marginals)
 
-    by_degree = to_tensor(coefficients, x).unsqueeze(-1).unbind()
+    by_degree = coefficients.to(x.dtype).unsqueeze(-1).unbind()
     torch.mul(u, by_degree[-1], out=out)
     for coefficient in reversed(by_degree[:-1]):
         out.add_(coefficient).mul_(u)
-    out.scatter_(1, head_columns, to_tensor(head_gradient, x).T)
-    return pivot.squeeze(1) + temperature * to_tensor(ratio, pivot).log()
+    out.scatter_(1, head_columns, head_gradient.to(x.dtype).T)
+    return pivot.squeeze(1) + temperature * ratio.log()
 
 
-def _combine(v: Array, sums: Array, marginals: bool) -> tuple[Array, Array, Array]:
+def _combine(v: Tensor, sums: Tensor, marginals: bool) -> tuple[Tensor, Tensor, Tensor]:
     """Join the head and the tail. Both arguments are (k, rows); ``sums`` falls in degree.
 
     A set of k scores swaps j of the head for j of the tail. So with H and T for the polynomials
@@ -221,15 +213,14 @@ def _combine(v: Array, sums: Array, marginals: bool) -> tuple[Array, Array, Arra
     and the head's gradient.
     """
     k, rows = v.shape
-    xp = namespace(v)
 
     sums[k % 2 :: 2] *= -1.0  # Newton's identities subtract the even degrees.
-    tail = zeros((k + 1, rows), v)
+    tail = v.new_zeros(k + 1, rows)
     tail[0] = 1.0
     for j in range(1, k + 1):
         tail[j] = (sums[k - j :] * tail[:j]).sum(0) / j
 
-    head = zeros((k + 1, rows), v)
+    head = v.new_zeros(k + 1, rows)
     head[0] = 1.0
     terms = []
     for i in range(k):
@@ -242,12 +233,12 @@ def _combine(v: Array, sums: Array, marginals: bool) -> tuple[Array, Array, Arra
         by_tail[:-1] -= head[1:] / lower
         by_head[1:] -= tail[:-1] / lower
 
-    coefficients = xp.stack([(by_tail[m + 1 :] * tail[: k - m]).sum(0) for m in range(k)])
+    coefficients = torch.stack([(by_tail[m + 1 :] * tail[: k - m]).sum(0) for m in range(k)])
     coefficients[1::2] *= -1.0
 
     # The head's recursion runs in reverse: dividing a factor out of H would cancel, and the huge
     # T of a long tail would magnify the error.
-    dropped = zeros((k, rows), v)
+    dropped = v.new_zeros(k, rows)
     for i in reversed(range(k)):
         dropped[i] = (by_head[1 : i + 2] * terms[i]).sum(0)
         by_head[: i + 1] += v[i] * by_head[1 : i + 2]

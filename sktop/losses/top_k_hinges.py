@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sktop.data.checks import check_integer, check_number
-from sktop.losses._arrays import uses_numpy
+from sktop.losses._closed_form import may_read
 from sktop.losses.base import (
     MultiClassLoss,
     by_class,
@@ -157,7 +157,7 @@ def _shortlist(scores: Tensor, k: int, slack: float) -> tuple[Tensor, Tensor] | 
     halve the rows, or if the scores are on an accelerator, which a size that depends on the data
     would stall.
     """
-    if not uses_numpy(scores) or scores.shape[1] < 3 * k:
+    if not may_read(scores) or scores.shape[1] < 3 * k:
         return None
     x = scores.numpy(force=True)
     rows, columns = x.shape

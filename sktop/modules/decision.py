@@ -4,13 +4,13 @@ The rules in ``goals/rules.py`` compute the same values in numpy.
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from sktop.migrations import stamp, upgrade
 from sktop.modules.user_module import Inputs, as_scores, call, input_dtype
+from sktop.typing import State
 
 
 def positive_score(scores: Tensor, positive: int) -> Tensor:
@@ -100,10 +100,10 @@ class DecisionModule(nn.Module):
             position = torch.where(keys[further] <= values, further, position)
         return self.thresholds[torch.where(keys[position] == values, position + 1, 0)]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         return stamp(super().__getstate__())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         state = upgrade(state, "decision_module")
         # A migration, which cannot import torch, may give a buffer as an array.
         buffers = {name: torch.as_tensor(values) for name, values in state["_buffers"].items()}

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sktop.data.labels import to_numpy
+from sktop.data.arrays import to_numpy
 
 
 class StoredTensor:

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from sktop.training.task import Task
 from sktop.typing import Indices
 
 
-def _takes_class_logits(loss: Any, like: Tensor) -> bool:
+def _takes_class_logits(loss: Callable[..., Tensor], like: Tensor) -> bool:
     """Return whether a loss is one of class logits, as cross-entropy is, and not of one score.
 
     Such a loss accepts two columns, and ignores a constant that is added to both of a row's.
@@ -77,7 +78,10 @@ class Criterion(nn.Module):
             scores = scores + self.shift
         loss, labels = self._losses[0], _for_each_network(labels, scores)
         if self._needs_two_logits is None:
-            self._needs_two_logits = self.is_binary and _takes_class_logits(loss, scores)
+            is_given = loss is not None
+            self._needs_two_logits = (
+                self.is_binary and is_given and _takes_class_logits(loss, scores)
+            )
         if self._needs_two_logits:
             scores, labels = self._as_two_classes(scores, labels)
         if loss is None:
@@ -99,7 +103,7 @@ class Criterion(nn.Module):
 
     def _cross_entropy(self, scores: Tensor, labels: Tensor) -> Tensor:
         if self.is_binary:
-            return F.binary_cross_entropy_with_logits(scores.squeeze(-1), labels.to(scores.dtype))
+            return F.binary_cross_entropy_with_logits(scores, labels.to(scores.dtype)[..., None])
         return F.cross_entropy(scores.flatten(0, 1), labels.flatten())
 
     def _member_by_member(self, scores: Tensor, labels: Tensor, rows: Indices) -> Tensor:

@@ -1,7 +1,8 @@
 """The processes (ranks) of a distributed fit. An ordinary fit has a single one."""
 
 import os
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -82,7 +83,7 @@ class Processes:
             for parameter in module.parameters():
                 dist.broadcast(parameter.detach(), src=0)
 
-    def require_same(self, values: dict[str, Any]) -> None:
+    def require_same(self, values: Mapping[str, object]) -> None:
         """Raise on every rank unless all hold the same values."""
         gathered = self.all_gather(values)
         differing = [key for key, x in values.items() if any(rank[key] != x for rank in gathered)]

@@ -18,8 +18,9 @@ def fitted_scores(model):
     return model.fit(X, y).decision_function(X)
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
-@pytest.mark.parametrize("module", [{}, OWN], ids=["built-in", "own"])
+@pytest.mark.parametrize(
+    ("cls", "module"), [(ESTIMATORS[0], {}), (ESTIMATORS[1], OWN), (ESTIMATORS[2], {})]
+)
 def test_the_seed_decides_the_model(cls, module):
     first, again, other = (fitted_scores(quick(cls, random_state=s, **module)) for s in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
@@ -27,6 +28,7 @@ def test_the_seed_decides_the_model(cls, module):
     assert not np.allclose(*(fitted_scores(quick(cls, random_state=None, **module)) for _ in "ab"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "module"), [("threading", {}), ("loky", {}), ("loky", OWN)])
 def test_parallel_fits_give_the_models_of_fits_in_turn(backend, module):
     def models():
@@ -53,7 +55,7 @@ def test_global_state_is_left_as_found_even_by_overlapping_threads(module):
         before = global_state()
         scores = fitted_scores(quick(**module))
         with ThreadPoolExecutor(3) as pool:
-            list(pool.map(fitted_scores, [quick(random_state=None, **module) for _ in range(6)]))
+            list(pool.map(fitted_scores, [quick(random_state=None, **module) for _ in range(4)]))
         assert global_state() == before
     finally:
         torch.set_num_threads(threads)

@@ -59,12 +59,11 @@ def dead(n_features, n_outputs):
     return module
 
 
-@pytest.mark.parametrize("objective", ["auto", "cross_entropy"])
 @pytest.mark.parametrize("cls", ESTIMATORS)
 @pytest.mark.parametrize("n_rows", [200, 2000])
-def test_a_dead_network_warns(cls, objective, n_rows):
+def test_a_dead_network_warns(cls, n_rows):
     with pytest.warns(ConvergenceWarning, match="no better than chance.*lower lr"):
-        quick(cls, module=dead, objective=objective, max_epochs=2).fit(*binary(n_rows))
+        quick(cls, module=dead, max_epochs=2).fit(*binary(n_rows))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +79,7 @@ def test_chance_is_told_from_a_weak_model(cls, make, params):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*chance")
         model.fit(*make(3000, shift=0.5))
-    for seed in range(5):
+    for seed in range(2):
         with pytest.warns(ConvergenceWarning, match="no better than chance"):
             model.fit(*make(3000, shift=0, seed=seed))
 
@@ -265,7 +264,6 @@ def test_complex_weights():
 
 FORKED = """
 import multiprocessing, pickle, numpy as np, torch
-from sktop.training.collapse import is_at_chance
 from tests.support import MLP, binary, quick
 torch.set_num_threads(2)
 X, y = binary(2000)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from sktop.losses import _arrays, base, smooth_top_k, top_k_hinges
+from sktop.losses import accuracy_at_top, base, smooth_top_k, top_k_hinges
 
 
 @pytest.fixture(autouse=True)
@@ -11,10 +11,10 @@ def _seed():
         yield
 
 
-@pytest.fixture(params=["numpy", "torch"])
+@pytest.fixture(params=["cpu", "accelerator"])
 def backend(request, monkeypatch):
     """Run a test on the CPU's fast paths, and again on the code that accelerators run."""
-    if request.param == "torch":
-        for module in (_arrays, base, top_k_hinges, smooth_top_k):
-            monkeypatch.setattr(module, "uses_numpy", lambda tensor: False)
+    if request.param == "accelerator":
+        for module in (accuracy_at_top, base, top_k_hinges, smooth_top_k):
+            monkeypatch.setattr(module, "may_read", lambda tensor: False)
     return request.param

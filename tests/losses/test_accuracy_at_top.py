@@ -1,10 +1,11 @@
 import math
 from fractions import Fraction
 from functools import partial
+from itertools import product
 
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import brentq
 from torch.autograd import gradcheck
@@ -17,8 +18,6 @@ from sktop.losses import (
     TauFPLLoss,
     TopPushKLoss,
 )
-
-pytestmark = pytest.mark.usefixtures("backend")
 
 SURROGATES = {
     "hinge": lambda u: max(0, 1 + u),
@@ -76,7 +75,6 @@ scores_with_ties = st.lists(st.integers(-12, 12).map(lambda i: i / 4), min_size=
 
 
 @pytest.mark.parametrize("name", LOSSES)
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(scores_with_ties, scores_with_ties, st.sampled_from(list(SURROGATES)))
 def test_matches_the_definition(name, positives, negatives, surrogate):
     scores = torch.tensor(positives + negatives, dtype=torch.float64)
@@ -88,8 +86,13 @@ def test_matches_the_definition(name, positives, negatives, surrogate):
     assert loss(scores, labels).item() == pytest.approx(mean([*map(function, gaps)]), abs=1e-9)
 
 
-@pytest.mark.parametrize("surrogate", SURROGATES)
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize(
+    ("name", "surrogate"),
+    [
+        *((name, "squared_hinge") for name in LOSSES),
+        *product(["surrogate_quantile", "prec_at_rec"], ["hinge", "logistic"]),
+    ],
+)
 def test_gradient(name, surrogate):
     scores = torch.randn(2, 12, dtype=torch.float64, requires_grad=True)
     labels = torch.arange(12) < torch.tensor([[3], [7]])
@@ -119,6 +122,7 @@ def test_ranks_at_exact_fractions(loss, expected):
     assert loss.threshold(torch.arange(1.0, 101), torch.zeros(100)).item() == expected
 
 
+@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("surrogate", SURROGATES)
 @pytest.mark.parametrize(("fpr", "theta"), [(1e-6, 1e-3), (1e-6, 50), (0.01, 1), (0.99, 50)])
 def test_surrogate_quantile_solves_its_equation_at_extremes(surrogate, fpr, theta):

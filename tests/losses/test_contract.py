@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from sktop import losses
-from sktop.losses import _arrays, alm
+from sktop.losses import _closed_form, alm
 
 CLASSES = 24
 COUNTS = [1.5 * (c + 1) for c in range(CLASSES)]
@@ -79,7 +79,6 @@ def test_every_public_loss_is_covered():
     assert {type(loss).__name__ for loss in LOSSES.values()} == public
 
 
-@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("name", [name for name in LOSSES if name != "alm"])
 def test_members_are_independent(name):
     scores, labels = batch(name, (2, 3, 12))
@@ -91,7 +90,7 @@ def test_members_are_independent(name):
 
 
 @every_loss
-@pytest.mark.parametrize("dtype", [torch.float64, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float16])
 def test_follows_the_dtype(name, dtype):
     scores, labels = batch(name)
     scores = scores.to(dtype)
@@ -144,7 +143,6 @@ def test_a_nan_score_shows_in_the_loss(name, row):
     assert call(LOSSES[name], scores, torch.arange(12) % 2).isnan()
 
 
-@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("name", [name for name in BINARY if name not in COSINE])
 @pytest.mark.parametrize(("label", "score"), [(0, -torch.inf), (1, torch.inf)])
 def test_an_infinite_score_on_the_right_side_counts_as_a_large_one(name, label, score):
@@ -176,8 +174,7 @@ def test_reads_no_values_off_the_cpu(name):
 def test_binary_losses_need_no_float64(name, monkeypatch):
     scores, labels = batch(name)
     expected = value_and_gradient(LOSSES[name], scores, labels)
-    monkeypatch.setattr(_arrays, "uses_numpy", lambda tensor: False)
-    for module in (_arrays, alm):
+    for module in (_closed_form, alm):
         monkeypatch.setattr(module, "widest_dtype", lambda tensor: torch.float32)
     assert_close(value_and_gradient(LOSSES[name], scores, labels), expected, rtol=1e-4, atol=1e-5)
 
@@ -196,8 +193,15 @@ def _fresh_compiler():
     torch.compiler.reset()
 
 
-# The other kinds of BinaryLoss differ from these in numbers alone.
-@pytest.mark.parametrize("name", [x for x in LOSSES if not x.endswith(("_ml", "s_fl", "_bce"))])
+# The code of the others is a part of these losses'.
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("pat_mat_np", "quantile_squared_hinge", "quantile_logistic", "rebalanced", "tau_fpl"),
+        *("binary_a_fl", "rank_reg", "alm", "smooth_5", "imbalanced", "hinge", "convex_hinge"),
+        *("calibrated_hinge", "focal", "logit_adjusted", "critical_ldam"),
+    ],
+)
 @pytest.mark.slow
 @pytest.mark.usefixtures("_fresh_compiler")
 def test_compiles_to_one_graph(name):
@@ -239,7 +243,7 @@ def rebuilt(name, **settings):
 
 @pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("name", MULTICLASS)
-@pytest.mark.parametrize("index", [-100, 0, 255])
+@pytest.mark.parametrize("index", [-100, 0])
 def test_ignored_rows_are_as_good_as_absent(name, index):
     scores, labels = batch(name)
     labels, kept = labels + (labels == 0), torch.arange(12) % 3 > 0

@@ -8,8 +8,6 @@ from torch.testing import assert_close
 
 from sktop.losses import BinaryLoss, FocalLoss, MultiClassRankRegLoss, RankRegLoss, blackbox_rank
 
-pytestmark = pytest.mark.usefixtures("backend")
-
 PENALTIES = {
     "raw": lambda r: r,
     "squared": torch.square,

@@ -91,8 +91,8 @@ class Crash(Callback):
             raise RuntimeError("power cut")
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("epoch", [2, 5])
+# The fifth epoch is in the second stage, where a fit has two.
+@pytest.mark.parametrize(("case", "epoch"), [*((case, 5) for case in CASES), ("built-in", 2)])
 def test_a_resumed_fit_is_the_uninterrupted_one(case, epoch, tmp_path, monkeypatch):
     X, y = binary()
     params = {**CASES[case], "callbacks": [*CASES[case].get("callbacks", []), Crash()]}

@@ -1,47 +1,60 @@
-"""What a fit asks of an accelerator, as far as a CPU can show it."""
+"""Devices and threads, as far as a CPU can show them."""
 
-from unittest import mock
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from sktop.training.devices import check_bfloat16, to_device
-from sktop.training.distributed import Processes
-from sktop.training.randomness import seeded
-from tests.support import ROOT, binary, quick
-
-SECOND_GPU = torch.device("cuda:1")
+from sktop import RankRegClassifier, TopKClassifier
+from sktop.training.devices import torch_threads
+from tests.support import MLP, binary, quick, table
 
 
-@pytest.mark.parametrize(("kind", "expected"), [("cuda", True), ("mps", False)])
-def test_only_a_copy_to_cuda_is_not_waited_for(kind, expected):
-    tensor = mock.Mock()
-    to_device(tensor, torch.device(kind))
-    tensor.to.assert_called_once_with(torch.device(kind), non_blocking=expected)
-    sources = (ROOT / "sktop").rglob("*.py")
-    assert not [path for path in sources if "non_blocking=True" in path.read_text()]
+@pytest.mark.parametrize(
+    ("params", "make"),
+    [
+        ({}, table),
+        ({"cls": TopKClassifier, "objective": "noised_balanced"}, binary),
+        ({"cls": RankRegClassifier, "module": MLP}, binary),
+    ],
+    ids=["built-in", "top-k", "own"],
+)
+def test_the_default_device_has_no_say(params, make):
+    X, y = make()
+    expected = quick(**params).fit(X, y).decision_function(X)
+    torch.set_default_device("meta")  # it stands for a GPU: any tensor made there is of no use
+    try:
+        model = quick(**params).fit(X, y)
+        found = pickle.loads(pickle.dumps(model)).decision_function(X)
+        assert torch.empty(1).is_meta
+    finally:
+        torch.set_default_device(None)
+    np.testing.assert_array_equal(found, expected)
 
 
-def test_bfloat16_is_refused_where_it_would_be_emulated(monkeypatch):
-    capabilities = [(8, 0), (7, 5)]  # an A100 and a T4
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda x: capabilities[x.index])
-    check_bfloat16(torch.device("cuda:0"))
-    with pytest.raises(ValueError, match="needs bfloat16"):
-        check_bfloat16(SECOND_GPU)
+def test_a_thread_count_holds_for_one_thread_and_one_block():
+    def counts():
+        with ThreadPoolExecutor(1) as pool:
+            return torch.get_num_threads(), pool.submit(torch.get_num_threads).result()
+
+    own, default = counts()
+    with torch_threads(3):
+        with torch_threads(2):
+            assert counts() == (2, default)
+        assert counts() == (3, default)
+    assert counts() == (own, default)
 
 
-def test_an_existing_process_group_gets_its_device():
-    group = {"is_initialized": lambda: True, "get_rank": lambda: 1, "get_world_size": lambda: 2}
-    with mock.patch.multiple(torch.distributed, **group), mock.patch("torch.cuda.set_device") as to:
-        Processes(True, SECOND_GPU)
-    to.assert_called_once_with(SECOND_GPU)
-
-
-def test_every_gpu_is_seeded_and_put_back():
-    with mock.patch("torch.cuda") as cuda, seeded(7):
-        cuda.manual_seed_all.assert_called_once_with(7)
-    cuda.set_rng_state_all.assert_called_once_with(cuda.get_rng_state_all.return_value)
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_a_fit_with_dropout_on_cuda_repeats_and_leaves_the_generator_alone():
+    (X, y), before = binary(), torch.cuda.get_rng_state()
+    model = quick(module=MLP, module_params={"dropout": 0.3}, device="cuda")
+    first, again = (model.fit(X, y).score_samples(X) for _ in range(2))
+    np.testing.assert_allclose(first, again, atol=1e-5)
+    assert torch.equal(torch.cuda.get_rng_state(), before)
 
 
 class FrozenLSTM(nn.Module):

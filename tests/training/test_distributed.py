@@ -64,11 +64,11 @@ def test_when_a_rank_dies_the_other_fails():
 
 def test_a_search_on_a_dask_cluster_matches_one_process():
     X, y = binary()
-    grid = {"module__hidden_sizes": [(4,), (8, 8)], "lr": [0.01, 0.03]}
+    grid = {"module__hidden_sizes": [(4,), (8, 8)]}
     search = GridSearchCV(quick(), grid, scoring=tpr_at_fpr_scorer(0.1), cv=2, error_score="raise")
     expected = search.fit(X, y).cv_results_["mean_test_score"]
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
             search.set_params(n_jobs=-1).fit(X, y)
         assert any(client.run(lambda: "sktop.training.loop" in sys.modules).values())

@@ -11,6 +11,9 @@ from torch.overrides import TorchFunctionMode
 
 from tests.support import MLP, quick
 
+BUILT_IN = {"module_params": {"kinds": ("ramps",), "hidden_sizes": (8,)}}
+OWN = {"module": MLP}
+
 
 class TensorBytes(TorchFunctionMode):
     """Follows the memory of live tensors, which tracemalloc does not see."""
@@ -54,11 +57,10 @@ def test_a_copy_is_seen_wherever_it_is_made():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "module",
-    [{"module_params": {"kinds": ("ramps",), "hidden_sizes": (8,)}}, {"module": MLP}],
-    ids=["built-in", "custom"],
+    ("layout", "module"),
+    [("F", BUILT_IN), ("sparse", BUILT_IN), ("C", OWN), ("sparse", OWN)],
+    ids=["built-in", "built-in, sparse", "own", "own, sparse"],
 )
-@pytest.mark.parametrize("layout", ["C", "F", "sparse"])
 def test_memory_grows_far_less_than_the_data(module, layout, tmp_path):
     values = np.random.default_rng(0).integers(2, size=(140_000, 100)).astype(np.float64)
     y = values[:, 0].astype(int)

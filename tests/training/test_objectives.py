@@ -8,12 +8,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 from sklearn.metrics import roc_auc_score
+from skorch.callbacks import Callback
 from torch import nn
 
 from sktop import DeepTopPushClassifier, RankRegClassifier, TopKClassifier
 from sktop.losses import DeepTopPushLoss, FocalLoss, RankRegLoss, SmoothTopKLoss
 from sktop.training.objectives import FAMILIES
-from tests.support import ESTIMATORS, GOALS, MLP, binary, linear, multiclass, quick
+from tests.support import GOALS, MLP, binary, linear, multiclass, quick
 
 BINARY = [
     *(
@@ -36,9 +37,8 @@ BINARY = [
 def test_every_binary_method_learns(cls, objective, params):
     # With fewer alerts than positives, constant scores would be Rec@K's optimum.
     point = {"top_fraction": 0.4} if objective == "rec_at_k" else {}
-    model = quick(cls, objective=objective, objective_params=params, **point).fit(
-        *binary(600, shift=4)
-    )
+    model = quick(cls, objective=objective, objective_params=params, **point)
+    model.set_params(max_epochs=4).fit(*binary(shift=4))
     X, y = binary(seed=1, shift=4)
     assert roc_auc_score(y, model.score_samples(X)) > 0.97
     assert params.items() <= model.objective_params_.items()
@@ -48,7 +48,9 @@ def test_every_binary_method_learns(cls, objective, params):
     "objective", [*FAMILIES["top_k"], "cross_entropy", SmoothTopKLoss(2), F.cross_entropy]
 )
 def test_every_top_k_method_learns(objective):
-    model = quick(TopKClassifier, k=2, objective=objective).fit(*multiclass(900))
+    model = (
+        quick(TopKClassifier, k=2, objective=objective).set_params(max_epochs=4).fit(*multiclass())
+    )
     assert model.score(*multiclass(seed=1)) > 0.9
 
 
@@ -117,7 +119,9 @@ def test_rank_reg_scores_its_buffer_again_and_drops_the_easiest():
 
 def test_alm_raises_the_multipliers_of_positives_only():
     X, y = binary(shift=0.5)
-    model = quick(RankRegClassifier, objective="alm", max_epochs=20).fit(X, y)
+    model = quick(
+        RankRegClassifier, objective="alm", module=MLP, n_members=2, lr=0.05, max_epochs=20
+    ).fit(X, y)
     losses = list(model.net_.criterion_[0].parts)
     assert len(losses) == 2
     for loss in losses:
@@ -135,7 +139,7 @@ def test_auto_keeps_cross_entropy_where_the_family_objective_does_harm(monkeypat
     model = quick(RankRegClassifier, **params).fit(X, y)
     assert model.objective_ == "cross_entropy"
     assert model.history_[-1]["objective"] == "rank_reg"
-    baseline.set_params(objective_params=model.objective_params_).fit(X, y)
+    baseline.fit(X, y)
     np.testing.assert_array_equal(model.score_samples(X), baseline.score_samples(X))
 
 
@@ -153,7 +157,8 @@ def test_auto_gives_unused_epochs_back_to_an_unfinished_first_stage(monkeypatch)
     assert model.history_[-1]["valid_score"] > model.history_[11]["valid_score"] + 0.01
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.slow
+@pytest.mark.parametrize("cls", [DeepTopPushClassifier, TopKClassifier])
 def test_a_small_table_that_is_soon_learnt_stops_soon(cls):
     steps = {}
     for shift in (1, 8):
@@ -171,9 +176,40 @@ def test_auto_takes_the_family_objective_where_it_improves():
 
 
 def test_auto_does_not_oversample_an_own_modules_critical_class_among_several():
-    model = quick(RankRegClassifier, module=MLP, pos_label=1, max_epochs=2)
+    model = quick(RankRegClassifier, module=MLP, pos_label=1, early_stopping=False)
     assert model.fit(*multiclass()).objective_params_["positive_share"] is None
     assert model.fit(*binary()).objective_params_["positive_share"] == 0.25
+
+
+class Shares(Callback):
+    """Records the positives' share of each epoch's batches."""
+
+    def on_batch_end(self, net, batch, training, **kwargs):
+        if training:
+            net.history.record("share", float(batch[1].mean()))
+
+
+@pytest.mark.parametrize(
+    ("given", "shares"), [({}, (0.3, 0.25)), ({"positive_share": 0.5}, (0.5, 0.5))]
+)
+def test_auto_warms_an_own_module_up_on_plain_batches_unless_told(given, shares):
+    model = quick(module=MLP, batch_size=1000, objective_params=given, callbacks=[Shares()])
+    history = model.fit(*binary(1000)).history_
+    assert (history[0]["share"], history[3]["share"]) == pytest.approx(shares, abs=0.025)
+
+
+def test_the_second_stage_takes_shorter_steps():
+    class Lengths(Callback):
+        def on_grad_computed(self, net, **kwargs):
+            self.before, self.gradient = net.module_.weight.clone(), net.module_.weight.grad
+
+        def on_epoch_end(self, net, **kwargs):
+            step = (net.module_.weight - self.before).norm() / self.gradient.norm()
+            net.history.record("rate", step.item())
+
+    model = quick(module=linear(), optimizer=torch.optim.SGD, lr=0.1, callbacks=[Lengths()])
+    rates = [row["rate"] for row in model.fit(*binary()).history_]
+    assert rates[:4] == pytest.approx([0.1, 0.1, 0.1, 0.03], rel=1e-3)
 
 
 def test_auto_is_cross_entropy_alone_in_a_short_fine_tune():

@@ -33,9 +33,10 @@ def wrapped(model):
     return OperatingPointClassifier(model, fpr=0.1, random_state=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda model: model, wrapped])
 def test_tensorboard_gets_each_epoch(wrap, tmp_path):
-    model = wrap(quick(callbacks=[skorch.TensorBoard(SummaryWriter(tmp_path))])).fit(X, y)
+    model = wrap(quick(**OWN, callbacks=[skorch.TensorBoard(SummaryWriter(tmp_path))])).fit(X, y)
     logged = EventAccumulator(str(tmp_path)).Reload().Scalars("Loss/valid_score")
     expected = column(getattr(model, "estimator_", model), "valid_score")
     assert [event.value for event in logged] == pytest.approx(expected)
@@ -162,12 +163,11 @@ def test_clipping_bounds_each_step():
     ],
 )
 def test_a_schedule_starts_again_with_each_stage(schedule, rates):
-    model = quick(callbacks=[schedule], lr=0.01).fit(X, y)
+    model = quick(module=MLP, callbacks=[schedule], lr=0.01).fit(X, y)
     assert column(model, "event_lr") == pytest.approx([0.01 * rate for rate in rates] * 2)
 
 
-@BOTH
-@pytest.mark.parametrize("use_caching", [True, False])
+@pytest.mark.parametrize(("use_caching", "module"), [(True, {"n_members": 1}), (False, OWN)])
 def test_scoring_is_at_the_operating_point(use_caching, module):
     def elsewhere(net, *_):
         return tpr_at_fpr(y, net.decision_function(X), fpr=0.1)

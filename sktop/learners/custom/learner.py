@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from sktop.data.columns import TableEncoder
+from sktop.data import TableEncoder
 from sktop.data.dataset import Data
 from sktop.data.rows import Rows, as_rows, check_not_empty, warn_if_float32_merges
 from sktop.learners.custom.loading import HALF_PRECISION, MemberScores, ModuleLoader

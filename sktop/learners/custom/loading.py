@@ -3,13 +3,14 @@
 import mmap
 import multiprocessing
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
@@ -20,20 +21,22 @@ from sktop.modules.user_module import Inputs, as_scores, call, input_dtype
 from sktop.training.devices import to_device
 from sktop.training.randomness import seeded
 from sktop.training.task import Job, with_replayed
-from sktop.typing import Indices
+from sktop.typing import Array, Indices, Matrix, State
+
+T = TypeVar("T")
 
 
-def _unchanged(batch: Any) -> Any:
+def _unchanged(batch: T) -> T:
     return batch
 
 
 class ByReference:
     """Sends data to a worker. Of a memory-mapped array, only the file's name is pickled."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Matrix) -> None:
         self.data = data
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[..., Matrix], tuple[object, ...]]:
         data = whole = self.data
         while isinstance(whole, np.ndarray) and isinstance(whole.base, np.ndarray):
             whole = whole.base
@@ -45,7 +48,9 @@ class ByReference:
         return _reopen, (whole.filename, data.shape, data.dtype, offset, data.strides)
 
 
-def _reopen(path: str, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
+def _reopen(
+    path: str, shape: tuple[int, ...], dtype: DTypeLike, offset: int, strides: tuple[int, ...]
+) -> Array:
     return np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides)
 
 
@@ -71,26 +76,26 @@ class Reader(Dataset[list[Inputs]]):
         with seeded(seed) if self.reseed else nullcontext():
             return [_as_inputs(self.transform(self.rows.take(rows)), widen) for rows in indices]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         return vars(self) | {"rows": ByReference(self.rows.data)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         vars(self).update(state, rows=Rows(state["rows"]))
 
-    def _tensor(self, batch: Any) -> Tensor:
+    def _tensor(self, batch: Matrix) -> Tensor:
         array = batch.toarray() if self.rows.is_sparse else batch
         if not array.dtype.isnative or array.dtype.itemsize > 8:
             array = array.astype(np.float64)
         return torch.from_numpy(array).to(self.dtype)
 
 
-def _as_inputs(value: Any, widen: bool) -> Inputs:
+def _as_inputs(value: object, widen: bool) -> Inputs:
     if isinstance(value, Mapping):
         return {name: _as_tensor(part, widen) for name, part in value.items()}
     return _as_tensor(value, widen)
 
 
-def _as_tensor(value: Any, widen: bool) -> Tensor:
+def _as_tensor(value: object, widen: bool) -> Tensor:
     if isinstance(value, Tensor | np.ndarray):
         tensor = torch.as_tensor(value)
         return tensor.float() if widen and tensor.dtype in HALF_PRECISION else tensor
@@ -119,7 +124,7 @@ class ModuleLoader:
         self.reader = Reader(rows, transform, input_dtype(module, integers=integers), reseed)
         self.device = next((p.device for p in module.parameters()), torch.device("cpu"))
         self._jobs: list[Job] = []
-        self._workers: DataLoader[Any] | None = None
+        self._workers: DataLoader[list[Inputs]] | None = None
         # A daemon, such as a Dask worker, may not start processes.
         if num_workers and not multiprocessing.current_process().daemon:
             # Inside joblib's workers the chosen method is joblib's own, which loaders cannot use.
@@ -144,14 +149,15 @@ class ModuleLoader:
         self._jobs[:] = jobs
         return zip(self._jobs, self._workers, strict=True)
 
-    def load(self, job: Job, ahead: Any, replayed: Indices | None = None) -> Loaded:
+    def load(self, job: Job, ahead: list[Inputs] | None, replayed: Indices | None = None) -> Loaded:
         """Return each member's input of a job's rows, followed by the replay buffer's."""
         indices, seed = job
         inputs = ahead
         if ahead is not None and replayed is not None:
             further = self.reader[replayed, seed + 1]
-            inputs = [_append(a, b, indices.shape[1]) for a, b in zip(ahead, further, strict=True)]
-        if inputs is None or any(x is None for x in inputs):
+            joined = [_append(a, b, indices.shape[1]) for a, b in zip(ahead, further, strict=True)]
+            inputs = [x for x in joined if x is not None]
+        if inputs is None or len(inputs) < len(indices):
             inputs = self.reader[with_replayed(indices, replayed), seed]
         if self.device.type != "cpu":
             inputs = [self._to_device(x) for x in inputs]
@@ -163,7 +169,7 @@ class ModuleLoader:
         return {name: to_device(part, self.device) for name, part in inputs.items()}
 
 
-def _append(batch: Inputs, replayed: Inputs, n_rows: int) -> Any:
+def _append(batch: Inputs, replayed: Inputs, n_rows: int) -> Inputs | None:
     """Join two inputs row-wise, or give None where that is unsound, as for unequal padding."""
     if isinstance(batch, Tensor) and isinstance(replayed, Tensor):
         fits = batch.shape[:1] == (n_rows,) and batch.shape[1:] == replayed.shape[1:]
@@ -171,7 +177,8 @@ def _append(batch: Inputs, replayed: Inputs, n_rows: int) -> Any:
     if isinstance(batch, Tensor) or isinstance(replayed, Tensor) or batch.keys() != replayed.keys():
         return None
     parts = {name: _append(part, replayed[name], n_rows) for name, part in batch.items()}
-    return None if any(part is None for part in parts.values()) else parts
+    joined = {name: part for name, part in parts.items() if isinstance(part, Tensor)}
+    return joined if len(joined) == len(parts) else None
 
 
 class MemberScores(nn.Module):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sktop.data.labels import positive_index
 from sktop.goals.base import Goal
-from sktop.metrics.scorers import Scorer
+from sktop.metrics.scoring import Scorer
 from sktop.training.callbacks.checks import Item
 from sktop.typing import State
 
