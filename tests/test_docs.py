@@ -34,6 +34,7 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     plt.close("all")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", PUBLIC)
 def test_public_names_are_documented_and_their_examples_run(package):
     module, runner = importlib.import_module(package), doctest.DocTestRunner()

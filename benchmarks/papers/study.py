@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-SEEDS = (0, 1, 2)
+SEEDS = (0, 1)
 
 Config = dict[str, Any]
 Figures = dict[str, Any]

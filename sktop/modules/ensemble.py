@@ -6,8 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sktop.modules.user_module import Inputs as Inputs
-from sktop.modules.user_module import copy_module as copy_module
 from sktop.modules.user_module import logits_of
 
 # A network's share is in proportion to error ** (-1 / temperature). A small one is not worth its

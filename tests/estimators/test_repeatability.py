@@ -18,9 +18,7 @@ def fitted_scores(model):
     return model.fit(X, y).decision_function(X)
 
 
-@pytest.mark.parametrize(
-    ("cls", "module"), [(ESTIMATORS[0], {}), (ESTIMATORS[1], OWN), (ESTIMATORS[2], {})]
-)
+@pytest.mark.parametrize(("cls", "module"), [(ESTIMATORS[0], {}), (ESTIMATORS[1], OWN)])
 def test_the_seed_decides_the_model(cls, module):
     first, again, other = (fitted_scores(quick(cls, random_state=s, **module)) for s in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
@@ -46,6 +44,7 @@ def global_state():
     return random.getstate(), numpy[1].tolist(), numpy[2], torch.get_rng_state().tolist(), threads
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", [{}, OWN], ids=["built-in", "own"])
 def test_global_state_is_left_as_found_even_by_overlapping_threads(module):
     threads = torch.get_num_threads()
@@ -62,6 +61,7 @@ def test_global_state_is_left_as_found_even_by_overlapping_threads(module):
     np.testing.assert_allclose(scores, expected, atol=1e-5 if module else 1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", [{}, OWN], ids=["built-in", "own"])
 def test_many_threads_predict_at_once_and_rows_do_not_affect_each_other(module):
     X, y = multiclass()

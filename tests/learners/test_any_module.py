@@ -84,6 +84,7 @@ def test_chance_is_told_from_a_weak_model(cls, make, params):
             model.fit(*make(3000, shift=0, seed=seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 6])
 def test_the_chance_check_is_reliable_both_ways(n_classes):
     rng = np.random.default_rng(0)
@@ -110,6 +111,7 @@ def test_for_two_classes_the_chance_check_is_the_mann_whitney_test():
     assert verdicts == {(True, True), (False, False)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixed_precision", [False, True])
 @pytest.mark.parametrize("module", [{}, {"module": MLP, "lr": 0.05}], ids=["built-in", "own"])
 def test_the_callers_autocast_changes_nothing(module, mixed_precision):
@@ -215,6 +217,7 @@ def global_state():
     return np.random.random(), random.random(), torch.get_num_threads()  # noqa: NPY002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "params",
     [{}, {"module": MLP}, {"module": MLP, "eval_transform": lambda x: torch.tensor(x).float()}],

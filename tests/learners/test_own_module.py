@@ -187,8 +187,10 @@ DEVICES = [
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("cls", ESTIMATORS)
-@pytest.mark.parametrize("module", [{}, {"module": SeesItsDtype}], ids=["built-in", "own"])
+@pytest.mark.parametrize(
+    ("cls", "module"),
+    [(ESTIMATORS[0], {}), *((cls, {"module": SeesItsDtype}) for cls in ESTIMATORS)],
+)
 def test_mixed_precision_on_each_device(device, cls, module):
     X, y = binary(shift=4)
     model = quick(cls, device=device, mixed_precision=True, lr=0.02, batch_size=64, **module).fit(

@@ -73,6 +73,7 @@ def test_matches_enumeration(k, tau):
     assert_close(actual, expected, rtol=1e-9, atol=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tau", [10, 1, 0.1, 1e-2, 1e-3, 1e-4])
 @pytest.mark.parametrize(
     ("classes", "ks"), [(26, range(1, 26)), (60, [8, 20, 50, 59]), (3000, [5, 8, 20])]

@@ -78,7 +78,7 @@ def test_a_warm_start_goes_on_from_an_edited_module(in_place):
     ],
 )
 def test_a_warm_start_refuses_another_architecture(first, then):
-    model = quick(warm_start=True, **first).fit(*binary())
+    model = quick(warm_start=True, max_epochs=1, **first).fit(*binary())
     with pytest.raises(ValueError, match="warm_start cannot continue"):
         model.set_params(**then).fit(*binary())
 
@@ -92,6 +92,7 @@ class Crash(Callback):
 
 
 # The fifth epoch is in the second stage, where a fit has two.
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "epoch"), [*((case, 5) for case in CASES), ("built-in", 2)])
 def test_a_resumed_fit_is_the_uninterrupted_one(case, epoch, tmp_path, monkeypatch):
     X, y = binary()

@@ -32,6 +32,7 @@ BINARY = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:.*nearly constant")
 @pytest.mark.parametrize(("cls", "objective", "params"), BINARY)
 def test_every_binary_method_learns(cls, objective, params):
@@ -44,6 +45,7 @@ def test_every_binary_method_learns(cls, objective, params):
     assert params.items() <= model.objective_params_.items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "objective", [*FAMILIES["top_k"], "cross_entropy", SmoothTopKLoss(2), F.cross_entropy]
 )

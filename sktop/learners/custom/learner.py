@@ -13,7 +13,7 @@ from sktop.data import TableEncoder
 from sktop.data.dataset import Data
 from sktop.data.rows import Rows, as_rows, check_not_empty, warn_if_float32_merges
 from sktop.learners.custom.loading import HALF_PRECISION, MemberScores, ModuleLoader
-from sktop.learners.custom.model import CustomModel as CustomModel
+from sktop.learners.custom.model import CustomModel
 from sktop.learners.schema import learn_encoder
 from sktop.learners.settings import check_arguments
 from sktop.learners.torch_learner import TorchLearner
