@@ -1,26 +1,20 @@
 """The time of default fits, searches and predictions, as ratios to a peer in the same run.
 
-    python -m benchmarks.fit_speed FOLDER [--only small tables search million top-k wide]
+    python -m benchmarks.fit_speed FOLDER [--only small tables two-cores search million wide]
 
-Everything runs on one thread, and times are CPU seconds. The top-k and wide cases are compared
-with another release of sktop, whose checkout --baseline names.
+Times are CPU seconds on one thread. With two threads they are seconds on the clock, which need two
+idle cores.
 """
 
 import argparse
-import json
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
-from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV
@@ -38,10 +32,12 @@ from sktop.metrics import fpr_at_tpr, macro_topk, tpr_at_fpr
 BINARY = (DeepTopPushClassifier, RankRegClassifier)
 
 
-def seconds(function: Callable[..., Any], *arguments: Any) -> float:
-    started = time.process_time()
-    function(*arguments)
-    return time.process_time() - started
+def seconds(function: Callable[..., Any], *arguments: Any, n_threads: int = 1) -> float:
+    clock = time.process_time if n_threads == 1 else time.perf_counter
+    with threadpool_limits(n_threads):
+        started = clock()
+        function(*arguments)
+        return clock() - started
 
 
 def show(case: str, ours: float, peer: str, theirs: float, unit: str = "s") -> None:
@@ -63,14 +59,35 @@ def tables(options: argparse.Namespace) -> None:
     fits, predictions = [], []
     for table in read_tables(options.folder, "binary"):
         X, X_test, y, _ = table.split(0)
-        models, lightgbm = [cls(random_state=0) for cls in BINARY], peers.lightgbm(0, X).fit(X, y)
+        models, lightgbm = [cls(random_state=0) for cls in BINARY], peers.lightgbm(0, X)
         ours = np.mean([seconds(model.fit, X, y) for model in models])
-        fits.append([ours, seconds(peers.catboost(0, X).fit, X, y)])
+        fits.append(
+            [ours, seconds(peers.chimeraboost(0, X).fit, X, y), seconds(lightgbm.fit, X, y)]
+        )
         times = [min(seconds(x.predict, X_test) for _ in range(3)) for x in (*models, lightgbm)]
         predictions.append(np.array([np.mean(times[:2]), times[2]]) * 1e6 / len(X_test))
-    (ours, theirs), (our_row, their_row) = np.mean(fits, axis=0), np.mean(predictions, axis=0)
-    show("a binary fit on the whole tables", ours, "CatBoost", theirs)
+    (ours, chimera, lightgbm), (our_row, their_row) = np.mean(fits, 0), np.mean(predictions, 0)
+    show("a binary fit on the whole tables", ours, "ChimeraBoost", chimera)
+    show("the same", ours, "LightGBM", lightgbm)
     show("`predict`, for each row", our_row, "LightGBM", their_row, "µs")
+
+
+def two_cores(options: argparse.Namespace) -> None:
+    """Every fourth table, since CatBoost is slow. Fits of this size keep to one of our threads."""
+    times = []
+    for table in read_tables(options.folder, "binary")[::4]:
+        X, _, y, _ = table.split(0)
+        ours = np.mean([seconds(cls(random_state=0, n_jobs=2).fit, X, y) for cls in BINARY])
+        boosters = (
+            seconds(peer(0, X, n_threads).fit, X, y, n_threads=n_threads)
+            for peer in (peers.catboost, peers.chimeraboost)
+            for n_threads in (1, 2)
+        )
+        times.append([ours, *boosters])
+    ours, *theirs = np.mean(times, axis=0)
+    names = [f"{peer}, {x}" for peer in ("CatBoost", "ChimeraBoost") for x in ("one", "two")]
+    for name, their_seconds in zip(names, theirs, strict=True):
+        show("a binary fit on five tables", ours, name, their_seconds)
 
 
 def search(options: argparse.Namespace) -> None:
@@ -98,44 +115,23 @@ def million(options: argparse.Namespace) -> None:
     rng = np.random.default_rng(0)
     (X, y), (X_test, y_test) = draw(rng, 1_000_000), draw(rng, 500_000)
     model, peer = DeepTopPushClassifier(random_state=0), peers.lightgbm(0, X)
-    show("a fit on a million rows", seconds(model.fit, X, y), "LightGBM", seconds(peer.fit, X, y))
+    on_one = seconds(model.fit, X, y)
+    show("a fit on a million rows", on_one, "LightGBM", seconds(peer.fit, X, y))
     scores = model.score_samples(X_test), peer.predict_proba(X_test)[:, 1]
     ours, theirs = (100 * tpr_at_fpr(y_test, x, fpr=0.01) for x in scores)
     show("its TPR at 1% FPR", ours, "LightGBM", theirs, "%")
-
-
-def in_a_new_process(checkout: Path, estimator: str, params: dict, data: Any) -> list[float]:
-    """Return the seconds of a fit by the sktop in some checkout, and the process's peak in MB."""
-    with tempfile.TemporaryDirectory() as folder:
-        joblib.dump(data, path := Path(folder) / "data")
-        script = Path(__file__).with_name("one_fit.py")
-        command = [sys.executable, script, path, estimator, json.dumps(params)]
-        environment = {**os.environ, "PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1"}
-        return json.loads(subprocess.check_output(command, env=environment))
-
-
-def both_releases(options: argparse.Namespace, *fit: Any) -> np.ndarray:
-    here = Path(__file__).parent.parent
-    return np.array([in_a_new_process(x, *fit) for x in (here, options.baseline or here)])
-
-
-def top_k(options: argparse.Namespace) -> None:
-    digits = both_releases(options, "TopKClassifier", {}, load_digits(return_X_y=True))
-    show("a top-k fit on `load_digits`", digits[0, 0], "the baseline", digits[1, 0])
-    splits = (table.split(0) for table in read_tables(options.folder, "multi-class"))
-    found = [both_releases(options, "TopKClassifier", {}, (x.X_train, x.y_train)) for x in splits]
-    ours, theirs = np.mean(found, axis=0)[:, 0]
-    show("a top-k fit on the tables of many classes", ours, "the baseline", theirs)
+    on_two = seconds(model.set_params(n_jobs=2).fit, X, y, n_threads=2)
+    show("the same with `n_jobs=2`", on_two, "our one thread", on_one)
+    theirs = seconds(peers.lightgbm(0, X, n_threads=2).fit, X, y, n_threads=2)
+    show("the same", on_two, "LightGBM, two threads", theirs)
 
 
 def wide(options: argparse.Namespace) -> None:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 50_000))
-    ours, theirs = both_releases(
-        options, "RankRegClassifier", {"max_epochs": 1}, (X, X[:, 0] > 0.5)
-    )
-    show("one epoch on 400 rows of 50,000 columns", ours[0], "the baseline", theirs[0])
-    show("its peak memory", ours[1], "the baseline", theirs[1], "MB")
+    y = X[:, 0] > 0.5
+    ours = seconds(RankRegClassifier(random_state=0).fit, X, y)
+    show("400 rows of 50,000 columns", ours, "LightGBM", seconds(peers.lightgbm(0, X).fit, X, y))
     X, X_test = rng.exponential(size=(10_000, 301)), rng.exponential(size=(100_000, 301))
     models = DeepTopPushClassifier(random_state=0), DecisionTreeClassifier(max_depth=1)
     positives = X_test[X_test[:, 0] > 5.6]
@@ -146,9 +142,9 @@ def wide(options: argparse.Namespace) -> None:
 CASES = {
     "small": small,
     "tables": tables,
+    "two-cores": two_cores,
     "search": search,
     "million": million,
-    "top-k": top_k,
     "wide": wide,
 }
 
@@ -157,11 +153,13 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.fit_speed", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--baseline", type=Path, help="a checkout to compare with; else this one")
     options = parser.parse_args()
     print("| case | sktop | peer | the peer's | ratio |\n|---|---|---|---|---|")
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         RankRegClassifier(max_epochs=1).fit(*load_breast_cancer(return_X_y=True))  # imports
+        for table in read_tables(options.folder, "binary", rows=3000)[:3]:
+            X, _, y, _ = table.split(0)
+            peers.chimeraboost(0, X).fit(X, y)  # compiles its kernels
         for name in options.only:
             CASES[name](options)
 

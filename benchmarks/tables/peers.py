@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 
 
-def lightgbm(seed: int, X: Any) -> Any:
+def lightgbm(seed: int, X: Any, n_threads: int = 1) -> Any:
     from lightgbm import LGBMClassifier
 
-    return LGBMClassifier(random_state=seed, n_jobs=1, verbose=-1)
+    return LGBMClassifier(random_state=seed, n_jobs=n_threads, verbose=-1)
 
 
 def hist_gradient_boosting(seed: int, X: pd.DataFrame) -> Any:
@@ -27,15 +27,24 @@ def hist_gradient_boosting(seed: int, X: pd.DataFrame) -> Any:
     return make_pipeline(columns, trees)
 
 
-def catboost(seed: int, X: pd.DataFrame) -> Any:
+def catboost(seed: int, X: pd.DataFrame, n_threads: int = 1) -> Any:
     from catboost import CatBoostClassifier
 
     return CatBoostClassifier(
         cat_features=tuple(X.select_dtypes("category")),
         random_seed=seed,
-        thread_count=1,
+        thread_count=n_threads,
         verbose=0,
         allow_writing_files=False,
+    )
+
+
+def chimeraboost(seed: int, X: pd.DataFrame, n_threads: int = 1) -> Any:
+    from chimeraboost import ChimeraBoostClassifier
+
+    categories = np.flatnonzero(X.dtypes == "category").tolist()
+    return ChimeraBoostClassifier(
+        cat_features=categories, random_state=seed, thread_count=n_threads
     )
 
 

@@ -32,6 +32,7 @@ MODELS: dict[str, Maker] = {
     "TopK macro": ours(TopKClassifier, average="macro"),
     **{name: ours(DeepTopPushClassifier, **change) for name, change in _ABLATION.items()},
     "CatBoost": peers.catboost,
+    "ChimeraBoost": peers.chimeraboost,
     "HistGradientBoosting": peers.hist_gradient_boosting,
     "LightGBM": peers.lightgbm,
     "XGBoost": peers.xgboost,
@@ -64,7 +65,7 @@ def _top_k(peer: str) -> dict[str, list[str]]:
 _THRESHOLDED = [name for name in MODELS if name.startswith(("CatBoost, ", "LightGBM, "))]
 _RATES = ("FPR at threshold", "TPR at threshold")
 SUITES = {
-    "binary": Suite("binary", _binary("CatBoost", "LightGBM")),
+    "binary": Suite("binary", _binary("CatBoost", "ChimeraBoost", "LightGBM")),
     "top-k": Suite("multi-class", _top_k("XGBoost")),
     "text": Suite("text", _top_k("logistic, C=10")),
     "embeddings": Suite("embeddings", {"top-5": ["TopK", "logistic, C=0.05"]}),

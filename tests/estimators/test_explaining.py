@@ -178,3 +178,25 @@ def test_a_model_of_format_1_explains_but_has_no_importances():
     assert_allclose(totals(model.explain(X)), model.score_samples(X), atol=1e-9)
     with pytest.raises(AttributeError, match="Fit it again, or take"):
         model.feature_importances_  # noqa: B018
+
+
+def test_by_word_names_the_words_behind_a_score():
+    rng = np.random.default_rng(0)
+    words = rng.choice(["refund", "hello", "card", "thanks", "late", "parcel"], (600, 3))
+    notes = [f"{' '.join(row)} x{i}" for i, row in enumerate(words)]
+    X = pd.DataFrame({"age": rng.normal(size=600), "note": notes, "fee": rng.normal(size=600)})
+    model = quick(max_epochs=10).fit(X, (words == "refund").any(axis=1))
+    new = pd.DataFrame({"age": 0.0, "note": ["Refund, card!", "card unheard", None], "fee": 1.0})
+    result, by_column = model.explain(new, by_word=True), model.explain(new)
+
+    assert result.feature_names == ["age", "note: card", "note: refund", "note: (remainder)", "fee"]
+    assert result.data[:, 1:3].tolist() == [[True, True], [True, False], [False, False]]
+    assert result.values[0].argmax() == 2
+    assert not result.values[1:, 2].any()
+    assert_allclose(result.values[:, 1:4].sum(axis=1), by_column.values[:, 1])
+    assert_allclose(totals(result), model.score_samples(new))
+
+
+def test_by_word_changes_nothing_without_text(fitted):
+    X, _ = claims(5, seed=1)
+    assert_array_equal(fitted.explain(X, by_word=True).values, fitted.explain(X).values)

@@ -189,11 +189,11 @@ def test_orthogonalizing_acts_on_the_singular_values_alone(shape):
 
 def test_muon_leaves_other_parameters_to_adamw():
     matrix, bias, twin = (torch.ones(shape, requires_grad=True) for shape in ((1, 4, 4), 3, 3))
-    muon = Muon([matrix, bias], {matrix: (2.0, 3.0)}, lr=0.2, weight_decay=0.1)
-    muon.lr_factor, adamw = 0.5, torch.optim.AdamW([twin], lr=0.1, weight_decay=0.1)
+    muon = Muon([matrix, bias], {matrix: (2.0, 3.0)}, lr=0.1, weight_decay=0.1)
+    adamw = torch.optim.AdamW([twin], lr=0.1, weight_decay=0.1)
     matrix.grad, bias.grad, twin.grad = torch.eye(4)[None], torch.arange(3.0), torch.arange(3.0)
     muon.step(), adamw.step()
     torch.testing.assert_close(bias, twin)
     expected = 1 - 0.2 * 0.3 - 0.2 * 0.2 * 2 * orthogonalizer(torch.eye(4)[None])
     torch.testing.assert_close(matrix, expected)
-    assert muon.param_groups[0]["lr"] == 0.2
+    assert muon.param_groups[0]["lr"] == 0.1

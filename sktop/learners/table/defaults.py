@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from joblib import effective_n_jobs
 
 from sktop.data.checks import check_choice, check_flag, check_integer, check_keys, check_number
 from sktop.data.encoder import TableEncoder
@@ -24,6 +25,10 @@ from sktop.typing import Params
 CROSS_FIT_FOLDS = 4
 # With fewer training rows than this, a table is small.
 _SMALL_ROWS = 1500
+# A binary table is large with so many training rows, of which so many are of the rarer class.
+_LARGE_ROWS = 100_000
+_LARGE_RARE_ROWS = 10_000
+_VERY_LARGE_RARE_ROWS = 30_000
 # Members are dropped to keep within so many weights in the first layer.
 _FIRST_LAYER_WEIGHTS = 4_000_000
 _VALIDATION_BATCH = 512
@@ -152,6 +157,9 @@ _BINARY = _Preset(
     optimizer={"lr": 0.02, "weight_decay": 0.05},
 )
 _BINARY_CROSS_FIT = replace(_BINARY, kinds=("ramps", "both"))
+# Averaging reduces variance, of which little is left with so many rows of both classes.
+_LARGE_BINARY = replace(_BINARY, n_members=1, largest_batch=1024)
+_VERY_LARGE_BINARY = replace(_LARGE_BINARY, kinds=("both",))
 _SMALL_BINARY = replace(
     _BINARY,
     networks={
@@ -225,6 +233,7 @@ def make_plan(
     user_sets_lr = settings.optimizer is not None or has_schedule(settings.callbacks)
     annealing_steps = max(preset.annealing_steps, _ANNEALING_EPOCHS * steps)
     most_steps, fewest_epochs = (10_000, 40) if settings.stops_early(task) else (500, 3)
+    is_large = len(task.split.training) >= _LARGE_ROWS  # smaller fits gain nothing from threads
     return TablePlan(
         **settings.common_fields(task),
         stages=stages,
@@ -240,7 +249,7 @@ def make_plan(
         optimizer_params=settings.optimizer_arguments({**preset.optimizer, "betas": (0.9, 0.99)}),
         annealing_steps=math.inf if user_sets_lr else annealing_steps,
         averaging=preset.averaging,
-        n_threads=1,
+        n_threads=effective_n_jobs(settings.n_jobs or 1) if is_large else 1,
         networks=preset.networks,
         kinds=list(dict.fromkeys(preset.kinds)),
         n_bins=preset.n_bins,
@@ -297,7 +306,12 @@ def _table_preset(task: Task, n_columns: int) -> _Preset:
         return _SMALL_BINARY
     if task.goal.n_outputs > 1:
         return _EMBEDDINGS if not rows.is_sparse and n_columns > MANY_NUMBERS else _MULTICLASS
-    return _BINARY_CROSS_FIT if task.split.cross_fit else _BINARY
+    if task.split.cross_fit:
+        return _BINARY_CROSS_FIT
+    n_rare = task.data.counts(task.split.training).min()
+    if len(task.split.training) < _LARGE_ROWS or n_rare < _LARGE_RARE_ROWS:
+        return _BINARY
+    return _LARGE_BINARY if n_rare < _VERY_LARGE_RARE_ROWS else _VERY_LARGE_BINARY
 
 
 def _with_network(preset: _Preset, name: str, config: MLPConfig, optimizer: Params) -> _Preset:

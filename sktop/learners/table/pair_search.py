@@ -95,8 +95,10 @@ def _fit_single_columns(model: "_AdditiveModel", sample: Sample, rows: Indices) 
         *(_cells(x)[rows] for x in categories),
     ]
     order = np.argsort([-model.significance(x) for x in bins], kind="stable")
+    is_used = np.zeros(len(bins), dtype=bool)
     for j in np.tile(order, _PASSES):
-        if model.significance(bins[j]) > _LEAST_SIGNIFICANCE:
+        if is_used[j] or model.significance(bins[j]) > _LEAST_SIGNIFICANCE:
+            is_used[j] = True
             model.add(bins[j])
     return [(numbers + categories)[j] for j in order]
 

@@ -92,12 +92,11 @@ class TrainableNetwork(TableNetwork):
     def _gated(self, weight: Tensor) -> Tensor:
         return weight * ((1 + _GATE_SPEED * self.gates).index_select(1, self.groups) * self.allowed)
 
-    @torch.no_grad()
     def shrink(self, lr: float) -> None:
         """Take the proximal step of the L1 penalty."""
-        weight = self.weights[0]
-        if self.config.l1 and weight.grad is not None:  # a frozen or stopped network has none
-            weight.sub_(weight.clamp(-self.config.l1 * lr, self.config.l1 * lr))
+        weight, step = self.weights[0], self.config.l1 * lr
+        if step and weight.grad is not None:  # a frozen or stopped network has none
+            weight.data.sub_(weight.data.clamp(-step, step))
 
     @torch.no_grad()
     def plain(self) -> TableNetwork:
