@@ -107,6 +107,6 @@ def wide_bounds(least: Floats, most: Floats, is_number: Mask, times: Indices) ->
         step = 2 ** np.floor(np.log2(margin / 2))
         low, high = np.floor((least - margin) / step), np.ceil((most + margin) / step)
         low, high = np.where(least < 0, low, np.maximum(low, 0)) * step, high * step
-    bounds = np.where(is_number, [low, high], [[0], [np.inf]])
+    bounds = np.where(is_number, [low, high], np.array([[0], [np.inf]]))
     bounds[0, times] = low[times] - _DECADE
     return bounds

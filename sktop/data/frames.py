@@ -1,8 +1,12 @@
-"""The columns of a data frame or an array, and their names."""
+"""The columns of a data frame or an array, and their names.
+
+Frames are read through narwhals. Only pandas' numbers and coded strings are taken directly, which
+halves the time of a prediction: narwhals spends 8 µs on each pandas column, and cannot factorize.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -23,6 +27,7 @@ from sktop.typing import Floats, Indices, Label, Mask, Matrix
 KIND_NAMES = ("number", "category", "text", "date", "drop")
 # Numbers are copied this many at a time, which bounds the temporary memory.
 _BLOCK_VALUES = 1 << 18
+_CODED_DTYPES = ("category", "str", "string")  # of pandas
 _NAMED_ZONE = re.compile(r"[A-Za-z]+(/[\w+-]+)*")
 
 
@@ -51,6 +56,7 @@ class Table(Rows):
         self.declared = {self.position(x, "columns"): kind for x, kind in (columns or {}).items()}
         self.active: Indices = np.arange(len(self))
         self._read: dict[int, Column] = {}
+        self._is_pandas = is_pandas_dataframe(self.data)
         for j, kind in self.declared.items():
             if not (isinstance(kind, str) and (kind in KIND_NAMES or "%" in kind)):
                 raise ValueError(
@@ -98,27 +104,17 @@ class Table(Rows):
         return nw.from_native(self.data, eager_only=True)
 
     @cached_property
-    def _by_dtype(self) -> list[tuple[nw.dtypes.DType, list[int]]]:
-        """Each dtype of a frame, and its columns.
-
-        narwhals' own schema takes 8 µs a column, which would triple the time that it takes to
-        predict a row of a wide frame. So it translates each native dtype only once.
-        """
-        groups: dict[Hashable, list[int]] = {}
-        native = self.data.schema.types if is_pyarrow_table(self.data) else self.data.dtypes
-        for j, dtype in enumerate(native):
-            groups.setdefault(dtype, []).append(j)
-        return [(self._frame.get_column(self.names[x[0]]).dtype, x) for x in groups.values()]
-
-    @cached_property
     def is_number(self) -> Mask:
         """Whether each column's dtype is one of numbers or booleans that numpy has."""
         if not self.is_frame:
             return np.full(self.shape[1], self.data.dtype.kind in "biuf")
-        is_number = np.zeros(self.shape[1], dtype=bool)
-        for dtype, columns in self._by_dtype:
-            is_number[columns] = _is_number(dtype)
-        return is_number
+        if self._is_pandas:
+            return np.array([dtype.kind in "biuf" for dtype in self.data.dtypes], dtype=bool)
+        # A wide frame has many columns of few dtypes, so each dtype is translated only once.
+        dtypes = self.data.schema.types if is_pyarrow_table(self.data) else self.data.dtypes
+        examples = dict(zip(dtypes, self.names, strict=True))
+        found = {x: _is_number(self._frame.get_column(name).dtype) for x, name in examples.items()}
+        return np.array([found[dtype] for dtype in dtypes], dtype=bool)
 
     def column(self, j: int) -> Column:
         """Return one column."""
@@ -134,47 +130,43 @@ class Table(Rows):
             return Column.of(name, self.data[:, [j]].toarray()[:, 0])
         if not self.is_frame:
             return Column.of(name, self.data[:, j])
+        if self._is_pandas and (cells := self.data[name].array).dtype.name in _CODED_DTYPES:
+            codes, values = cells.factorize()
+            return Column(name, np.asarray(values, object), codes, cells.dtype.name == "category")
         series = self._frame.get_column(name)
         dtype = series.dtype
         zone = getattr(dtype, "time_zone", None)
         if dtype == nw.Datetime and _NAMED_ZONE.fullmatch(zone or "UTC"):
             return replace(Column.of(name, series.to_numpy()), zone=zone)
         if dtype in (nw.List, nw.Array):
-            return Column.of(name, list(series.to_numpy()))
+            return Column.of(name, list(series.to_numpy())).only(~series.is_null().to_numpy())
+        is_category = dtype in (nw.Categorical, nw.Enum)
         # An array is quicker than a list, but would turn integers beside gaps into floats.
         is_exact = _is_number(dtype) and (dtype.is_float() or not series.null_count())
         if is_exact or dtype in (nw.String, nw.Object, nw.Date):
             return Column.of(name, series.to_numpy())
-        is_category = dtype in (nw.Categorical, nw.Enum)
         return replace(Column.of(name, series.to_list()), is_category=is_category)
 
     def copy_numbers(self, is_copied: Mask, out: Floats) -> None:
         """Copy columns for which `is_number` holds into the same columns of `out`."""
-        if not self.is_frame:
-            out[:, is_copied] = self.data[:, is_copied]
-            return
-        # Booleans go apart, since beside numbers they would make an array of objects.
-        is_boolean = np.zeros(self.shape[1], dtype=bool)
-        for dtype, columns in self._by_dtype:
-            is_boolean[columns] = dtype == nw.Boolean
+        columns = slice(None) if is_copied.all() else np.flatnonzero(is_copied).tolist()
         step = max(_BLOCK_VALUES // self.shape[1], 1024)
-        for is_part in filter(np.any, (is_copied & is_boolean, is_copied & ~is_boolean)):
-            place = slice(None) if is_part.all() else np.flatnonzero(is_part).tolist()
-            part = self._frame if is_part.all() else self._frame[:, place]
-            for start in range(0, len(out), step):
-                block = part if len(out) <= step else part[start : start + step]
-                if (values := block.to_numpy()).dtype == object:  # it has gaps
-                    values = block.select(nw.all().cast(nw.Float64)).to_numpy()
-                out[start : start + step, place] = values
+        for start in range(0, len(out) if is_copied.any() else 0, step):
+            rows = slice(start, start + step)
+            if self._is_pandas:
+                block = self.data.iloc[rows, columns].to_numpy(np.float64, na_value=np.nan)
+            elif self.is_frame:
+                block = self._frame[rows] if is_copied.all() else self._frame[rows, columns]
+            else:
+                block = self.data[rows, columns]
+            out[rows, columns] = block
 
     def sparse_matrix(self) -> sparse.csr_array | None:
         """Return a sparse X, or a pandas frame of numbers in mostly sparse columns, or None."""
-        if self.is_sparse:
-            return self.data
-        if not is_pandas_dataframe(self.data) or self.is_number.mean() >= 0.5:
-            return None
+        if not (self._is_pandas and self.is_number.all()):
+            return self.data if self.is_sparse else None
         is_sparse = np.array([getattr(x, "fill_value", None) in {0} for x in self.data.dtypes])
-        if is_sparse.mean() <= 0.5 or any(x.kind not in "biuf" for x in self.data.dtypes):
+        if is_sparse.mean() <= 0.5:
             return None
         rest = self.data.iloc[:, ~is_sparse].to_numpy(np.float64, na_value=np.nan)
         parts = [sparse.coo_array(rest), self.data.iloc[:, is_sparse].sparse.to_coo()]
@@ -189,7 +181,8 @@ def _is_number(dtype: nw.dtypes.DType) -> bool:
 
 def _labels(frame: Rows) -> list[Label]:
     """Return a frame's names as they are. narwhals would refuse those that repeat."""
-    return frame.data.column_names if is_pyarrow_table(frame.data) else list(frame.data.columns)
+    names = frame.data.column_names if is_pyarrow_table(frame.data) else frame.data.columns
+    return names if isinstance(names, list) else names.tolist()
 
 
 def has_distinct_names(frame: Rows) -> bool:

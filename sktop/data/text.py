@@ -131,7 +131,8 @@ class Text(Categories):
         return graph.op("Div", weights, graph.op("Max", norms, one))  # a norm is 0, or at least 1
 
     def _find_words(self, text: str) -> list[int]:
-        return [self._positions[word] for word in split_words(text) if word in self._positions]
+        positions = self._positions
+        return [positions[word] for word in split_words(text) if word in positions]
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -32,7 +32,7 @@ class Vectors(Kind):
 
     def encode(self, column: Column) -> Floats:
         """Return each vector's length, which is no feature, but shows the gaps."""
-        return np.where(np.isnan(self.block(column)).all(axis=1), np.nan, self.length)
+        return column.per_row(np.where(column.is_present, self.length, np.nan))
 
     def block_names(self) -> list[str]:
         return list(map(str, range(self.length)))
