@@ -9,7 +9,6 @@ from sklearn.pipeline import Pipeline
 from sktop.data.checks import check_integer
 from sktop.data.labels import positive_index
 from sktop.metrics.inputs import check_scores
-from sktop.metrics.wrappers import check_known_labels as check_known_labels
 from sktop.metrics.wrappers import (
     delegates,
     final_estimator,
@@ -17,7 +16,6 @@ from sktop.metrics.wrappers import (
     thresholded_estimator,
     walk_estimators,
 )
-from sktop.metrics.wrappers import fitted_pos_label as fitted_pos_label
 from sktop.typing import Array, Estimator, Floats, Label, Mask, Matrix
 
 

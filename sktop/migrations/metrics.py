@@ -30,7 +30,6 @@ OLD_PATHS = {
     "sktop.metrics.reporting": {
         "decision_report": "sktop.metrics:decision_report",
         "operating_point_report": "sktop.metrics:operating_point_report",
-        "build_report": "sktop.metrics.counting:build_report",
     },
     "sktop.metrics.scorers": {
         **dict.fromkeys(_SCORER_CLASSES, "sktop.metrics.scoring:Scorer"),

@@ -107,7 +107,8 @@ def track_threshold(
     if top_fraction is None:
         log = keep_reviewed(log, np.arange(len(scores)), scores=scores)
         check_labels_support(target, log, needs_misses=tpr is not None)
-        positive = _estimate_labels_from_scores(log, scores)
+        # With late labels, following the prevalence took a precision further from its target.
+        positive = _estimate_labels(log, scores, follows_prevalence=precision is None)
     weights, errors = count_errors(target, positive, log.is_flagged)
     if precision is None and weights.sum() < target.min_rows:
         raise ValueError(
@@ -160,7 +161,7 @@ def _read_scores(y_score: ArrayLike, log: Log) -> Floats:
     return scores
 
 
-def _estimate_labels_from_scores(log: Log, scores: Floats) -> Floats:
+def _estimate_labels(log: Log, scores: Floats, *, follows_prevalence: bool) -> Floats:
     """Return each row's label as 0 or 1, or else its chance of 1, by isotonic regression.
 
     Dropping unlabelled rows instead would bias the threshold, since alerts are labelled first.
@@ -174,7 +175,8 @@ def _estimate_labels_from_scores(log: Log, scores: Floats) -> Floats:
     curve = IsotonicRegression().fit(scores[rows], log.is_positive[rows].astype(np.float64))
     # With labels for alerts only, nothing is known of lower scores, and they count as negative.
     chances = np.interp(scores, curve.X_thresholds_, curve.y_thresholds_, left=0).clip(0, 1)
-    return np.where(log.is_labelled, log.is_positive, _follow_prevalence(log, chances))
+    chances = _follow_prevalence(log, chances) if follows_prevalence else chances
+    return np.where(log.is_labelled, log.is_positive, chances)
 
 
 def _follow_prevalence(log: Log, chances: Floats) -> Floats:

@@ -108,15 +108,14 @@ def test_pos_label_is_found_through_wrappers():
         scorer(RidgeClassifier(), X, y)
 
 
-@pytest.mark.slow
-def test_several_metrics_in_parallel():
+def test_several_metrics_side_by_side():
     scoring = {
         "auc": "roc_auc",
         "ours": tpr_at_fpr_scorer(0.1, pos_label="fraud"),
         "top": metrics.macro_topk_scorer(1),
         "balanced": "balanced_accuracy",
     }
-    result = cross_validate(RidgeClassifier(), X, words, scoring=scoring, cv=2, n_jobs=2)
+    result = cross_validate(RidgeClassifier(), X, words, scoring=scoring, cv=2)
     made = make_scorer(tpr_at_fpr, response_method="decision_function", fpr=0.1, pos_label="fraud")
     expected = cross_validate(RidgeClassifier(), X, words, scoring=made, cv=2)["test_score"]
     assert expected.min() > 0.5

@@ -5,12 +5,13 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.stats import binomtest, ttest_1samp
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import make_scorer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import sktop
-from sktop.metrics import operating_point_report, set_coverage, set_size
+from sktop.metrics import operating_point_report, set_coverage, set_size, topk_scorer
 from sktop.thresholds import Target
 from tests.support import multiclass, quick
 
@@ -97,3 +98,25 @@ def test_a_top_k_classifier():
     assert (report.answered, report.target.rate) == (1, 0.9)
     with pytest.raises(ValueError, match=r"topk_accuracy .* pos_label.* coverage"):
         operating_point_report(quick(sktop.TopKClassifier).fit(X, labels), X, labels)
+
+
+@pytest.mark.parametrize("target", [{}, {"precision": 0.9}])
+def test_any_classifier_with_sets_behind_a_pipeline(target):
+    rng = np.random.default_rng(0)
+    labels = rng.choice(list("abcd"), 2000)
+    X = 50 + rng.normal(size=(2000, 4)) + 2 * (labels[:, None] == list("abcd"))
+    wrapper = sktop.PredictionSetClassifier(LogisticRegression(), random_state=0, **target)
+    model = make_pipeline(StandardScaler(), wrapper).fit(X, labels)
+    found, predicted = sktop.predict_set(model, X), model.predict(X)
+    assert_array_equal(found, wrapper.predict_set(model[0].transform(X)))
+    assert_array_equal(sktop.predict_topk(model, X), predicted[:, None])
+    assert topk_scorer(1)(model, X, labels) == np.mean(predicted == labels)
+    report = operating_point_report(model, X, labels)
+    assert (
+        report.coverage
+        == set_coverage(labels, found)
+        == make_scorer(set_coverage)(model, X, labels)
+    )
+    assert report.target == Target("precision" if target else "coverage", 0.9)
+    wrapper.threshold_ /= 2
+    assert operating_point_report(model, X, labels).target is None
