@@ -1,9 +1,9 @@
 """The threshold for a precision P, from rows of both classes at their own balance.
 
 With f false alarms among the m highest scores, the rule takes the largest m with
-``f + 1 <= (1 - P)(m + 1)`` and ``BinomialCDF(f; m, 1 - 0.9 P) <= 0.025``. With a confidence 1 - δ
-it raises m while ``BinomialCDF(f; m, 1 - P)`` stays under δ / 3, from each of three starts (Learn
-then Test: Angelopoulos et al., 2021).
+``f + 1 <= (1 - P)(m + 1)``, whose precision is also clearly above 0.9 P, or above the midpoint of
+the prevalence and P. With a confidence 1 - δ it raises m while ``BinomialCDF(f; m, 1 - P)`` stays
+under δ / 3, from each of three starts (Learn then Test: Angelopoulos et al., 2021).
 Under weights or groups, f and m count in units of the weight that one more false alarm may have.
 At least ten of the alerts must be true.
 """
@@ -20,9 +20,8 @@ from sktop.typing import Array, Mask
 
 # With fewer true alerts, a few lucky rows would often carry a threshold of far lower precision.
 MIN_TRUE_ALERTS = 10
-# Without a confidence, the alerts must still show that they reach this share of the precision, by
-# a binomial test at this level. A weak model would else pass by luck at one of its many cuts.
-_NEARLY, _FLUKE_RISK = 0.9, 0.025
+# The level of the test that keeps a weak model from passing by luck at one of its many cuts.
+_FLUKE_RISK = 0.005
 # Multiples of the fewest alerts that can pass at all.
 _STARTS = (1.5, 5, 15)
 
@@ -96,7 +95,9 @@ def _passes(target: Target, false: Floats, alerts: Floats) -> Mask:
         return betainc(np.maximum(alerts - false, 1e-9), false + 1, precision)
 
     if target.confidence is None:
-        is_no_fluke = risk_below(_NEARLY * target.rate) <= _FLUKE_RISK
+        prevalence = 1 - false[-1] / alerts[-1]
+        floor = min(0.9 * target.rate, (prevalence + target.rate) / 2)
+        is_no_fluke = risk_below(floor) <= _FLUKE_RISK
         return is_no_fluke & (false + 1 <= target.error * (alerts + 1) * SLACK)
     holds = risk_below(target.rate) <= (1 - target.confidence) / len(_STARTS)
     passes = np.zeros_like(holds)
