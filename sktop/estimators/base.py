@@ -1,7 +1,7 @@
 """The estimators' base classes: the steps of a fit, and prediction. Free of torch."""
 
 import inspect
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from sktop.data.checks import check_flag
 from sktop.data.dataset import Data
 from sktop.data.digest import table_digest
-from sktop.data.duplicates import check_disjoint, check_not_oversampled, group_duplicates
+from sktop.data.duplicates import check_disjoint, group_duplicates
 from sktop.data.labels import positive_index
+from sktop.data.oversampling import check_not_oversampled
 from sktop.data.segments import Segments
 from sktop.data.times import check_order, check_time_ordered, with_times
 from sktop.estimators.optional import offered_if
@@ -27,7 +28,10 @@ from sktop.typing import Array, Floats, Label, Matrix, State
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A model and a rule. A subclass reads the data, and names the goal and the learner."""
+    """A model and a rule. A subclass reads the data, and names the goal and the learner.
+
+    The subclasses are dataclasses, so that each parameter is declared once.
+    """
 
     # With metadata routing, groups that a search or a splitter is given must not pass this by.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -147,9 +151,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _load_params(self, params: State) -> None:
         """Take saved parameters. One that is newer than the saved model takes its default."""
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            setattr(self, name, parameter.default)
-        self.__dict__.update(params)
+        parameters = inspect.signature(type(self)).parameters
+        self.__dict__ = {name: x.default for name, x in parameters.items()} | params
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -160,20 +163,21 @@ def _attributes(model: Model, rule: Rule, digest: str | None) -> State:
     return {**private, "classes_": rule.goal.classes, **model.attributes(), **rule.attributes()}
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ThresholdedClassifier(Classifier):
     """An estimator that flags the rows whose score is above ``threshold_``."""
 
     _default_target: ClassVar[Target] = Target("fpr", 0.01)
-    fpr: float | None
-    tpr: float | None
-    top_fraction: float | None
-    precision: float | None
-    confidence: float | None
-    segment: str | int | None
-    pos_label: Label
-    pos_label_: Label
-    threshold_: float
-    operating_point_: OperatingPointReport
+    fpr: float | None = None
+    tpr: float | None = None
+    top_fraction: float | None = None
+    precision: float | None = None
+    confidence: float | None = None
+    pos_label: Label = None
+    segment: str | int | None = None
+    pos_label_: Label = field(init=False)
+    threshold_: float = field(init=False)
+    operating_point_: OperatingPointReport = field(init=False)
 
     def _target(self) -> Target:
         return Target.from_params(

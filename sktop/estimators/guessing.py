@@ -1,5 +1,7 @@
 """What the estimators of many classes share: top-k guesses and prediction sets. Free of torch."""
 
+from dataclasses import dataclass, field
+
 from sktop.data.checks import check_choice, check_flag, check_integer, warn
 from sktop.data.dataset import Data
 from sktop.estimators.base import Classifier
@@ -9,17 +11,18 @@ from sktop.thresholds import Target
 from sktop.typing import Array, Floats, Mask, Matrix
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GuessingClassifier(Classifier):
     """An estimator that gives each row its k best classes, or a set of them."""
 
-    k: int
-    average: str
-    coverage: float | None
-    classwise: bool
-    precision: float | None
-    confidence: float | None
-    k_: int
-    temperature_: float
+    k: int = 1
+    average: str = "micro"
+    coverage: float | None = None
+    classwise: bool = False
+    precision: float | None = None
+    confidence: float | None = None
+    k_: int = field(init=False)
+    temperature_: float = field(init=False)
 
     def _top_k_goal(self, data: Data, default_coverage: float | None = None) -> TopK:
         macro = check_choice("average", self.average, ("micro", "macro")) == "macro"

@@ -2,15 +2,20 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from os import PathLike
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.random import RandomState
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from sktop.data.checks import check_dict
 from sktop.data.dataset import Data, read_data, recode, require_two_classes
+from sktop.data.splits import VALIDATION_FRACTION
 from sktop.estimators.explain import ExplainMixin
 from sktop.estimators.export import ExportMixin
 from sktop.goals.base import Goal
@@ -109,12 +114,38 @@ NETWORK_ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
         The columns seen in ``fit``, where X has any."""
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class NeuralClassifier(ExplainMixin, ExportMixin):
-    """The base of the neural estimators. A subclass gives its signature and its goal."""
+    """The base of the neural estimators. A subclass adds the parameters of its goal."""
 
-    columns: Mapping[str | int, str] | None
-    module: ModuleChoice
-    callbacks: Callbacks | None
+    time_ordered: bool | str = False
+    cross_fit: bool | str = "auto"
+    columns: Mapping[str | int, str] | None = None
+    objective: Objective = "auto"
+    objective_params: Params | None = None
+    module: ModuleChoice = None
+    module_params: Params | None = None
+    optimizer: Callable[..., Optimizer] | None = None
+    optimizer_params: Params | None = None
+    lr: float | None = None
+    weight_decay: float | None = None
+    batch_size: int | None = None
+    max_epochs: int | None = None
+    early_stopping: bool | int = True
+    validation_fraction: float = VALIDATION_FRACTION
+    n_members: int | None = None
+    callbacks: Callbacks | None = None
+    warm_start: bool = False
+    device: str = "cpu"
+    random_state: int | RandomState | None = None
+    verbose: int = 0
+    train_transform: Transform | None = None
+    eval_transform: Transform | None = None
+    num_workers: int = 0
+    mixed_precision: bool = False
+    checkpoint: str | PathLike[str] | None = None
+    distributed: bool = False
+    n_jobs: int | None = None
 
     def _goal(self, data: Data) -> tuple[Goal, str]:
         """Return what the subclass's parameters ask for, and the family of its objectives."""

@@ -1,8 +1,7 @@
 """A threshold that holds on new data, for any classifier."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from numpy.random import RandomState
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -16,9 +15,10 @@ from sktop.learners.wrapped.cv import CV
 from sktop.learners.wrapped.forwarding import given_pos_label
 from sktop.metrics.wrappers import fitted_pos_label, walk_estimators
 from sktop.thresholds import Target
-from sktop.typing import Array, Estimator, Label, Matrix
+from sktop.typing import Array, Matrix
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class OperatingPointClassifier(Wrapper, ThresholdedClassifier):
     """Give any binary classifier a threshold that meets a target rate on new data.
 
@@ -106,34 +106,7 @@ class OperatingPointClassifier(Wrapper, ThresholdedClassifier):
     # Saved models name the public path, which outlives any move of this file.
     __module__ = "sktop"
 
-    def __init__(
-        self,
-        estimator: Estimator,
-        *,
-        fpr: float | None = None,
-        tpr: float | None = None,
-        top_fraction: float | None = None,
-        precision: float | None = None,
-        confidence: float | None = None,
-        pos_label: Label = None,
-        segment: str | int | None = None,
-        time_ordered: bool | str = False,
-        cross_fit: bool | str = False,
-        cv: CV = None,
-        random_state: int | RandomState | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.fpr = fpr
-        self.tpr = tpr
-        self.top_fraction = top_fraction
-        self.precision = precision
-        self.confidence = confidence
-        self.pos_label = pos_label
-        self.segment = segment
-        self.time_ordered = time_ordered
-        self.cross_fit = cross_fit
-        self.cv = cv
-        self.random_state = random_state
+    cv: CV = None
 
     def _goal(self, data: Data) -> Goal:
         if len(data.classes) > 2:

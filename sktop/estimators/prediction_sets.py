@@ -1,14 +1,14 @@
 """Prediction sets that hold on new data, for any classifier."""
 
-from numpy.random import RandomState
+from dataclasses import dataclass
 
 from sktop.data.dataset import Data
 from sktop.estimators.guessing import GuessingClassifier
 from sktop.estimators.wrapper import Wrapper
 from sktop.goals.base import Goal
-from sktop.typing import Estimator
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class PredictionSetClassifier(Wrapper, GuessingClassifier):
     """Give any classifier prediction sets that meet a coverage, or a precision, on new data.
 
@@ -82,31 +82,6 @@ class PredictionSetClassifier(Wrapper, GuessingClassifier):
     """
 
     __module__ = "sktop"  # the name in saved models, wherever this file moves
-
-    def __init__(
-        self,
-        estimator: Estimator,
-        *,
-        k: int = 1,
-        average: str = "micro",
-        coverage: float | None = None,
-        classwise: bool = False,
-        precision: float | None = None,
-        confidence: float | None = None,
-        time_ordered: bool | str = False,
-        cross_fit: bool | str = False,
-        random_state: int | RandomState | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.k = k
-        self.average = average
-        self.coverage = coverage
-        self.classwise = classwise
-        self.precision = precision
-        self.confidence = confidence
-        self.time_ordered = time_ordered
-        self.cross_fit = cross_fit
-        self.random_state = random_state
 
     def _goal(self, data: Data) -> Goal:
         if not data.labelled:

@@ -1,29 +1,20 @@
 """The two neural estimators with a threshold: for few false alarms, and for few misses."""
 
-from collections.abc import Callable, Mapping
-from os import PathLike
+from dataclasses import dataclass
 
-from numpy.random import RandomState
 from sklearn.utils import Tags
-from torch.optim import Optimizer
 
 from sktop.data.dataset import Data
 from sktop.data.labels import name_labels
-from sktop.data.splits import VALIDATION_FRACTION
 from sktop.estimators.base import ThresholdedClassifier
 from sktop.estimators.neural import (
     COLUMNS_PARAMETER,
     NETWORK_ATTRIBUTES,
     TRAINING_PARAMETERS,
-    Callbacks,
-    ModuleChoice,
     NeuralClassifier,
-    Objective,
-    Transform,
 )
 from sktop.goals.base import Goal
 from sktop.thresholds import Target
-from sktop.typing import Label, Params
 
 _TARGET_PARAMETERS = """fpr : float in [0, 1), optional
         The highest false positive rate, or one minus the specificity. Give at most one of `fpr`,
@@ -59,85 +50,11 @@ _THRESHOLD_ATTRIBUTES = """threshold_ : float
         The positive class."""
 
 
-class ThresholdedNetwork(ThresholdedClassifier, NeuralClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class ThresholdedNetwork(NeuralClassifier, ThresholdedClassifier):
     """The parameters that both estimators take."""
 
-    def __init__(
-        self,
-        *,
-        fpr: float | None = None,
-        tpr: float | None = None,
-        top_fraction: float | None = None,
-        precision: float | None = None,
-        confidence: float | None = None,
-        pos_label: Label = None,
-        segment: str | int | None = None,
-        time_ordered: bool | str = False,
-        cross_fit: bool | str = "auto",
-        probability: bool = False,
-        columns: Mapping[str | int, str] | None = None,
-        objective: Objective = "auto",
-        objective_params: Params | None = None,
-        module: ModuleChoice = None,
-        module_params: Params | None = None,
-        optimizer: Callable[..., Optimizer] | None = None,
-        optimizer_params: Params | None = None,
-        lr: float | None = None,
-        weight_decay: float | None = None,
-        batch_size: int | None = None,
-        max_epochs: int | None = None,
-        early_stopping: bool | int = True,
-        validation_fraction: float = VALIDATION_FRACTION,
-        n_members: int | None = None,
-        callbacks: Callbacks | None = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-        random_state: int | RandomState | None = None,
-        verbose: int = 0,
-        train_transform: Transform | None = None,
-        eval_transform: Transform | None = None,
-        num_workers: int = 0,
-        mixed_precision: bool = False,
-        checkpoint: str | PathLike[str] | None = None,
-        distributed: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.fpr = fpr
-        self.tpr = tpr
-        self.top_fraction = top_fraction
-        self.precision = precision
-        self.confidence = confidence
-        self.pos_label = pos_label
-        self.segment = segment
-        self.time_ordered = time_ordered
-        self.cross_fit = cross_fit
-        self.probability = probability
-        self.columns = columns
-        self.objective = objective
-        self.objective_params = objective_params
-        self.module = module
-        self.module_params = module_params
-        self.optimizer = optimizer
-        self.optimizer_params = optimizer_params
-        self.lr = lr
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_members = n_members
-        self.callbacks = callbacks
-        self.warm_start = warm_start
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
-        self.train_transform = train_transform
-        self.eval_transform = eval_transform
-        self.num_workers = num_workers
-        self.mixed_precision = mixed_precision
-        self.checkpoint = checkpoint
-        self.distributed = distributed
-        self.n_jobs = n_jobs
+    probability: bool = False
 
 
 class DeepTopPushClassifier(ThresholdedNetwork):

@@ -1,32 +1,25 @@
 """The neural estimator for top-k accuracy, and for prediction sets."""
 
-from collections.abc import Callable, Mapping
-from os import PathLike
+from dataclasses import dataclass
 
-from numpy.random import RandomState
 from torch import from_numpy
-from torch.optim import Optimizer
 
 from sktop.data.dataset import Data
-from sktop.data.splits import VALIDATION_FRACTION
 from sktop.estimators.guessing import GuessingClassifier
 from sktop.estimators.neural import (
     COLUMNS_PARAMETER,
     NETWORK_ATTRIBUTES,
     TRAINING_PARAMETERS,
-    Callbacks,
-    ModuleChoice,
     NeuralClassifier,
-    Objective,
-    Transform,
 )
 from sktop.goals.base import Goal
 from sktop.goals.rules import TopKRule
 from sktop.losses import topk_marginals
-from sktop.typing import Floats, Matrix, Params
+from sktop.typing import Floats, Matrix
 
 
-class TopKClassifier(GuessingClassifier, NeuralClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class TopKClassifier(NeuralClassifier, GuessingClassifier):
     __doc__ = f"""Have the true class among the k best, or in a prediction set.
 
     With a module of your own, output j is the score of ``classes_[j]``.
@@ -99,78 +92,7 @@ class TopKClassifier(GuessingClassifier, NeuralClassifier):
 
     __module__ = "sktop"  # the name in saved models, wherever this file moves
 
-    def __init__(
-        self,
-        *,
-        k: int = 5,
-        average: str = "micro",
-        coverage: float | None = None,
-        classwise: bool = False,
-        precision: float | None = None,
-        confidence: float | None = None,
-        time_ordered: bool | str = False,
-        cross_fit: bool | str = "auto",
-        columns: Mapping[str | int, str] | None = None,
-        objective: Objective = "auto",
-        objective_params: Params | None = None,
-        module: ModuleChoice = None,
-        module_params: Params | None = None,
-        optimizer: Callable[..., Optimizer] | None = None,
-        optimizer_params: Params | None = None,
-        lr: float | None = None,
-        weight_decay: float | None = None,
-        batch_size: int | None = None,
-        max_epochs: int | None = None,
-        early_stopping: bool | int = True,
-        validation_fraction: float = VALIDATION_FRACTION,
-        n_members: int | None = None,
-        callbacks: Callbacks | None = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-        random_state: int | RandomState | None = None,
-        verbose: int = 0,
-        train_transform: Transform | None = None,
-        eval_transform: Transform | None = None,
-        num_workers: int = 0,
-        mixed_precision: bool = False,
-        checkpoint: str | PathLike[str] | None = None,
-        distributed: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.k = k
-        self.average = average
-        self.coverage = coverage
-        self.classwise = classwise
-        self.precision = precision
-        self.confidence = confidence
-        self.time_ordered = time_ordered
-        self.cross_fit = cross_fit
-        self.columns = columns
-        self.objective = objective
-        self.objective_params = objective_params
-        self.module = module
-        self.module_params = module_params
-        self.optimizer = optimizer
-        self.optimizer_params = optimizer_params
-        self.lr = lr
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_members = n_members
-        self.callbacks = callbacks
-        self.warm_start = warm_start
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
-        self.train_transform = train_transform
-        self.eval_transform = eval_transform
-        self.num_workers = num_workers
-        self.mixed_precision = mixed_precision
-        self.checkpoint = checkpoint
-        self.distributed = distributed
-        self.n_jobs = n_jobs
+    k: int = 5
 
     def _goal(self, data: Data) -> tuple[Goal, str]:
         return self._top_k_goal(data), "top_k"

@@ -1,6 +1,7 @@
 """What the two estimators share that wrap a classifier: their fit, and their saved state."""
 
 from copy import deepcopy
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Self
 
@@ -19,7 +20,6 @@ from sktop.estimators.export import ExportMixin, transformers_of
 from sktop.goals.base import Goal
 from sktop.goals.loading import load_rule
 from sktop.goals.splitting import check_cross_fit
-from sktop.learners.wrapped.cv import CV
 from sktop.learners.wrapped.forwarding import route
 from sktop.learners.wrapped.learner import FrozenLearner, WrappedLearner
 from sktop.learners.wrapped.model import WrappedModel
@@ -28,14 +28,16 @@ from sktop.migrations import stamp, upgrade
 from sktop.typing import Array, Estimator, Matrix, State, Vector
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Wrapper(MetaEstimatorMixin, ExportMixin):
-    """The base of the estimators around a classifier. A subclass gives its signature and goal."""
+    """The base of the estimators around a classifier. A subclass adds its goal."""
 
-    estimator: Estimator
-    estimator_: Estimator
-    cross_fit: bool | str
-    cv: CV = None
-    random_state: int | RandomState | None
+    estimator: Estimator = field(kw_only=False)
+    time_ordered: bool | str = False
+    cross_fit: bool | str = False
+    random_state: int | RandomState | None = None
+    estimator_: Estimator = field(init=False)
+    cv = None  # a parameter of OperatingPointClassifier alone
 
     def _goal(self, data: Data) -> Goal:
         """Return what the subclass's parameters ask for."""

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from sktop.data.dataset import Data, Scored, join, take
-from sktop.data.duplicates import threshold_set_elsewhere
+from sktop.data.oversampling import threshold_set_elsewhere
 from sktop.data.splits import CROSS_FIT_FOLDS, Split
 from sktop.goals.base import FitScores, Goal
 from sktop.goals.splitting import calibrate_on_all, split_rows
