@@ -7,7 +7,7 @@ import re
 import pytest
 
 import sktop
-from tests.support import ROOT, python
+from tests.support import ROOT
 
 LAYERS = [
     "estimators",
@@ -108,15 +108,6 @@ def test_no_private_api_of_a_dependency_is_imported():
 def test_only_a_goal_knows_which_kind_it_is():
     asks = re.compile(r"(target|goal)\.kind (==|!=|in|not)|isinstance\([\w.]*goal, ")
     assert [module for module, source in SOURCES.items() if asks.search(source)] == []
-
-
-def test_metrics_monitoring_and_the_wrappers_do_not_import_torch():
-    code = (
-        "import sys, sktop.metrics, sktop.monitoring;"
-        "from sktop import OperatingPointClassifier, PredictionSetClassifier, choose_threshold;"
-        "print('torch' in sys.modules)"
-    )
-    assert python("-c", code).strip() == "False"
 
 
 def test_top_level_names():

@@ -20,7 +20,7 @@ from tests.support import ESTIMATORS, MLP, binary, linear, multiclass, quick
 def test_every_parameter_is_checked(cls):
     X, y = binary()
     for name in cls().get_params():
-        with pytest.raises((ValueError, TypeError), match=rf"\b{name}( must|=-1.5)"):
+        with pytest.raises((ValueError, TypeError), match=rf"\b{name}( must| takes|=-1.5)"):
             cls(**{name: -1.5}).fit(X, y)
 
 
@@ -126,6 +126,7 @@ def test_a_refit_drops_attributes_that_no_longer_hold():
     assert not hasattr(model, "feature_names_in_")
 
 
+@pytest.mark.slow
 def test_only_a_fit_that_was_cut_short_warns():
     with pytest.warns(ConvergenceWarning, match="max_epochs=2") as caught:
         quick(module=MLP, max_epochs=2, lr=0.01, objective="cross_entropy").fit(*binary(2000))
@@ -135,6 +136,7 @@ def test_only_a_fit_that_was_cut_short_warns():
         assert len(quick(max_epochs=None).fit(*binary(2000)).history_) < 100
 
 
+@pytest.mark.slow
 def test_a_collapse_warns_and_names_the_remedy():
     # One negative beyond all positives makes constant scores the best that DeepTopPush can do.
     rng = np.random.default_rng(0)

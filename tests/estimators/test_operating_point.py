@@ -335,11 +335,12 @@ def test_round_trips(tmp_path):
 
 
 @pytest.mark.slow
-def test_saved_wrappers_open_without_torch(tmp_path):
+def test_saved_wrappers_and_the_metrics_do_not_import_torch(tmp_path):
     wrappers = [cls(LogisticRegression()).fit(X, y) for cls in WRAPPERS]
     joblib.dump(wrappers, tmp_path / "models")
     code = (
-        "import sys, joblib, sktop.metrics, sktop.plot\n"
+        "import sys, joblib, sktop.metrics, sktop.monitoring, sktop.plot\n"
+        "from sktop import choose_threshold\n"
         "print(*[x.threshold_ for x in joblib.load(sys.argv[1])], 'torch' in sys.modules)"
     )
     output = python("-c", code, tmp_path / "models")

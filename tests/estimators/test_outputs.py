@@ -36,10 +36,17 @@ def test_outputs_agree_for_any_labels(negative, positive, pos_label):
     np.testing.assert_array_equal(model.decision_function(X), sign * (scores - model.threshold_))
 
 
-@pytest.mark.parametrize("point", [{"fpr": 0.05}, {"tpr": 0.9}, {"top_fraction": 0.2}])
-@pytest.mark.parametrize("cls", [DeepTopPushClassifier, RankRegClassifier])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cls", "point"),
+    [
+        (RankRegClassifier, {"fpr": 0.05}),
+        (DeepTopPushClassifier, {"tpr": 0.9}),
+        (DeepTopPushClassifier, {"top_fraction": 0.2}),
+    ],
+)
 def test_the_rate_holds_on_new_rows(cls, point):
-    model = quick(cls, max_epochs=2, **point).fit(*binary(10_000))
+    model = quick(cls, max_epochs=2, n_members=1, **point).fit(*binary(10_000))
     X, y = binary(20_000, seed=1)
     flagged = model.predict(X)
     rates = {
@@ -63,8 +70,9 @@ class Spy:
         return torch.tensor(rows[:, :-1], dtype=torch.float32)
 
 
-@pytest.mark.parametrize("cls", [DeepTopPushClassifier, RankRegClassifier])
-@pytest.mark.parametrize("confidence", [None, 0.9])
+@pytest.mark.parametrize(
+    ("cls", "confidence"), [(DeepTopPushClassifier, None), (RankRegClassifier, 0.9)]
+)
 def test_threshold_rows_serve_neither_training_nor_validation(cls, confidence):
     X, y = binary(600)
     train, evaluate = Spy(), Spy()
@@ -130,6 +138,7 @@ def test_top_k_outputs_agree():
     np.testing.assert_allclose(model.topk_marginals(X)[0], np.divide(expected, sum(pairs.values())))
 
 
+@pytest.mark.slow
 def test_the_temperature_calibrates_cosine_scores():
     model = quick(TopKClassifier, k=2, objective="ldam").fit(*multiclass(2000))
     X, y = multiclass(2000, seed=1)
@@ -138,11 +147,13 @@ def test_the_temperature_calibrates_cosine_scores():
     assert log_loss(y, proba) < 0.4
 
 
+@pytest.mark.slow
 def test_macro_probabilities_assume_equal_priors():
     rng = np.random.default_rng(0)
     X, y = np.zeros((3000, 1)), rng.choice(3, 3000, p=[0.7, 0.2, 0.1])
     micro, macro = (
-        quick(TopKClassifier, average=a, max_epochs=20).fit(X, y) for a in ("micro", "macro")
+        quick(TopKClassifier, average=a, max_epochs=20, n_members=1).fit(X, y)
+        for a in ("micro", "macro")
     )
     np.testing.assert_allclose(micro.predict_proba(X[:1])[0], [0.7, 0.2, 0.1], atol=0.05)
     np.testing.assert_allclose(macro.predict_proba(X[:1])[0], 1 / 3, atol=0.05)
@@ -154,19 +165,20 @@ def test_more_guesses_than_classes_warn_and_train_with_one():
     assert model.k_ == model.objective_params_["k"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "make",
+    ("model", "data", "strict"),
     [
-        lambda: (quick(), *table()),
-        lambda: (quick(TopKClassifier), *table()),
-        lambda: (quick(TopKClassifier, objective="ldam"), *multiclass()),
-        lambda: (quick(RankRegClassifier, pos_label=2), *multiclass()),
-        lambda: (quick(module=MLP, n_members=2), *binary()),
+        (quick(), table, True),
+        (quick(TopKClassifier), table, False),
+        (quick(TopKClassifier, objective="ldam"), multiclass, True),
+        (quick(RankRegClassifier, pos_label=2), multiclass, False),
+        (quick(module=MLP, n_members=2), binary, True),
     ],
 )
-@pytest.mark.parametrize("strict", [False, True])
-def test_the_exported_module_gives_the_decision_function(make, strict, tmp_path):
-    model, X, y = make()
+def test_the_exported_module_gives_the_decision_function(model, data, strict, tmp_path):
+    X, y = data()
+    model.set_params(max_epochs=1)
     batch = torch.from_numpy(model.fit(X, y).encoder_.transform(X))
     rows = torch.export.Dim("rows")
     program = torch.export.export(

@@ -26,7 +26,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import sktop
 from sktop import OperatingPointClassifier, PredictionSetClassifier, TopKClassifier
 from sktop.metrics import set_coverage, topk_accuracy
-from tests.support import binary, multiclass, quick
+from tests.support import MLP, binary, multiclass, quick
 
 X, y = multiclass(3000, shift=1.5)
 X_new, y_new = multiclass(3000, seed=1, shift=1.5)
@@ -204,16 +204,19 @@ def test_the_fitted_target_outlives_set_params_but_not_an_edit():
 @pytest.mark.slow
 @pytest.mark.parametrize(("n_classes", "target"), [(6, {"precision": 0.8}), (2, {})])
 def test_a_network_is_recalibrated_and_exported(n_classes, target, tmp_path):
-    network = quick(TopKClassifier, max_epochs=2).fit(*multiclass(1000, n_classes, shift=1.5))
+    network = quick(TopKClassifier, module=MLP, lr=0.05)  # a small graph exports quickly
+    network.fit(*multiclass(1000, n_classes, shift=1.5))
     rows, labels = multiclass(1000, n_classes, seed=1, shift=1.5)
     model = wrap(FrozenEstimator(network), **target).fit(rows, labels)
+    assert_allclose(
+        model.to_module()(torch.from_numpy(rows)), model.decision_function(rows), atol=1e-5
+    )
     model.to_onnx(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     label, sets = session.run(["label", "set"], {"X": rows})
     assert_array_equal(label, network.predict(rows))
     assert_array_equal(sets, model.predict_set(rows))
     assert len(set(sets.sum(axis=1))) == 2
-    assert_allclose(model.to_module()(torch.from_numpy(rows)), model.decision_function(rows))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import pickle
 import pickletools
+from functools import partial
 
 import joblib
 import numpy as np
@@ -15,7 +16,10 @@ from torch import nn
 
 from sktop import RankRegClassifier, TopKClassifier
 from sktop.migrations import FORMAT_VERSION
-from tests.support import MLP, binary, multiclass, python, quick, table
+from tests.support import MLP, binary, multiclass, python, table
+from tests.support import quick as quick_estimator
+
+quick = partial(quick_estimator, max_epochs=2)
 
 
 def as_sparse(X, y):
@@ -49,12 +53,18 @@ def through_pickle(model, folder):
     return pickle.loads(pickle.dumps(model))
 
 
-@pytest.mark.parametrize("through", [through_pickle, through_joblib, through_skops])
+def through_all(model, folder):
+    return through_joblib(through_skops(through_pickle(model, folder), folder), folder)
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_a_round_trip_keeps_everything(case, through, tmp_path):
-    model, X, y = CASES[case]()
-    loaded = through(through(model, tmp_path).fit(X, y), tmp_path)
-    model.fit(X, y)
+def test_a_round_trip_keeps_everything(case, tmp_path):
+    unfitted, X, y = CASES[case]()
+    model = through_all(unfitted, tmp_path).fit(X, y)
+    loaded = through_all(model, tmp_path)
+    assert [x for x in loaded.get_params().items() if np.isscalar(x[1])] == [
+        x for x in unfitted.get_params().items() if np.isscalar(x[1])
+    ]
     for method in ("decision_function", "predict", "predict_proba", "score_samples"):
         if hasattr(model, method):
             np.testing.assert_array_equal(getattr(loaded, method)(X), getattr(model, method)(X))
@@ -81,14 +91,16 @@ joblib.dump([[m.decision_function(X) for m in (a, b)] for (a, X), b in zip(pairs
         np.testing.assert_array_equal(outputs, [model.decision_function(X)] * 2)
 
 
+@pytest.mark.slow
 def test_the_built_in_network_is_saved_as_plain_state_without_the_data():
-    small, large = (quick(max_epochs=2, warm_start=True).fit(*binary(n)) for n in (2000, 20_000))
+    small, large = (quick(max_epochs=1, warm_start=True).fit(*binary(n)) for n in (2000, 20_000))
     data = pickle.dumps(large, protocol=2)
     named = {name for op, name, _ in pickletools.genops(data) if op.name == "GLOBAL"}
     assert {x for x in named if not x.startswith(("numpy", "_codecs", "__builtin__"))} == {
         "sktop DeepTopPushClassifier"
     }
-    assert len(pickle.dumps(large)) < 1.1 * len(pickle.dumps(small))
+    # The network may grow a little with the data, but not by two bytes for each further row.
+    assert len(pickle.dumps(large)) - len(pickle.dumps(small)) < 2 * 18_000
 
 
 def test_a_newer_format_is_refused():
@@ -127,11 +139,10 @@ class Awkward(nn.Module):
         return self.recurrent(self.second(self.first(self.norm(x)))[None])[0][0] * self.scale
 
 
-@pytest.mark.parametrize("through", [through_pickle, through_joblib, through_skops])
-def test_the_users_module_keeps_its_structure(through, tmp_path):
+def test_the_users_module_keeps_its_structure(tmp_path):
     X, y = binary()
     model = quick(module=Awkward).fit(X, y)
-    loaded = through(model, tmp_path)
+    loaded = through_all(model, tmp_path)
     np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
     module = loaded.module_
     assert module.first.weight is module.second.weight

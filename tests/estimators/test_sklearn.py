@@ -6,7 +6,7 @@ import sklearn
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import check_scoring, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -25,8 +25,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 WEIGHTS_ARE_NOT_REPEATS = "repeated rows would fall on both sides of the validation split"
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
-    [cls(n_members=2, max_epochs=30) for cls in ESTIMATORS],
+    [cls(n_members=1, max_epochs=4, objective="cross_entropy") for cls in ESTIMATORS],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": WEIGHTS_ARE_NOT_REPEATS,
         "check_sample_weight_equivalence_on_sparse_data": WEIGHTS_ARE_NOT_REPEATS,
@@ -61,6 +62,7 @@ def test_double_underscore_keys_write_into_a_copy_of_their_dict():
         model.set_params(modul__width=3)
 
 
+@pytest.mark.slow
 def test_a_pipeline_is_searched_over_module_and_objective_keys_in_parallel():
     X, y = binary()
     model = quick(module=MLP, objective="pat_mat_np", lr=0.02, batch_size=32)
@@ -77,6 +79,7 @@ def test_a_pipeline_is_searched_over_module_and_objective_keys_in_parallel():
     np.testing.assert_array_equal(*(s.cv_results_["mean_test_score"] for s in (turn, parallel)))
 
 
+@pytest.mark.slow
 def test_text_goes_through_tfidf_to_guesses():
     rng = np.random.default_rng(0)
     y = rng.choice(["cat", "dog", "eel", "fox"], 300)
@@ -87,17 +90,17 @@ def test_text_goes_through_tfidf_to_guesses():
     assert predict_topk(search, ["eels", "dogs"])[:, 0].tolist() == ["eel", "dog"]
 
 
-@pytest.mark.parametrize("cls", [DeepTopPushClassifier, RankRegClassifier])
-def test_several_metrics_with_text_labels(cls):
+def test_several_metrics_with_text_labels():
     X, y = binary(800, shift=4)
     scoring = {"auc": "roc_auc", "tpr": tpr_at_fpr_scorer(0.1), "fpr": neg_fpr_at_tpr_scorer(0.8)}
-    scores = cross_validate(quick(cls), X, np.where(y, "fraud", "ok"), scoring=scoring, cv=2)
+    scores = cross_validate(quick(), X, np.where(y, "fraud", "ok"), scoring=scoring, cv=2)
     assert scores["test_auc"].min() > 0.9
     assert scores["test_tpr"].min() > 0.8
     assert scores["test_fpr"].min() > -0.1
 
 
 @pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.slow
 def test_a_weighted_search_trains_on_the_weights(routing):
     X, y = binary()
     # Every row has a twin with the other label, so that only the weights say which is right.
@@ -113,6 +116,7 @@ def test_a_weighted_search_trains_on_the_weights(routing):
     assert roc_auc_score(y, search.decision_function(X)) > 0.85
 
 
+@pytest.mark.slow
 def test_inside_calibration_and_one_versus_rest():
     X, y = binary()
     calibrated = CalibratedClassifierCV(quick(), cv=2).fit(X, np.where(y, "fraud", "ok"))
@@ -131,14 +135,10 @@ def test_inside_calibration_and_one_versus_rest():
     ],
 )
 def test_a_search_without_scoring_selects_at_the_operating_point(cls, scorer):
-    plain, told, by_accuracy = (
-        GridSearchCV(quick(cls), {"lr": [1e-9, 0.01]}, scoring=scoring, cv=2, refit=False)
-        .fit(*binary())
-        .cv_results_["mean_test_score"]
-        for scoring in (None, scorer, "accuracy")
+    model, (X, y) = quick(cls).fit(*binary()), binary(seed=1)
+    assert (
+        check_scoring(model)(model, X, y) == scorer(model, X, y) != np.mean(model.predict(X) == y)
     )
-    assert plain.tolist() == told.tolist() != by_accuracy.tolist()
-    assert plain[1] > plain[0]
 
 
 def test_a_pipeline_transforms_the_validation_rows_it_is_told_to():

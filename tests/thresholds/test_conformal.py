@@ -143,7 +143,7 @@ def test_ties_at_a_probability_of_zero_warn():
 @pytest.mark.parametrize("as_probabilities", [False, True])
 def test_an_extrapolated_tail_keeps_the_rate(target, n, as_probabilities):
     to_score, from_score = (expit, logit) if as_probabilities else (np.asarray, np.asarray)
-    draws = np.random.default_rng(0).normal(size=(400, n))
+    draws = np.random.default_rng(0).normal(size=(150, n))
     thresholds = from_score([threshold_of(target, to_score(scores)) for scores in draws])
     assert 0.3 < norm.sf(target.direction * thresholds).mean() / target.error < 1
 

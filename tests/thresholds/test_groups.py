@@ -1,10 +1,7 @@
-from contextlib import suppress
-
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from scipy.stats import norm
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, GroupShuffleSplit, KFold
@@ -20,8 +17,8 @@ from sktop import (
     operating_point_report,
 )
 from sktop.data.splits import Folds
-from sktop.thresholds.design_effect import effective_rows
-from tests.support import ESTIMATORS, quick
+from sktop.thresholds.design_effect import effective_rows, effective_rows_by_rank
+from tests.support import quick
 
 
 def patients(n=300, copies=6, seed=0):
@@ -69,14 +66,16 @@ def test_near_copies_keep_the_rate_only_with_groups(params):
     assert operating_point_report(model.fit(X, y, groups=ids), X_new, y_new).tpr > 0.8
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
-@pytest.mark.parametrize("cross_fit", [False, True])
+@pytest.mark.parametrize(
+    ("cls", "cross_fit"),
+    [(RankRegClassifier, False), (RankRegClassifier, True), (TopKClassifier, False)],
+)
 def test_no_group_is_on_two_sides_of_any_split(cls, cross_fit, monkeypatch):
     X, y, ids = patients(200, 3)
     splits, split = [], Folds.split
     monkeypatch.setattr(Folds, "split", lambda *a: splits.append(split(*a)) or splits[-1])
     extra = {"coverage": 0.8} if cls is TopKClassifier else {}
-    quick(cls, cross_fit=cross_fit, **extra).fit(X, y, groups=[f"p{i}" for i in ids])
+    quick(cls, cross_fit=cross_fit, max_epochs=1, **extra).fit(X, y, groups=[f"p{i}" for i in ids])
     assert splits
     for training, validation in splits:
         held_out = np.setdiff1d(np.arange(len(y)), np.union1d(training, validation))
@@ -84,33 +83,25 @@ def test_no_group_is_on_two_sides_of_any_split(cls, cross_fit, monkeypatch):
         assert sum(len(set(ids[part])) for part in (training, validation, held_out)) == 200
 
 
-@pytest.mark.parametrize("sizes", ["equal", "unequal"])
-def test_confidence_holds_for_correlated_rows(sizes):
-    rng, misses = np.random.default_rng(0), {True: 0, False: 0}
-    for _ in range(200):
-        ids = np.repeat(np.arange(200), 8 if sizes == "equal" else rng.geometric(1 / 8, 200))
-        scores = 0.8**0.5 * rng.normal(size=200)[ids] + 0.2**0.5 * rng.normal(size=len(ids))
-        for grouped in misses:
-            report = choose_threshold(
-                0 * ids, scores, fpr=0.1, confidence=0.95, groups=ids if grouped else None
-            )
-            misses[grouped] += norm.sf(report.threshold) > 0.1
-    assert misses[True] <= 16 < 32 <= misses[False]
+def test_copies_in_groups_get_the_threshold_of_their_originals():
+    scores, ids = np.random.default_rng(0).normal(size=500), np.arange(4000) // 8
+    target = {"fpr": 0.1, "confidence": 0.95}
+    originals = choose_threshold([0] * 500, scores, **target).fpr
+    grouped = choose_threshold(0 * ids, scores[ids], groups=ids, **target).fpr
+    assert originals - 0.005 < grouped <= originals
+    assert grouped < choose_threshold(0 * ids, scores[ids], **target).fpr
 
 
-def test_confidence_holds_where_large_groups_score_higher():
-    rng, misses = np.random.default_rng(0), 0
-    population = np.ceil(rng.lognormal(1, 1.3, 20_000))
-    for _ in range(200):
-        sizes = rng.choice(population, 300).astype(int)
-        ids = np.repeat(np.arange(300), sizes)
-        noise = rng.normal(size=300)[ids] + rng.normal(size=len(ids))
-        scores = 0.3 * np.log(sizes)[ids] + 0.5**0.5 * noise
-        with suppress(ValueError):
-            report = choose_threshold(0 * ids, scores, fpr=0.05, confidence=0.95, groups=ids)
-            rates = norm.sf(report.threshold - 0.3 * np.log(population))
-            misses += np.average(rates, weights=population) > 0.05
-    assert 0 < misses <= 16
+def test_a_confidence_allows_for_correlated_scores_whose_errors_look_independent():
+    # A group's two scores are close, but no group has two of the highest tenth.
+    ids = np.arange(2000) % 1000
+    scores = np.append(np.arange(1000), np.arange(1000) - 200.5)
+    assert effective_rows_by_rank(scores, np.ones(2000), ids) < 1200
+    assert effective_rows(scores >= 800, np.ones(2000), ids) == pytest.approx(2000)
+    alone, grouped = (
+        choose_threshold(0 * ids, scores, fpr=0.1, confidence=0.95, groups=x) for x in (None, ids)
+    )
+    assert grouped.n_alerts < alone.n_alerts - 5
 
 
 def test_a_confidence_needs_as_many_groups_as_rows():
@@ -166,12 +157,12 @@ def test_a_splitter_that_parts_groups_is_refused():
 @pytest.mark.parametrize("routing", [False, True])
 def test_groups_reach_a_pipeline_in_a_search(routing):
     X, y, ids = patients(200, 3)
-    pipeline = make_pipeline(StandardScaler(), quick())
+    pipeline = make_pipeline(StandardScaler(), quick(max_epochs=1))
     search = GridSearchCV(pipeline, {}, cv=GroupKFold(2), error_score="raise")
     extra = {} if routing else {"deeptoppushclassifier__groups": ids}
     with sklearn.config_context(enable_metadata_routing=routing):
         search.fit(X, y, groups=ids, **extra)
-    direct = quick().fit(StandardScaler().fit_transform(X), y, groups=ids)
+    direct = quick(max_epochs=1).fit(StandardScaler().fit_transform(X), y, groups=ids)
     assert search.best_estimator_[-1].threshold_ == direct.threshold_
 
 

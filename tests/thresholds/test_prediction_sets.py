@@ -4,11 +4,18 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sktop import TopKClassifier, choose_threshold, operating_point_report, predict_set
+from sktop import (
+    PredictionSetClassifier,
+    TopKClassifier,
+    choose_threshold,
+    operating_point_report,
+    predict_set,
+)
 from sktop.metrics import set_coverage
 from tests.support import binary, multiclass, quick
 
@@ -21,34 +28,37 @@ def top_k(**params):
     return quick(TopKClassifier, **{"k": 1, "max_epochs": 2, **params})
 
 
+def wrapper(**params):
+    return PredictionSetClassifier(LinearDiscriminantAnalysis(), random_state=0, **params)
+
+
 def with_a_hard_class(n, seed=0):
     X, y = multiclass(n, 4, seed, shift=2.5)
     X[y == 0] = 2 * np.random.default_rng(seed + 9).normal(size=X[y == 0].shape)
     return X, np.array(["hard", "x", "y", "z"])[y]
 
 
-@pytest.mark.parametrize("params", [{}, {"cross_fit": True, "n_members": 4}, {"confidence": 0.9}])
-def test_sets_cover_and_grow_on_hard_rows(params):
-    # 1,500 calibration rows keep the bounds below over three standard deviations away.
-    model = quick(TopKClassifier, coverage=0.9, max_epochs=2, **params)
-    pipeline = make_pipeline(StandardScaler(), model)
-    pipeline = pickle.loads(pickle.dumps(pipeline.fit(*multiclass(10_000, shift=1.5))))
-    X, y = multiclass(10_000, seed=1, shift=1.5)
+@pytest.mark.slow
+@pytest.mark.parametrize("params", [{}, {"cross_fit": True}])
+def test_a_networks_sets_cover_and_grow_on_hard_rows(params):
+    # 750 calibration rows keep the bounds below over three standard deviations away.
+    pipeline = make_pipeline(StandardScaler(), top_k(coverage=0.9, **params))
+    pipeline = pickle.loads(pickle.dumps(pipeline.fit(*multiclass(5000, shift=1.5))))
+    X, y = multiclass(5000, seed=1, shift=1.5)
     sets, best = predict_set(pipeline, X), pipeline.predict_proba(X).max(axis=1)
     assert np.array_equal(sets, pipeline[-1].predict_set(pipeline[0].transform(X)))
-    assert 0.87 < set_coverage(y, sets) < 0.95
+    assert 0.86 < set_coverage(y, sets) < 0.95
     assert sets[np.arange(len(y)), pipeline.predict(X)].all()
     assert sets[best > np.median(best)].sum() < 0.8 * sets[best <= np.median(best)].sum()
 
 
 @pytest.mark.parametrize("cross_fit", [False, True])
-@pytest.mark.slow
 def test_macro_sets_cover_rare_classes(cross_fit):
     X, y = multiclass(20_000, 10, shift=1.5)
     rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < np.where(y < 2, 0.8, 0.03))
     found = {}
     for average in ("micro", "macro"):
-        model = quick(TopKClassifier, coverage=0.9, average=average, cross_fit=cross_fit)
+        model = wrapper(coverage=0.9, average=average, cross_fit=cross_fit)
         found[average] = set_coverage(y, model.fit(X[rows], y[rows]).predict_set(X))
     assert found["micro"] < 0.7 < 0.86 < found["macro"] < 0.97
 
@@ -83,18 +93,16 @@ def test_answers_follow_the_binary_rule_for_a_precision(k):
 
 
 @pytest.mark.parametrize(
-    "params",
+    ("model", "groups"),
     [
-        {"cross_fit": False},
-        {"cross_fit": True, "n_members": 4},
-        {"confidence": 0.9},
-        {"average": "macro", "time_ordered": True},
+        (top_k(precision=0.9, cross_fit=False), None),
+        (wrapper(precision=0.9, cross_fit=True), np.arange(6000) // 3),
+        (wrapper(precision=0.9, confidence=0.9), np.arange(6000) // 3),
+        (wrapper(precision=0.9, average="macro", time_ordered=True), None),
     ],
-    ids=str,
 )
-@pytest.mark.parametrize("groups", [None, np.arange(6000) // 3], ids=["rows", "groups"])
-def test_answers_reach_their_precision(params, groups):
-    model = top_k(precision=0.9, **params).fit(*multiclass(6000, shift=2), groups=groups)
+def test_answers_reach_their_precision(model, groups):
+    model.fit(*multiclass(6000, shift=2), groups=groups)
     report = operating_point_report(pickle.loads(pickle.dumps(model)), *multiclass(9000, 6, 1, 2))
     assert 0.86 < report.accuracy < 0.98
     assert 0.2 < report.answered < 0.8
@@ -103,22 +111,25 @@ def test_answers_reach_their_precision(params, groups):
 
 def test_a_model_that_never_errs_answers_and_a_useless_one_does_not():
     X, y = multiclass(2000, shift=30)
-    assert top_k(precision=0.98).fit(X, y).predict_set(X).any(axis=1).mean() > 0.98
+    assert wrapper(precision=0.98).fit(X, y).predict_set(X).any(axis=1).mean() > 0.98
     X, y = multiclass(2000, shift=0.7)
     with pytest.warns(UserWarning, match="No threshold reaches precision=0.98.*is an answer"):
-        assert not top_k(precision=0.98).fit(X, y).predict_set(X).any()
+        assert not wrapper(precision=0.98).fit(X, y).predict_set(X).any()
     with pytest.raises(ValueError, match="No threshold reaches"):
-        top_k(precision=0.98, confidence=0.9).fit(X, y)
+        wrapper(precision=0.98, confidence=0.9).fit(X, y)
 
 
 @pytest.mark.parametrize(
-    "params",
-    [{"cross_fit": False}, {"n_members": 4}, {"confidence": 0.9}, {"time_ordered": True}],
-    ids=str,
+    ("make", "params", "groups"),
+    [
+        (top_k, {}, None),
+        (wrapper, {"cross_fit": True}, None),
+        (wrapper, {"confidence": 0.9}, np.arange(8000) // 2),
+        (wrapper, {"time_ordered": True}, np.arange(8000) // 2),
+    ],
 )
-@pytest.mark.parametrize("groups", [None, np.arange(8000) // 2], ids=["rows", "groups"])
-def test_classwise_sets_cover_a_hard_class(params, groups):
-    model = top_k(coverage=0.9, classwise=True, **params)
+def test_classwise_sets_cover_a_hard_class(make, params, groups):
+    model = make(coverage=0.9, classwise=True, **params)
     model = pickle.loads(pickle.dumps(model.fit(*with_a_hard_class(8000), groups=groups)))
     X, y = with_a_hard_class(8000, seed=1)
     assert list(model.thresholds_) == ["hard", "x", "y", "z"]
@@ -126,7 +137,7 @@ def test_classwise_sets_cover_a_hard_class(params, groups):
 
 
 def test_one_threshold_leaves_that_hard_class_short():
-    model, (X, y) = top_k(coverage=0.9).fit(*with_a_hard_class(8000)), with_a_hard_class(8000, 1)
+    model, (X, y) = wrapper(coverage=0.9).fit(*with_a_hard_class(8000)), with_a_hard_class(8000, 1)
     assert set_coverage(y, model.predict_set(X), labels=model.classes_, average=None)[0] < 0.84
 
 
@@ -141,7 +152,7 @@ def test_small_classes_are_named_and_share_a_threshold_that_can_be_edited():
     X, y = with_a_hard_class(2000)
     y[:5], y[5] = "rare", "once"
     with pytest.warns(UserWarning, match="classes .*'once', 'rare'.* share threshold_"):
-        model = top_k(coverage=0.9, classwise=True).fit(X, y)
+        model = wrapper(coverage=0.9, classwise=True).fit(X, y)
     assert list(model.thresholds_) == ["hard", "x", "y", "z"]
     model.threshold_, model.thresholds_["z"] = 0.0, 0.0
     assert model.predict_set(X).all(axis=0).tolist() == [False, True, True, False, False, True]

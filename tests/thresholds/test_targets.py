@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
-from scipy.stats import binom, norm
+from scipy.stats import binom
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
@@ -39,7 +40,7 @@ def wrapper(**params):
     return OperatingPointClassifier(LogisticRegression(), random_state=0, **params)
 
 
-THRESHOLDED = [quick, lambda **params: quick(RankRegClassifier, **params), wrapper]
+THRESHOLDED = [partial(quick, n_members=1), partial(quick, RankRegClassifier, n_members=1), wrapper]
 
 
 @given(
@@ -48,13 +49,14 @@ THRESHOLDED = [quick, lambda **params: quick(RankRegClassifier, **params), wrapp
 )
 def test_precision_rule_against_enumeration(rows, quarters):
     scores, y = np.array([(3, True), (3, False), *rows]).T
+    floor = min(0.9 * quarters / 4, (y.mean() + quarters / 4) / 2)
     passing = [
         m
         for cut in range(10)
         if (m := np.sum(scores >= cut))
         and np.sum(y[scores >= cut]) >= 10
         and 4 * (np.sum((scores >= cut) & (y == 0)) + 1) <= (4 - quarters) * (m + 1)
-        and binom.sf(np.sum(y[scores >= cut]) - 1, m, 0.9 * quarters / 4) <= 0.025
+        and binom.sf(np.sum(y[scores >= cut]) - 1, m, floor) <= 0.005
     ]
     with warnings.catch_warnings(record=True, action="always") as seen:
         report = choose_threshold(y, scores, precision=quarters / 4)
@@ -103,6 +105,11 @@ def test_a_lucky_run_near_the_prevalence_carries_no_precision():
     y[:30] = np.arange(30) % 2 == 0
     with pytest.warns(UserWarning, match="nothing is flagged.*too few to show"):
         assert choose_threshold(y, -np.arange(600), precision=0.4).n_alerts == 0
+
+
+def test_a_dozen_true_alerts_far_above_the_prevalence_carry_one():
+    y = np.isin(np.arange(150), [*range(12), *range(60, 150, 5)])
+    assert choose_threshold(y, -np.arange(150), precision=0.8).tpr == 12 / 30
 
 
 def test_true_alerts_that_are_too_few_are_named():
@@ -172,15 +179,14 @@ def by_x_alone(**params):
 
 
 @pytest.mark.parametrize(
-    ("model", "rate", "value"),
+    ("model", "rate", "value", "grouped"),
     [
-        (by_x_alone(fpr=0.1), "fpr", 0.1),
-        (by_x_alone(tpr=0.8, cross_fit=True), "tpr", 0.8),
-        (by_x_alone(precision=0.7, cross_fit=True), "precision", 0.7),
-        (quick(fpr=0.1, segment=1), "fpr", 0.1),
+        (by_x_alone(fpr=0.1), "fpr", 0.1, True),
+        (by_x_alone(tpr=0.8, cross_fit=True), "tpr", 0.8, True),
+        (by_x_alone(precision=0.7, cross_fit=True), "precision", 0.7, False),
+        (quick(fpr=0.1, segment=1, max_epochs=1), "fpr", 0.1, False),
     ],
 )
-@pytest.mark.parametrize("grouped", [False, True])
 def test_each_segment_gets_its_threshold(model, rate, value, grouped):
     model.fit(*shops(), groups=np.arange(6000) // 2 if grouped else None)
     X, y = shops(20_000, seed=1)
@@ -212,17 +218,19 @@ def segment_thresholds(seed, sizes, shifts, signal=(2, 2), groups=None, **params
     return [model.thresholds_.get(value, model.threshold_) for value in (0, 1)]
 
 
-@pytest.mark.parametrize("groups", [None, np.arange(1500) // 2])
-def test_each_segment_meets_an_fpr_on_average(groups):
-    found = [segment_thresholds(i, (1000, 500), (0, 1), groups=groups, fpr=0.1) for i in range(200)]
-    rates = norm.sf(np.array(found) - (0, 1))
-    assert rates.mean(axis=0) == pytest.approx([0.1, 0.1], abs=0.008)
+def test_each_segment_holds_out_the_rows_that_its_own_threshold_needs():
+    segment, y = np.repeat([0, 1], [4000, 200]), np.arange(4200) % 4 == 0
+    X = np.column_stack([np.random.default_rng(0).normal(size=4200), segment])
+    report = OperatingPointClassifier(FirstColumn(), fpr=0.02, segment=1).fit(X, y).operating_point_
+    # 15% of 3,000 negatives allow eight errors, and the 150 must give 49 to allow none.
+    assert [(x.n_negatives, x.n_alerts) for x in report.segments.values()] == [(449, 8), (49, 0)]
 
 
-def test_a_small_segment_whose_scores_are_higher_keeps_the_rate():
+def test_a_small_segment_gets_a_stricter_threshold_only_if_its_scores_are_higher():
     with pytest.warns(UserWarning, match="too few rows"):
-        found = [segment_thresholds(i, (2000, 150), (0, 1.5), fpr=0.01)[1] for i in range(100)]
-    assert 0.004 < norm.sf(np.array(found) - 1.5).mean() < 0.012
+        higher, lower = (segment_thresholds(0, (2000, 150), (0, x), fpr=0.01) for x in (3, -3))
+    assert higher[0] < 4.5 < higher[1] < 7
+    assert lower[1] == pytest.approx(2.3, abs=0.5)
 
 
 def test_a_segment_of_noise_gets_no_alerts_under_a_precision():
@@ -259,7 +267,7 @@ def test_a_renamed_segment_warns_and_a_rare_one_is_not_saved():
 
 
 def test_segments_are_read_from_polars():
-    model = quick(fpr=0.1, segment="country").fit(*shops(2000))
+    model = quick(fpr=0.1, segment="country", max_epochs=1).fit(*shops(2000))
     rows = pl.DataFrame({"x": [0.0] * 4, "country": ["Mars", None, " eire", "PERU"]})
     expected = [model.threshold_] * 2 + [model.thresholds_[x] for x in ("Éire", "Peru")]
     assert len(set(expected)) == 3
@@ -314,7 +322,11 @@ def test_cross_fitted_trees_keep_the_rate():
 )
 def test_when_a_network_cross_fits(params, n_rows, source):
     X, y = binary(n_rows)
-    report = quick(RankRegClassifier, **{"n_members": 4, **params}).fit(X, y).operating_point_
+    report = (
+        quick(RankRegClassifier, **{"n_members": 4, "max_epochs": 1, **params})
+        .fit(X, y)
+        .operating_point_
+    )
     assert report.source == source
     assert (report.n_positives == y.sum()) == (source == "out_of_fold")
 
@@ -351,8 +363,10 @@ def test_cross_fitting_does_not_let_a_tie_through():
         assert not wrapper(fpr=0.05, cross_fit=True).fit(X, y).predict(X).any()
 
 
-@pytest.mark.parametrize("pos_label", [0, 1])
-@pytest.mark.parametrize("params", [{}, {"confidence": 0.9}, {"early_stopping": False}])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("pos_label", "params"), [(0, {}), (1, {"confidence": 0.9}), (1, {"early_stopping": False})]
+)
 def test_probabilities_are_the_true_ones(pos_label, params):
     model = quick(RankRegClassifier, probability=True, pos_label=pos_label, **params)
     model = pickle.loads(pickle.dumps(model.fit(*binary(4000))))

@@ -4,9 +4,9 @@ import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import TimeSeriesSplit
 
-from sktop import OperatingPointClassifier, TopKClassifier
+from sktop import OperatingPointClassifier, RankRegClassifier, TopKClassifier
 from sktop.data.splits import Folds
-from tests.support import ESTIMATORS, binary, quick
+from tests.support import binary, quick
 
 pytestmark = pytest.mark.filterwarnings(
     "error::UserWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
@@ -66,7 +66,7 @@ def test_the_latest_rows_are_enough_for_each_segment():
     assert model.estimator_.rows_.tolist() == list(range(len(model.estimator_.rows_)))
 
 
-@pytest.mark.parametrize("cls", ESTIMATORS)
+@pytest.mark.parametrize("cls", [RankRegClassifier, TopKClassifier])
 def test_a_network_trains_and_validates_on_earlier_rows(cls, monkeypatch):
     splits, split = [], Folds.split
     monkeypatch.setattr(Folds, "split", lambda *a: splits.append(split(*a)) or splits[-1])
