@@ -1,23 +1,32 @@
-"""Prediction sets on real tables and text: answers at a precision, and coverage beside MAPIE.
+"""Prediction sets on real tables and text: answers, coverage, and the wrapper beside MAPIE.
 
-    python -m benchmarks.prediction_sets {answers,unknown-intents,coverage} FOLDER [--splits 3]
+    python -m benchmarks.prediction_sets STUDY FOLDER [--splits 3]
 
 The folder holds ``NAME.csv.gz`` files whose label is the column ``target``.
 """
 
 import argparse
+import time
 import warnings
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tables.protocol import Split, Table, read_tables
 from benchmarks.thresholds.results import Results
-from sktop import TopKClassifier, operating_point_report
+from sktop import PredictionSetClassifier, TopKClassifier, operating_point_report
 from sktop.metrics import set_coverage, set_size
 
 PRECISION = 0.98
@@ -25,6 +34,7 @@ COVERAGE = 0.9
 UNKNOWN_INTENTS = 30
 # A class with fewer test rows could look badly covered by chance alone.
 MIN_TEST_ROWS = 30
+WRAPPED_SETS = ("banking77", "diabetes_specialty", "weather_station")
 
 
 def raw_split(table: Table, seed: int) -> Split:
@@ -62,8 +72,6 @@ def unknown_intents(table: Table, seed: int) -> dict[str, float]:
 
 
 def coverage(table: Table, seed: int) -> dict[str, float]:
-    from mapie.classification import SplitConformalClassifier
-
     X, X_test, y, y_test = raw_split(table, seed)
     options = {"default": {}, "macro": {"average": "macro"}, "classwise": {"classwise": True}}
     found = {
@@ -72,15 +80,7 @@ def coverage(table: Table, seed: int) -> dict[str, float]:
         .predict_set(X_test)
         for name, x in options.items()
     }
-    # MAPIE gets the same network, and as many rows of its own as sktop holds out by default.
-    X, X_held, y, y_held = train_test_split(X, y, test_size=0.15, stratify=y, random_state=seed)
-    model = TopKClassifier(random_state=seed).fit(X, y)
-    for score in ("lac", "aps"):
-        peer = SplitConformalClassifier(model, COVERAGE, score, random_state=seed)
-        _, sets = peer.conformalize(X_held, y_held).predict_set(X_test)
-        found[f"MAPIE {score.upper()}"] = sets[..., 0]
-
-    labels, figures = model.classes_, {}
+    labels, figures = np.unique(y), {}
     is_measured = np.array([np.sum(y_test == label) >= MIN_TEST_ROWS for label in labels])
     for name, sets in found.items():
         by_class = set_coverage(y_test, sets, labels=labels, average=None)
@@ -94,11 +94,71 @@ def coverage(table: Table, seed: int) -> dict[str, float]:
     return figures
 
 
+def tf_idf():
+    return make_column_transformer((TfidfVectorizer(sublinear_tf=True), "text"))
+
+
+def logistic(X, seed: int):
+    if "text" in X:
+        return make_pipeline(tf_idf(), LogisticRegression(C=10, max_iter=300))
+    is_category = (X.dtypes == "category").to_numpy()
+    columns = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), is_category),
+        remainder=make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
+    )
+    return make_pipeline(columns, LogisticRegression(max_iter=300))
+
+
+def booster(X, seed: int):
+    from lightgbm import LGBMClassifier
+
+    # Without the penalty, LightGBM diverges on many classes.
+    trees = LGBMClassifier(n_estimators=50, reg_lambda=1, random_state=seed, n_jobs=1, verbose=-1)
+    return make_pipeline(tf_idf(), trees) if "text" in X else trees
+
+
+def wrapped(table: Table, seed: int, make) -> dict[str, float]:
+    """Give sktop and MAPIE the same fitted classifier, and the same calibration rows."""
+    from mapie.classification import SplitConformalClassifier
+
+    X, X_test, y, y_test = raw_split(table, seed)
+    X, X_held, y, y_held = train_test_split(X, y, test_size=0.15, stratify=y, random_state=seed)
+    classifier = make(X, seed).fit(X, y)
+
+    def ours():
+        model = PredictionSetClassifier(FrozenEstimator(classifier), coverage=COVERAGE)
+        return model.fit(X_held, y_held).predict_set(X_test)[..., None]
+
+    def mapie(score, levels=COVERAGE):
+        peer = SplitConformalClassifier(classifier, levels, score, random_state=seed)
+        return peer.conformalize(X_held, y_held).predict_set(X_test)[1]
+
+    def measure(sets):
+        """Return the coverage and the mean size at each level."""
+        is_true = classifier.classes_ == y_test[:, None]
+        return 100 * sets[is_true].mean(axis=0), sets.sum(axis=1).mean(axis=0)
+
+    figures = {}
+    for name, run in {
+        "sktop": ours,
+        "LAC": partial(mapie, "lac"),
+        "APS": partial(mapie, "aps"),
+    }.items():
+        start = time.process_time()
+        (covered,), (size,) = measure(run())
+        seconds = time.process_time() - start
+        figures |= {f"{name}: covered": covered, f"{name}: size": size, f"{name}: seconds": seconds}
+    curve = measure(mapie("lac", np.linspace(0.86, 0.94, 81).tolist()))
+    return figures | {"LAC: size at sktop's coverage": np.interp(figures["sktop: covered"], *curve)}
+
+
 # Each study with the tables that it runs on.
 STUDIES = {
     "answers": (answers, lambda table: table.kind in ("multi-class", "text")),
     "unknown-intents": (unknown_intents, lambda table: table.name == "clinc150_imbalanced"),
     "coverage": (coverage, lambda table: table.kind == "multi-class"),
+    "logistic": (partial(wrapped, make=logistic), lambda table: table.name in WRAPPED_SETS),
+    "booster": (partial(wrapped, make=booster), lambda table: table.name in WRAPPED_SETS),
 }
 
 
@@ -116,7 +176,7 @@ def main() -> None:
         rows.append({"set": table.name, **figures})
     means = pd.DataFrame(rows).groupby("set").mean()
     means.loc["mean"] = means.mean()
-    print(means.T.round(1).to_string())
+    print(means.T.round(2).to_string())
 
 
 if __name__ == "__main__":

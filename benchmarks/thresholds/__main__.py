@@ -47,7 +47,7 @@ def true_error(model, case, rng):
         errs = model.predict(X) != (target.kind == "tpr")
     parts = [X[:, -1] == 0, X[:, -1] == 1] if world.segmented else [slice(None)]
     if classwise:
-        parts = [y == label for label in model.thresholds_]
+        parts = [y == label for label, value in model.thresholds_.items() if value > -1]
     return [weights[x] @ errs[x] / weights[x].sum() for x in parts if weights[x].any()]
 
 

@@ -7,7 +7,9 @@ from functools import partial
 import torch
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
@@ -36,6 +38,10 @@ class Case:
 
 def wrapped(classifier):
     return lambda X, y, **params: sktop.OperatingPointClassifier(classifier, **params)
+
+
+def with_sets(classifier):
+    return lambda X, y, **params: sktop.PredictionSetClassifier(classifier, **params)
 
 
 def on_training_rows(X, y, **params):
@@ -97,6 +103,9 @@ MODELS = {
     ),
     "tree": wrapped(DecisionTreeClassifier(min_samples_leaf=40, random_state=0)),
     "forest": wrapped(ExtraTreesClassifier(10, min_samples_leaf=10, random_state=0)),
+    "naive Bayes": with_sets(GaussianNB()),
+    "ridge": with_sets(RidgeClassifier()),
+    "neighbours": with_sets(KNeighborsClassifier(15)),
     "linear module": network(module=linear, lr=0.1, **BRIEF),
     "network": network(n_members=1, **BRIEF),
     "network of 4": network(**BRIEF),
@@ -156,17 +165,19 @@ def list_cases():
         *segmented("segments", "logistic, blind to the segment", [LOOSE, TPR], marked),
         *segmented("segments", "logistic, blind to the segment", [PRECISION], marked, sure=False),
         *segmented("segments", "network", [LOOSE], marked),
+        *_cases("sets", "ridge", [COVERAGE]),
+        *cross("sets, cross-fit, ties", "neighbours", [COVERAGE], {"sizes": (50,) * 10}),
         *_cases("sets", "linear module", [COVERAGE]),
         *_cases("sets", "network", [COVERAGE]),
         *_cases("sets, macro", "linear module", [COVERAGE], TAIL, average="macro"),
         *mean("sets, macro", "network", [COVERAGE], TAIL, average="macro"),
         *cross("sets, macro, cross-fit", "network of 4", [COVERAGE], TAIL, average="macro"),
-        *_cases("answers", "linear module", [PRECISION], MANY),
-        *_cases("answers, groups", "linear module", [PRECISION], MANY_GROUPED),
+        *_cases("answers", "naive Bayes", [PRECISION], MANY),
+        *_cases("answers, groups", "naive Bayes", [PRECISION], MANY_GROUPED),
         *cross("answers, cross-fit", "network of 4", [PRECISION], MANY | {"sizes": (100,) * 10}),
         *mean("answers, weak model", "linear module", [("precision", 0.95)], MANY),
-        *_cases("classwise", "linear module", [COVERAGE], TAIL, classwise=True),
-        *_cases("classwise, groups", "linear module", [COVERAGE], MANY_GROUPED, classwise=True),
+        *_cases("classwise", "ridge", [COVERAGE], TAIL, classwise=True),
+        *_cases("classwise, groups", "ridge", [COVERAGE], MANY_GROUPED, classwise=True),
         *cross("classwise, cross-fit", "network of 4", [COVERAGE], TAIL, classwise=True),
         *mean("control", "threshold on training rows", [TPR], WIDE),
         *mean("control", "forest, not told the groups", [TPR], GROUPED),

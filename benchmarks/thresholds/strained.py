@@ -19,11 +19,12 @@ from scipy.stats import t as student
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import VotingClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.thresholds.results import Results
-from sktop import OperatingPointClassifier, choose_threshold
+from sktop import OperatingPointClassifier, PredictionSetClassifier, choose_threshold
 
 
 class FirstColumn(ClassifierMixin, BaseEstimator):
@@ -33,6 +34,11 @@ class FirstColumn(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X):
         return X[:, 0]
+
+
+class OwnColumn(FirstColumn):
+    def decision_function(self, X):
+        return X
 
 
 def gaussians(rng, n_rows, share=0.3, shift=2.0, n_columns=2):
@@ -98,6 +104,28 @@ def weak_precision(rng):
     return found and found / 0.5
 
 
+def many_classes(rng, y, shifts):
+    """Return rows that are shifted along their class's own column."""
+    return rng.normal(size=(len(y), len(shifts))) + np.diag(shifts)[y]
+
+
+def weak_answers(rng, shift, **params):
+    y, y_new = rng.integers(6, size=600), rng.integers(6, size=30_000)
+    model = PredictionSetClassifier(GaussianNB(), precision=0.4, random_state=0, **params)
+    if model.fit(many_classes(rng, y, [shift] * 6), y).threshold_ == 1:
+        return None
+    sets = model.predict_set(many_classes(rng, y_new, [shift] * 6))
+    return (1 - sets[np.arange(len(y_new)), y_new].sum() / sets.sum()) / 0.6
+
+
+def small_class(rng, n_rows, **params):
+    """The last of the six classes is hard, and the five small ones cannot have a guarantee."""
+    shifts, y = [2, 2, 2, 2, 2, 0.5], np.repeat(np.arange(6), [600, *[n_rows] * 5])
+    model = PredictionSetClassifier(OwnColumn(), classwise=True, random_state=0, **params)
+    model.fit(many_classes(rng, y, shifts), y)
+    return np.mean(~model.predict_set(many_classes(rng, np.full(5000, 5), shifts))[:, 5]) / 0.1
+
+
 def segment_of_noise(rng):
     X, y = gaussians(rng, 8000, 0.2, 3.0)
     X[:, 1] = np.arange(8000) < 4000
@@ -159,6 +187,18 @@ CASES = {
     "500 negatives with Student's t tail, fpr=0.001": partial(few_negatives, draw="t"),
     "a segment of 150 rows that score higher, fpr=0.01": small_segment,
     "a weak model, precision=0.5": weak_precision,
+    **{
+        f"six classes {shift} apart, {way}precision=0.4": partial(
+            weak_answers, shift=shift, cross_fit=bool(way)
+        )
+        for shift in (0.35, 0.5, 0.7)
+        for way in ("", "cross-fitted, ")
+    },
+    "a hard class of 14 rows, classwise": partial(small_class, n_rows=14),
+    "a hard class of 6 rows, classwise": partial(small_class, n_rows=6),
+    "a hard class of 14 rows, classwise, confidence=0.9": partial(
+        small_class, n_rows=14, confidence=0.9
+    ),
     "a segment of noise, precision=0.8, confidence=0.95": segment_of_noise,
     "20 groups, 3% score higher, fpr=0.01, confidence=0.95": partial(
         rare_kind_of_group, n_groups=20, size=50
@@ -191,7 +231,10 @@ def summarise(name, results):
     mean = f"{errors.mean():.2f} ± {errors.std() / len(errors) ** 0.5:.2f}" if len(errors) else "-"
     counts = results.count("refused"), results.count(None), np.count_nonzero(errors > 1)
     refused, silent, missed = (f"{count / len(results):.1%}" for count in counts)
-    return f"| {name} | {refused} | {silent} | {mean} | {missed} |"
+    row = f"| {name} | {refused} | {silent} | {mean} | {missed} |"
+    if "precision=0.4" in name:
+        row += f" under 0.36: {np.count_nonzero(errors > 0.64 / 0.6) / len(results):.1%}"
+    return row
 
 
 def main():
