@@ -95,10 +95,9 @@ def fit_multi_class(data: Cifar, config: Config, seed: int) -> Figures:
 
 
 def base_losses(study: Study) -> Iterator[tuple[str, str]]:
-    for ratio, candidates in ((100, []), (200, []), (100, CANDIDATES)):
-        title = f"1:{ratio}, {'tuned' if candidates else 'equal settings'}"
+    for title, candidates in (("equal settings", []), ("tuned", CANDIDATES)):
         for base in BASES:
-            shared = SHARED | {"ratio": ratio}
+            shared = SHARED | {"ratio": 100}
             yield title, study.compare(shared, methods(base), FIGURES, candidates)
 
 

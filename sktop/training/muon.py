@@ -61,18 +61,20 @@ class Muon(torch.optim.AdamW):
         loss = None if closure is None else closure()
         groups = [(group, group["params"]) for group in self.param_groups]
         try:
-            for group, parameters in groups:
-                group["params"] = [x for x in parameters if x not in self.matrices]
-                for matrix in parameters:
-                    if matrix.grad is not None and matrix in self.matrices:
-                        self._step_matrix(matrix, matrix.grad, group)
+            with torch.no_grad():
+                for group, parameters in groups:
+                    group["params"] = []  # those that are left to AdamW
+                    for parameter in (x for x in parameters if x.grad is not None):
+                        if parameter in self.matrices:
+                            self._step_matrix(parameter, parameter.grad, group)
+                        else:
+                            group["params"].append(parameter)
             super().step()
         finally:
             for group, parameters in groups:
                 group["params"] = parameters
         return loss
 
-    @torch.no_grad()
     def _step_matrix(self, matrix: Tensor, gradient: Tensor, group: Params) -> None:
         lr_multiple, decay_multiple = self.matrices[matrix]
         lr, state = lr_multiple * group["lr"], self.state[matrix]
