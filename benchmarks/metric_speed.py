@@ -18,7 +18,6 @@ import numpy as np
 from scipy.stats import norm
 from sklearn.metrics import (
     average_precision_score,
-    balanced_accuracy_score,
     roc_auc_score,
     roc_curve,
 )
@@ -159,9 +158,33 @@ def coverage(n_trials):
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
+def class_weights_by_score(y, scores, sample_weight):
+    """Return the weight of the positives, and of the negatives, at each score from the highest."""
+    ranks = np.unique(-scores, return_inverse=True)[1]
+    weights = np.ones(len(y)) if sample_weight is None else sample_weight
+    return np.bincount(ranks, weights * y), np.bincount(ranks, weights * ~y)
+
+
+def roc_auc(y, scores, sample_weight=None):
+    positives, negatives = class_weights_by_score(y, scores, sample_weight)
+    return np.average(positives.cumsum() - positives / 2, weights=negatives) / positives.sum()
+
+
+def average_precision(y, scores, sample_weight=None):
+    positives, negatives = class_weights_by_score(y, scores, sample_weight)
+    return np.average(positives.cumsum() / (positives + negatives).cumsum(), weights=positives)
+
+
+def accuracy(y, guesses, sample_weight=None):
+    return np.average(y == guesses, weights=sample_weight)
+
+
 def any_metric_coverage(n_trials):
-    """Simulate the intervals of scikit-learn's metrics, from only 100 resamples each."""
+    """Simulate the intervals of scikit-learn's metrics, through copies that skip its checks."""
     rng = np.random.default_rng(0)
+    y, scores, weights = rng.random(200) < 0.3, rng.integers(30, size=200), rng.random(200)
+    for copy, original in [(roc_auc, roc_auc_score), (average_precision, average_precision_score)]:
+        assert np.isclose(copy(y, scores, weights), original(y, scores, sample_weight=weights))
 
     def independent(size):
         y = np.arange(330 * size) % 11 == 0
@@ -179,16 +202,16 @@ def any_metric_coverage(n_trials):
         y = np.arange(90 * size) % 3
         return y, np.where(rng.random(len(y)) < 0.95, y, (y + 1) % 3), {}
 
-    cases = [*product((roc_auc_score, average_precision_score), (independent, paired, grouped))]
+    cases = [*product((roc_auc, average_precision), (independent, paired, grouped))]
     print("| metric | rows | covers | width |")
     print("|---|---|---|---|")
-    for metric, draw in [*cases, (balanced_accuracy_score, three_classes)]:
-        y, scores, given = draw(3000)
+    for metric, draw in [*cases, (accuracy, three_classes)]:
+        y, scores, given = draw(1000)
         truth = metric(y, scores) - (metric(y, given["baseline"]) if draw is paired else 0)
         found = []
         for seed in range(n_trials):
             y, scores, given = draw(1)
-            settings = {"n_resamples": 100, "random_state": seed, **given}
+            settings = {"n_resamples": 200, "random_state": seed, **given}
             found.append(confidence_interval(metric, y, scores, **settings))
         _, low, high = np.transpose(found)
         covers, width = np.mean((low <= truth) & (truth <= high)), np.mean(high - low)

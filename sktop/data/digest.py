@@ -5,12 +5,14 @@ from itertools import islice
 import narwhals as nw
 import numpy as np
 
+from sktop.data.arrays import to_numpy
 from sktop.data.fingerprint import saved_fingerprint
 from sktop.data.rows import Rows, sample_of
 from sktop.data.table import rows_or_none
 from sktop.typing import Floats, Matrix
 
-_SORTED_BY_COLUMNS = 20
+_SORTED_BY_COLUMNS = 10
+_NOT_IN_NUMPY = (nw.Decimal, nw.Int128, nw.UInt128)
 _SAMPLED_ROWS = 50
 
 
@@ -19,7 +21,7 @@ def table_digest(X: Matrix) -> str | None:
 
     It is part of the saved format. Where numbers tell the rows apart, their order has no effect.
     """
-    if (rows := rows_or_none(X)) is None:
+    if (rows := rows_or_none(to_numpy(X) if hasattr(X, "detach") else X)) is None:
         return None
     keys, first, counts = np.unique(_sort_keys(rows), return_index=True, return_counts=True)
     # Rows that share their key have no order but the given one.
@@ -34,11 +36,12 @@ def _sort_keys(rows: Rows) -> Floats:
         return rows.data @ np.sqrt(np.arange(rows.shape[1]) + np.pi)
     if rows.is_frame:
         series = nw.from_native(rows.data, eager_only=True).iter_columns()
-        columns = (x.cast(nw.Float64).to_numpy() for x in series if x.dtype.is_numeric())
+        numeric = (x for x in series if x.dtype.is_numeric())
+        columns = (x.to_numpy() for x in numeric if x.dtype not in _NOT_IN_NUMPY)
     else:
         places = np.ndindex(rows.shape[1:]) if rows.data.dtype.kind in "biuf" else ()
-        columns = (rows.data[:, *place].astype(np.float64) for place in places)
+        columns = (rows.data[:, *place] for place in places)
     keys = np.zeros(len(rows))
     for j, column in enumerate(islice(columns, _SORTED_BY_COLUMNS)):
-        keys += np.nan_to_num(column) * np.sqrt(j + np.pi)
+        keys += np.nan_to_num(column.astype(np.float64)) * np.sqrt(j + np.pi)
     return keys

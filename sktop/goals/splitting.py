@@ -300,7 +300,7 @@ def _rows_left(data: Data, calibration: Indices) -> Indices:
         raise ValueError(
             f"With time_ordered, the latest {len(calibration):,} rows set the threshold, and the "
             f"classes {name_labels(data.classes[lost])} occur in no earlier row. Check the rows' "
-            "order or times, or set time_ordered=False."
+            "order or times, drop those classes, or set time_ordered=False."
         )
     return rows
 

@@ -31,6 +31,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sktop import OperatingPointClassifier, PredictionSetClassifier
+from sktop.data.digest import table_digest
 from sktop.metrics import fpr_at_tpr, recall_at_top, tpr_at_fpr
 from tests.support import python, quick, table
 
@@ -156,6 +157,20 @@ def test_a_frozen_model_is_not_recalibrated_on_its_own_table(wrapper, model, row
         for step in (1, -1):
             with pytest.raises(ValueError, match=r"was fitted on.*rows that it has not seen"):
                 outer.fit(rows[:half][::step], labels[:half][::step])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda values: pa.table({"id": [2**62 + x for x in values], "gap": [None, 1, 1]}),
+        lambda values: pl.DataFrame({"wide": pl.Series(values, dtype=pl.Int128)}),
+        lambda values: pd.DataFrame({0: [1, 2, 3], "tags": [[x] for x in values]}),
+        lambda values: [f"text {x}" for x in values],
+    ],
+)
+def test_a_tables_digest_tells_its_values_in_any_container(make):
+    first, again, other = (table_digest(make([1, 2, last])) for last in (3, 3, 4))
+    assert first == again != other
 
 
 def test_new_discrete_rows_with_the_same_labels_are_not_taken_for_the_old():
