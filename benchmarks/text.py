@@ -1,6 +1,6 @@
 """Raw frames with free text, against the same estimator and logistic regression behind TF-IDF.
 
-    python -m benchmarks.text FOLDER [--seeds 0 1 2] [--models raw pipeline logistic]
+python -m benchmarks.text FOLDER [--seeds 0 1 2] [--models raw pipeline logistic]
 """
 
 import argparse

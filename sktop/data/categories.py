@@ -13,8 +13,7 @@ import numpy as np
 from sktop.data.column import NUMBERS, Column, fold
 from sktop.data.kind import Content, Graph, Kind, TrainingRows
 from sktop.data.missing import MISSING_IN_ONNX, is_blank
-from sktop.data.privacy import MIN_COUNT, PERSONAL_VALUE, count_individuals
-from sktop.data.privacy import is_storable as is_storable
+from sktop.data.privacy import MIN_COUNT, PERSONAL_VALUE, count_individuals, is_storable
 from sktop.typing import Array, Floats
 
 MAX_CATEGORIES = 100_000

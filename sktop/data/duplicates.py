@@ -5,10 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from sktop.data.dataset import Data
-from sktop.data.frames import Table
 from sktop.data.hashing import Hashes, dropped_columns, flat_table, hash_rows, identifiers
-from sktop.data.oversampling import check_not_oversampled as check_not_oversampled
-from sktop.data.oversampling import threshold_set_elsewhere as threshold_set_elsewhere
+from sktop.data.table import Table
 from sktop.typing import Indices, Mask
 
 # A larger set of equal rows is taken to be a common value of discrete data. As a group it would

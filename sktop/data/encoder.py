@@ -15,7 +15,6 @@ from sklearn.utils.validation import check_is_fitted
 from sktop.data.categories import UNSEEN, Categories
 from sktop.data.display import HEADER, Line, as_html, as_text
 from sktop.data.drift import MIN_BATCH, Profile, wide_bounds
-from sktop.data.frames import Table, check_columns, column_names
 from sktop.data.groups import check_groups
 from sktop.data.inference import KINDS, learn_kinds, learn_numbers
 from sktop.data.kind import Content, Kind, TrainingRows
@@ -23,6 +22,7 @@ from sktop.data.labels import check_labels, encode_labels
 from sktop.data.numbers import Numbers
 from sktop.data.rows import Rows, as_rows, check_numbers, check_table, column_ranges, sample_of
 from sktop.data.scale import check_same_scale
+from sktop.data.table import Table, check_columns, column_names
 from sktop.data.text import Text
 from sktop.migrations import stamp, upgrade
 from sktop.migrations.encoder import OLD_KINDS

@@ -6,10 +6,9 @@ from numpy.typing import NDArray
 from sktop.data.column import Column
 from sktop.data.dataset import Data
 from sktop.data.date_text import is_date
-from sktop.data.frames import Table
 from sktop.data.parsing import mostly
 from sktop.data.rows import Rows, sample_of
-from sktop.data.table import rows_or_none
+from sktop.data.table import Table, rows_or_none
 from sktop.typing import Array, Indices, Label, Mask
 
 Hashes = NDArray[np.uint64]

@@ -6,9 +6,9 @@ from sktop.data.categories import Categories
 from sktop.data.checks import warn
 from sktop.data.column import Column
 from sktop.data.dates import Dates
-from sktop.data.frames import Table
 from sktop.data.kind import Dropped, Empty, Kind, TrainingRows
 from sktop.data.numbers import Numbers
+from sktop.data.table import Table
 from sktop.data.text import Text
 from sktop.data.vectors import Vectors
 

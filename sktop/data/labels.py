@@ -13,7 +13,6 @@ from sklearn.exceptions import DataConversionWarning
 from sktop.data.arrays import holds_text, to_numpy
 from sktop.data.checks import warn
 from sktop.data.missing import is_missing
-from sktop.data.weights import check_weights as check_weights
 from sktop.typing import Array, Label, Mask, Vector
 
 # Long label arrays are read this many rows at a time, which bounds the temporary memory.

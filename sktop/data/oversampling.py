@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from sktop.data.dataset import Data
-from sktop.data.frames import Table
 from sktop.data.hashing import dropped_columns, flat_table, hash_rows, numbers_of
 from sktop.data.rows import sample_of
+from sktop.data.table import Table
 from sktop.typing import Floats, Indices, Mask
 
 _MIN_ROWS, _MAX_ROWS = 20, 20_000

@@ -9,8 +9,8 @@ import numpy as np
 from sktop.data.categories import Categories
 from sktop.data.column import spell
 from sktop.data.drift import MIN_BATCH, Profile
-from sktop.data.frames import Table, column_names
 from sktop.data.rows import as_rows
+from sktop.data.table import Table, column_names
 from sktop.typing import Indices, Label, Matrix, State
 
 NO_SEGMENT = -1

@@ -149,9 +149,6 @@ class Text(Categories):
         return np.array(self.idf)
 
 
-FreeText = Text
-
-
 def _vocabulary(
     texts: list[str], codes: Indices, groups: Indices | None
 ) -> tuple[list[str], sparse.csr_array]:

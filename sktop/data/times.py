@@ -1,5 +1,6 @@
 """The order of rows in time, as the parameter `time_ordered` gives it."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,10 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from scipy.stats import rankdata
 
 from sktop.data.dataset import Data
+from sktop.data.dates import Dates
 from sktop.data.labels import name_labels
-from sktop.data.table import date_columns, read_table, read_times
+from sktop.data.numbers import Numbers
+from sktop.data.table import KIND_NAMES, Table, read_table
 from sktop.typing import Floats
 
 # Dates rise with the rows if their ranks correlate this well with those of sorted dates. That
@@ -80,3 +83,38 @@ def _clocks(data: Data, time_ordered: bool | str) -> dict[str | int, Floats]:
 def _rises(dates: Floats) -> bool:
     ranks = rankdata(dates)
     return bool(np.corrcoef(ranks, np.sort(ranks))[0, 1] > _MIN_CORRELATION)
+
+
+def date_columns(table: Table) -> dict[str | int, Floats]:
+    """Return each column of dates by its name, as seconds, with NaN where one is missing."""
+    found = {}
+    for j in sorted({*np.flatnonzero(~table.is_number).tolist(), *table.declared}):
+        with suppress(ValueError):  # not dates; the model says so if it needs them to be
+            if dates := _find_dates(table, j):
+                found[table.names[j]] = dates.instants(table.column(j))
+    return found
+
+
+def read_times(table: Table | None, name: str | int) -> Floats:
+    """Return a column of dates or numbers as numbers in the same order, with NaN for a gap."""
+    if table is None:
+        raise ValueError(f"time_ordered={name!r} names a column, but X is no dense table.")
+    j = table.position(name, "time_ordered")
+    column = table.column(j)
+    if dates := _find_dates(table, j):
+        return dates.instants(column)
+    try:
+        return Numbers.learn(column).encode(column)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"time_ordered={name!r} needs dates or numbers, but that column holds values such as "
+            f"{column.values[0]!r:.60}. Convert it with pd.to_datetime and its format."
+        ) from error
+
+
+def _find_dates(table: Table, j: int) -> Dates | None:
+    """Return how a column of dates is read, whether or not the model is to use it."""
+    declared = table.declared.get(j, "drop")
+    if declared == "date" or declared not in KIND_NAMES:
+        return Dates.learn(table.column(j), None if declared == "date" else declared)
+    return Dates.infer(table.column(j))

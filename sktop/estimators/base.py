@@ -86,7 +86,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Return the model and the rule of one fit, even while another thread makes the next."""
         check_is_fitted(self)
         state = vars(self)
-        return state["_model"].edited(state), state["_rule"].with_attributes(state)
+        return state["_model"].with_attributes(state), state["_rule"].with_attributes(state)
 
     def _apply(self, X: Matrix, output: Output) -> Array:
         """Return ``output(rule, scores)`` for the rows of X."""

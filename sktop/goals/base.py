@@ -173,7 +173,7 @@ class ValidationMetric(ABC):
         """Return the validation error, from 0 (best) upwards."""
 
     @abstractmethod
-    def rough_rule(self, summary: Array, codes: Indices, weights: Floats) -> "Rule":
+    def empirical_rule(self, summary: Array, codes: Indices, weights: Floats) -> "Rule":
         """Return a rule that suits the validation rows, for logs. It has no guarantee."""
 
 

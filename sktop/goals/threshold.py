@@ -101,7 +101,7 @@ class _RankingMetric(ValidationMetric):
             error += np.average(summary[~is_positive, 1], weights=weights[~is_positive])
         return float(error)
 
-    def rough_rule(self, summary: Array, codes: Indices, weights: Floats) -> Rule:
+    def empirical_rule(self, summary: Array, codes: Indices, weights: Floats) -> Rule:
         target, is_positive = self.goal.target, codes == self.goal.positive
         rows = np.flatnonzero(target.counts(is_positive))
         rows = rows[np.argsort(-summary[rows, 0])]

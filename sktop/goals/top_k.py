@@ -100,5 +100,5 @@ class _TopKMetric(ValidationMetric):
         lag = ((summary[:, 0] - 1) / (self.goal.k - 0.5)) ** 2
         return float(np.average(lag / (1 + lag), weights=weights))
 
-    def rough_rule(self, summary: Array, codes: Indices, weights: Floats) -> Rule:
+    def empirical_rule(self, summary: Array, codes: Indices, weights: Floats) -> Rule:
         return TopKRule(self.goal, 1.0)

@@ -37,7 +37,7 @@ class Model(ABC):
         """Return the estimator's public attributes."""
 
     @abstractmethod
-    def edited(self, attributes: State) -> Self:
+    def with_attributes(self, attributes: State) -> Self:
         """Return the model as the estimator's attributes now have it: users may change them."""
 
     @abstractmethod

@@ -7,9 +7,9 @@ import numpy as np
 from sktop.data import TableEncoder
 from sktop.data.checks import warn
 from sktop.data.dataset import Data
-from sktop.data.frames import Table, check_columns, column_names
 from sktop.data.kind import TrainingRows
 from sktop.data.rows import Rows, as_rows, check_numbers, check_table
+from sktop.data.table import Table, check_columns, column_names
 from sktop.typing import Indices, State
 
 

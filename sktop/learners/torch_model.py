@@ -131,7 +131,7 @@ class TorchModel(Model):
             "objective_params_": self.objective_params,
         }
 
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
+    def with_attributes(self, attributes: Mapping[str, Any]) -> Self:
         transform, workers = attributes["eval_transform"], attributes["num_workers"]
         return replace(self, module=attributes["module_"], transform=transform, num_workers=workers)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sktop.data.frames import column_names
 from sktop.data.groups import check_groups
 from sktop.data.labels import name_labels
 from sktop.data.rows import as_rows
+from sktop.data.table import column_names
 from sktop.data.weights import check_weights
 from sktop.metrics.counting import build_report, build_set_report
 from sktop.metrics.logs import Log, read_log, read_partial_labels, time_order

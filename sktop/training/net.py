@@ -226,7 +226,7 @@ class Net(ClassifierMixin, NeuralNet):
         rows = np.union1d(rows, task.folds.first_of_each_class())
         scores = torch.cat(list(self.score_batches(take(task.data.X, rows)))).numpy()
         metric, codes = task.goal.validation, task.data.codes[rows]
-        return metric.rough_rule(metric.summarize(scores, codes), codes, np.ones(len(rows)))
+        return metric.empirical_rule(metric.summarize(scores, codes), codes, np.ones(len(rows)))
 
     def without_data(self) -> "Net":
         """Return a net that shares this one's module and callbacks, but not the running fit."""

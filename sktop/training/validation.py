@@ -77,7 +77,7 @@ class Validation:
 
     def rules(self) -> list[Rule]:
         """Return each member's operating point, as of the last `measure`."""
-        return [self.metric.rough_rule(*member) for member in self._members(self.summaries)]
+        return [self.metric.empirical_rule(*member) for member in self._members(self.summaries)]
 
     def aucs(self) -> list[float]:
         """Return each member's AUC, as of the last `measure`."""

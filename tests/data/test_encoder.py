@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 from sklearn.utils.estimator_checks import check_estimator
 
 from sktop.data import TableEncoder
-from sktop.data.table import date_columns, read_table, read_times
+from sktop.data.table import read_table
+from sktop.data.times import date_columns, read_times
 
 X = pd.DataFrame(
     {

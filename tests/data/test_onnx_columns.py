@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper
 
 from sktop.data import TableEncoder
-from sktop.data.frames import Table
 from sktop.data.kind import TrainingRows
 from sktop.data.rows import as_rows
+from sktop.data.table import Table
 from sktop.saving.onnx_columns import Graph, add_columns
 
 

@@ -33,8 +33,8 @@ def test_weights_count_like_repeated_rows():
     repeated = rows_of(metric, [*SCORES, [2], [3], [3]], [*CODES, 1, 0, 0])
     assert metric.error(*rows) == pytest.approx(metric.error(*repeated))
     assert (
-        metric.rough_rule(*rows).decision_threshold
-        == metric.rough_rule(*repeated).decision_threshold
+        metric.empirical_rule(*rows).decision_threshold
+        == metric.empirical_rule(*repeated).decision_threshold
         == 2
     )
 

@@ -13,7 +13,13 @@ from sktop.learners.table.families.base import Batch
 from sktop.learners.table.families.sparse import SparseFeatures
 from sktop.learners.table.families.target_encoding import TargetEncoding
 from sktop.learners.table.features import FeatureLayer
-from sktop.learners.table.sample import Column, Sample, dense_blocks, draw_rows, training_masks
+from sktop.learners.table.sample import (
+    Sample,
+    SampledColumn,
+    dense_blocks,
+    draw_rows,
+    training_masks,
+)
 from sktop.learners.table.screening import Screening, screen
 from sktop.training.task import Task
 from sktop.typing import Array, Indices, Mask
@@ -103,7 +109,7 @@ class TrainingTable:
         members = training_masks(self.task, rows, self.n_members)
         return screen(self.rows, numbers, rows, self.task.data.codes[rows], members)
 
-    def _describe(self, columns: Indices, sampled: Array) -> list[Column]:
+    def _describe(self, columns: Indices, sampled: Array) -> list[SampledColumn]:
         """Return the sampled columns, with their ends and gaps among all training rows."""
         lows, highs = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
         has_gaps = np.zeros(len(columns), dtype=bool)
@@ -113,4 +119,4 @@ class TrainingTable:
             has_gaps |= np.isnan(block).any(axis=0)
         contents, sources = self._contents[columns].tolist(), self.encoder.sources(columns)
         facts = zip(contents, sampled.T.copy(), lows, highs, has_gaps, sources, strict=True)
-        return [Column(position, *x) for position, x in enumerate(facts)]
+        return [SampledColumn(position, *x) for position, x in enumerate(facts)]

@@ -79,8 +79,8 @@ class TableModel(TorchModel):
         pool = Parallel(n_jobs, backend="threading", return_as="generator")
         yield from pool(delayed(score_job)(first) for first in jobs)
 
-    def edited(self, attributes: Mapping[str, Any]) -> Self:
-        return replace(super().edited(attributes), n_jobs=attributes["n_jobs"])
+    def with_attributes(self, attributes: Mapping[str, Any]) -> Self:
+        return replace(super().with_attributes(attributes), n_jobs=attributes["n_jobs"])
 
     def state(self) -> State:
         summary = self.summary and self.summary._asdict()

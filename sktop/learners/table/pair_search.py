@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtri, expit
 
-from sktop.data.categories import is_storable
-from sktop.learners.table.sample import Column, Sample
+from sktop.data.privacy import is_storable
+from sktop.learners.table.sample import Sample, SampledColumn
 from sktop.training.randomness import Use, stream
 from sktop.typing import Floats, Indices
 
@@ -63,7 +63,7 @@ def choose_pairs(sample: Sample, member: int) -> list[Pair]:
     return chosen
 
 
-def category_means(sample: Sample, number: Column, category: Column) -> Floats:
+def category_means(sample: Sample, number: SampledColumn, category: SampledColumn) -> Floats:
     """Return a number's mean at each code from -1 up. Rare categories get the overall mean."""
     cells, size = _cells(category)[number.is_present], int(category.high) + 2
     groups = sample.task.data.groups_of(sample.rows[number.is_present])
@@ -72,7 +72,7 @@ def category_means(sample: Sample, number: Column, category: Column) -> Floats:
     return np.where(is_stored, means, number.present.mean())
 
 
-def _cells(category: Column) -> Indices:
+def _cells(category: SampledColumn) -> Indices:
     """Return each row's code plus one, which is 0 for a rare or missing category."""
     return np.nan_to_num(category.sampled + 1).astype(np.intp)
 
@@ -86,7 +86,9 @@ def _balanced_rows(sample: Sample, member: int, most: int) -> Indices:
     return rng.permutation(np.concatenate([rare, common[: min(most - len(rare), 4 * len(rare))]]))
 
 
-def _fit_single_columns(model: "_AdditiveModel", sample: Sample, rows: Indices) -> list[Column]:
+def _fit_single_columns(
+    model: "_AdditiveModel", sample: Sample, rows: Indices
+) -> list[SampledColumn]:
     """Add the columns that are significant to the model. Return all, by their use on their own."""
     numbers = [x for x in sample.columns if x.n_levels]
     categories = [x for x in sample.holding("codes") if x.high > 0]
@@ -104,7 +106,7 @@ def _fit_single_columns(model: "_AdditiveModel", sample: Sample, rows: Indices) 
 
 
 def _candidates(
-    sample: Sample, numbers: list[Column], categories: list[Column], rows: Indices
+    sample: Sample, numbers: list[SampledColumn], categories: list[SampledColumn], rows: Indices
 ) -> tuple[list[Pair], Indices]:
     """Return all pairs of some columns, and their values' bins with shape (pairs, rows)."""
     numbers = sorted(numbers, key=lambda column: column.position)

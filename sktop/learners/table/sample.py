@@ -22,7 +22,7 @@ _VALUES_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
-class Column:
+class SampledColumn:
     """One input of the feature layer, on the sampled rows.
 
     Attributes
@@ -85,7 +85,7 @@ class Sample:
     task: Task
     rows: Indices
     members: Mask
-    columns: list[Column]
+    columns: list[SampledColumn]
     most_bins: int
     supervised_bins: bool
     target_encoding: bool
@@ -96,7 +96,7 @@ class Sample:
         return self.task.data.codes[self.rows]
 
     @cached_property
-    def numbers(self) -> list[Column]:
+    def numbers(self) -> list[SampledColumn]:
         """The columns of numbers or times that have more than two values."""
         return [column for column in self.columns if column.n_levels > 2]
 
@@ -107,13 +107,15 @@ class Sample:
             return 1
         return min(_BIN_BUDGET // max(len(self.numbers), 1), self.most_bins)
 
-    def holding(self, content: str) -> list[Column]:
+    def holding(self, content: str) -> list[SampledColumn]:
         return [column for column in self.columns if column.content == content]
 
     def with_columns(self, content: str, values: Floats) -> Self:
         """Return the sample with further columns, given as an array of shape (rows, columns)."""
         added = [
-            Column(position, content, x, np.fmin.reduce(x), np.fmax.reduce(x), np.isnan(x).any())
+            SampledColumn(
+                position, content, x, np.fmin.reduce(x), np.fmax.reduce(x), np.isnan(x).any()
+            )
             for position, x in enumerate(np.ascontiguousarray(values.T), len(self.columns))
         ]
         return replace(self, columns=self.columns + added)

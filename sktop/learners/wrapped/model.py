@@ -56,7 +56,7 @@ class WrappedModel(Model):
     def attributes(self) -> State:
         return {"estimator_": self.estimator}
 
-    def edited(self, attributes: State) -> Self:
+    def with_attributes(self, attributes: State) -> Self:
         return replace(self, estimator=attributes["estimator_"])
 
     def state(self) -> State:

@@ -110,7 +110,7 @@ class DerivedColumns(Family):
     Attributes
     ----------
     content : str
-        What the new columns hold, as in `Column`.
+        What the new columns hold, as in `SampledColumn`.
     """
 
     content: ClassVar[str]

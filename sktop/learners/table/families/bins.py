@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from sktop.learners.table.families.base import Batch, Family, Form
-from sktop.learners.table.sample import Column, Sample
+from sktop.learners.table.sample import Sample, SampledColumn
 from sktop.typing import Floats, Indices
 
 _FEWEST_BINS_TO_SPLIT = 4
@@ -24,14 +24,14 @@ class QuantileBins(Family):
 
     @classmethod
     def learn(cls, sample: Sample) -> Self | None:
-        def edges(column: Column) -> Floats:
+        def edges(column: SampledColumn) -> Floats:
             is_split = _n_splits(sample, column) > 0
             return column.values.edges(max(sample.n_bins // 2, 1) if is_split else sample.n_bins)
 
         return cls._between([(column, edges(column)) for column in sample.numbers])
 
     @classmethod
-    def _between(cls, edges_by_column: list[tuple[Column, Floats]]) -> Self | None:
+    def _between(cls, edges_by_column: list[tuple[SampledColumn, Floats]]) -> Self | None:
         bins = [
             (column.position, low, width, _mean_rise(column.present, low, width))
             for column, edges in edges_by_column
@@ -93,7 +93,7 @@ def _mean_rise(values: Floats, low: float, width: float) -> float:
     return np.clip(values - low, 0, width).sum() / max(len(values), 1) / width
 
 
-def _n_splits(sample: Sample, column: Column) -> int:
+def _n_splits(sample: Sample, column: SampledColumn) -> int:
     """A number with more values than bins gives half of its bins to supervised splits."""
     may_split = sample.supervised_bins and sample.most_bins >= _FEWEST_BINS_TO_SPLIT
     return (
@@ -101,7 +101,7 @@ def _n_splits(sample: Sample, column: Column) -> int:
     )
 
 
-def _steps(column: Column, positions: Indices) -> Floats:
+def _steps(column: SampledColumn, positions: Indices) -> Floats:
     """Return the lower edge, width and mean feature of each split, as (3, members, splits)."""
     values = column.values
     share_above = 1 - np.cumsum(np.bincount(values.position)) / len(values.position)

@@ -13,9 +13,9 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from sktop.data.categories import is_storable
+from sktop.data.privacy import is_storable
 from sktop.learners.table.families.base import Batch, Family
-from sktop.learners.table.sample import Column, Sample
+from sktop.learners.table.sample import Sample, SampledColumn
 from sktop.training.randomness import Use, stream
 from sktop.training.task import Task
 from sktop.typing import Array, Floats, Indices
@@ -197,7 +197,7 @@ def find(keys: Tensor, known: Tensor, bounds: Tensor, most: int) -> Tensor:
     return torch.where(known_at(position) == keys, position, known.shape[0])
 
 
-def _is_a_code(column: Column, sample: Sample) -> bool:
+def _is_a_code(column: SampledColumn, sample: Sample) -> bool:
     """Return whether a number's values repeat, and some member finds that they matter exactly."""
     if not _FEW_VALUES < column.n_levels <= len(column.present) / 3:
         return False
