@@ -32,13 +32,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("data", type=Path, help="the embeddings; for cnn and figure_5, Fashion-MNIST's folder")
     add("--results", type=Path, default=Path("results/papers"), help="where fits are recorded")
     add("--epochs", type=int, help="train for so many epochs")
-    add("--seeds", type=int, default=2, help="repeat each fit with so many seeds")
     options = parser.parse_args(arguments)
     tables, fit, load = EXPERIMENTS[options.experiment]
     path = options.results / f"{fit.__module__.split('.')[-1]}.{fit.__name__}.jsonl"
     overrides = {"max_epochs": options.epochs} if options.epochs else {}
-    study = Study(path, partial(fit, load(options.data)), overrides, options.seeds)
-    for title, table in tables(study):
+    for title, table in tables(Study(path, partial(fit, load(options.data)), overrides)):
         print(f"{title}\n\n{table}\n", flush=True)
 
 

@@ -16,15 +16,15 @@ from benchmarks.papers.training import train
 from sktop import DeepTopPushClassifier
 from sktop.metrics import mean_tpr, tpr_at_fpr
 
-N_CLASSES = 2
+N_CLASSES = 3
 FIGURES = ("TPR at the top", "at 0.1% FPR", "at 1% FPR")
-# The paper's penalty of 1e-3 Σw² has the gradient 2e-3 w. It takes far more steps, of 1e-4.
+# The paper's penalty of 1e-3 Σw² has the gradient 2e-3 w. It takes 40 times as many steps, of 1e-4.
 SHARED: Config = {
     "optimizer": "sgd",
     "lr": 4e-3,
     "weight_decay": 2e-3,
     "batch_size": 32,
-    "max_epochs": 6,
+    "max_epochs": 10,
 }
 CANDIDATES: list[Config] = [
     {"lr": 1e-3},
@@ -81,18 +81,19 @@ def fit(data: Cifar, config: Config, seed: int) -> Figures:
 
 
 def fit_cnn(images: tuple[Rows, Rows], config: Config, seed: int) -> Figures:
-    rows, valid, test = one_against_rest(*images, 0, 0.45, seed)
-    split = Split(draw_share(rows, 0.25, np.random.default_rng(seed))[0], valid, test)
+    split = one_against_rest(*images, 0, 0.45, seed)
     model = DeepTopPushClassifier(module=deep_top_push_cnn, eval_transform=to_pixels)
     return _figures(train(model, split, config, seed).score_samples, split)
 
 
 def at_the_top(study: Study) -> Iterator[tuple[str, str]]:
-    methods = METHODS | ({"LibAUC": _LIBAUC} if find_spec("libauc") else {})
+    methods = METHODS | {"auto, fpr=0": Method({"objective": "auto", "fpr": 0})}
+    if find_spec("libauc"):
+        methods["LibAUC"] = _LIBAUC
     yield "equal settings", study.compare(SHARED, methods, FIGURES)
     yield "tuned", study.compare(SHARED, methods, FIGURES, CANDIDATES)
 
 
 def cnn(study: Study) -> Iterator[tuple[str, str]]:
-    shared = {"optimizer": "adamw", "lr": 1e-3, "batch_size": 64, "max_epochs": 6}
+    shared = {"optimizer": "adamw", "lr": 1e-3, "batch_size": 64, "max_epochs": 4}
     yield "Fashion-MNIST", study.compare(shared, METHODS, FIGURES)

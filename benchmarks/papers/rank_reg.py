@@ -16,7 +16,7 @@ from sktop.metrics import fpr_at_tpr
 N_PAIRS = 4
 RATES = {"FPR at 95%": 0.95, "FPR at 98%": 0.98, "FPR at 90%": 0.9}
 FIGURES = (*RATES, "AUC")
-BASES = ("bce", "w_bce")
+BASES = ("bce", "s_ml", "s_fl", "a_ml", "a_fl", "cb_bce", "w_bce", "ldam")
 SHARED: Config = {
     "optimizer": "adamw",
     "lr": 1e-3,
@@ -33,9 +33,10 @@ _AUTO = Method({"objective": "auto"})
 
 def methods(base: str) -> dict[str, Method]:
     """Return a base loss alone, with ALM and with RankReg."""
-    beside: Config = {} if base == "bce" else {"objective__base": base}
+    head: Config = {"module__cosine": True} if base == "ldam" else {}
+    beside = head if base == "bce" else head | {"objective__base": base}
     return {
-        base: Method({"objective": "cross_entropy" if base == "bce" else base}),
+        base: Method(head | {"objective": "cross_entropy" if base == "bce" else base}),
         "+ ALM": Method(beside | {"objective": "alm"}, [{"objective__mu": 1e-2}]),
         "+ RankReg": Method(beside | _RANK_REG.settings, _RANK_REG.variants),
     } | ({"+ the buffer alone": _BUFFER_ALONE, "auto": _AUTO} if base == "bce" else {})
@@ -95,16 +96,17 @@ def fit_multi_class(data: Cifar, config: Config, seed: int) -> Figures:
 
 
 def base_losses(study: Study) -> Iterator[tuple[str, str]]:
-    for title, candidates in (("equal settings", []), ("tuned", CANDIDATES)):
+    for ratio, candidates in ((100, []), (200, []), (100, CANDIDATES)):
+        title = f"1:{ratio}, {'tuned' if candidates else 'equal settings'}"
         for base in BASES:
-            shared = SHARED | {"ratio": 100}
+            shared = SHARED | {"ratio": ratio}
             yield title, study.compare(shared, methods(base), FIGURES, candidates)
 
 
 def ablations(study: Study) -> Iterator[tuple[str, str]]:
     changes: list[Config] = [
-        *({"penalty": x} for x in ("raw", "exponential")),
-        *({"buffer_size": x} for x in (0, 10)),
+        *({"penalty": x} for x in ("raw", "cubed", "exponential")),
+        *({"buffer_size": x} for x in (0, 5, 10, 20)),
         # A buffer of 32 holds all 22 positives, so only in a smaller one do any leave.
         *({"buffer_size": 10, "buffer_policy": x} for x in ("fifo", "min")),
     ]

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+SEEDS = (0, 1, 2)
+
 Config = dict[str, Any]
 Figures = dict[str, Any]
 # Fits one configuration with one seed. Tuning reads its figure "valid", where higher is better.
@@ -27,11 +29,8 @@ class Method(NamedTuple):
 class Study:
     """The fits of an experiment. Each is appended to a file as it ends, and is never run twice."""
 
-    def __init__(
-        self, path: Path, fit: Fit, overrides: Config | None = None, n_seeds: int = 2
-    ) -> None:
+    def __init__(self, path: Path, fit: Fit, overrides: Config | None = None) -> None:
         self.path, self.fit, self.overrides = path, fit, overrides or {}
-        self.seeds = range(n_seeds)
         self.done: dict[str, Figures] = {}
         path.parent.mkdir(parents=True, exist_ok=True)
         for line in path.read_text().splitlines() if path.exists() else ():
@@ -66,13 +65,13 @@ class Study:
         for changes in rounds:
             chosen = max(
                 (chosen | change for change in ({}, *changes)),
-                key=lambda own: self.run(config | own, 0).get("valid", -math.inf),
+                key=lambda own: self.run(config | own, SEEDS[0]).get("valid", -math.inf),
             )
         return chosen
 
     def repeat(self, config: Config, figures: Sequence[str]) -> np.ndarray:
         """Return these figures in percent, with shape (figures, seeds)."""
-        runs = [self.run(config, seed) for seed in self.seeds]
+        runs = [self.run(config, seed) for seed in SEEDS]
         return 100 * np.array([[run.get(name, math.nan) for run in runs] for name in figures])
 
     def compare(
@@ -101,9 +100,7 @@ def _key(config: Config, seed: int) -> str:
 
 
 def spread(values: np.ndarray) -> str:
-    """Return the mean and the sample standard deviation, or a single value."""
-    if len(values) == 1:
-        return f"{values[0]:.1f}"
+    """Return the mean and the sample standard deviation."""
     return f"{values.mean():.1f} ± {values.std(ddof=1):.1f}"
 
 

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from benchmarks.papers.fashion import to_pixels
 from benchmarks.papers.networks import deep_top_push_cnn
 from benchmarks.papers.splits import Rows, draw_share
-from benchmarks.papers.study import Config, Study, spread, table
+from benchmarks.papers.study import SEEDS, Config, Study, spread, table
 from sktop import DeepTopPushClassifier
 
 SHARED: Config = {"max_epochs": 20, "lr": 1e-4, "share": 1 / 60, "watched": 100}
@@ -92,7 +92,7 @@ def plot(tracks: dict[bool, dict[str, list[float]]], path: Path) -> None:
 
 
 def figure_5(study: Study) -> Iterator[tuple[str, str]]:
-    tracks = {x: [study.run(SHARED | {"carry": x}, seed) for seed in study.seeds] for x in TITLES}
+    tracks = {x: [study.run(SHARED | {"carry": x}, seed) for seed in SEEDS] for x in TITLES}
     rows = []
     for carry, runs in tracks.items():
         gaps = np.array([np.subtract(run["true"], run["batch"]) for run in runs])

@@ -13,13 +13,13 @@ from sktop import TopKClassifier
 
 FIGURES = ("top-5", "top-1")
 NOISES = (0.6, 0.0, 1.0)
-TUNED_NOISES = (0.6,)
+TUNED_NOISES = (0.6, 0.0)
 SHARED: Config = {
     "optimizer": "nesterov",
     "lr": 0.1,
     "weight_decay": 1e-4,
     "batch_size": 128,
-    "max_epochs": 12,
+    "max_epochs": 24,
     "module__width": 256,
 }
 CANDIDATES: list[Config] = [
@@ -40,7 +40,7 @@ METHODS = {
 }
 # The smooth loss as its paper trains it on parts of ImageNet.
 _SHARP: Config = {"objective": "smooth", "objective__tau": 0.1, "lr": 1.0, "weight_decay": 2.5e-5}
-FEW_ROWS_METHODS = METHODS | {"smooth": Method(_SHARP)}
+FEW_ROWS_METHODS = METHODS | {"smooth": Method(_SHARP, [{"objective__tau": 1.0}])}
 
 _WIDER: Config = {"objective__max_margin": 0.4}
 TAIL_METHODS = {
@@ -98,11 +98,12 @@ def label_noise(study: Study) -> Iterator[tuple[str, str]]:
 def few_rows(study: Study) -> Iterator[tuple[str, str]]:
     shared = SHARED | {"rows": {"share": 0.05}}
     yield "5% of the rows", study.compare(shared, FEW_ROWS_METHODS, FIGURES)
+    yield "tuned", study.compare(shared, FEW_ROWS_METHODS, FIGURES, CANDIDATES)
 
 
 def noised_settings(study: Study) -> Iterator[tuple[str, str]]:
     for name, values in {
-        "epsilon": (0.2, 0, 1),
+        "epsilon": (0.2, 0, 1e-2, 1),
         "n_samples": (10, 1),
     }.items():
         methods = {f"{x}": Method(_NOISED | {f"objective__{name}": x}) for x in values}

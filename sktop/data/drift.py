@@ -60,12 +60,14 @@ class Profile:
         kept = np.isin(self.columns, columns)
         return type(self)(self.columns[kept], self.low[kept], self.high[kept], self.counts[:, kept])
 
-    def check(self, sample: Array, n_rows: int, names: Sequence[Label] | None) -> None:
+    def check(
+        self, sample: Array, n_rows: int, names: Sequence[Label] | None, much: float = _MUCH
+    ) -> None:
         """Warn once for each broken column of `n_rows` encoded rows, given a sample of them."""
         counts, shares = _count_signs(sample[:, self.columns], self.low, self.high)
         counts = counts * n_rows / len(sample)
         # No batch of the fit's own rows can hold a sign more often than they all did.
-        is_broken = (shares >= _MUCH) & (counts > np.maximum(self.counts, MIN_BATCH * _MUCH))
+        is_broken = (shares >= much) & (counts > np.maximum(self.counts, MIN_BATCH * _MUCH))
         broken = np.flatnonzero(is_broken.any(axis=0))
         for rank, i in enumerate(broken[:_MAX_WARNINGS], 1):
             j, sign = int(self.columns[i]), is_broken[:, i].argmax()

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from sktop.data.column import Column
 from sktop.data.dataset import Data
@@ -66,9 +67,7 @@ def hash_rows(table: Table, rows: Indices, columns: Mask) -> Hashes:
     if not columns.any():
         return np.zeros(len(rows), dtype=np.uint64)
     if table.is_sparse:
-        matrix = table.take(rows)
-        sums = np.append(np.uint64(0), _mix(matrix.data, matrix.indices).cumsum())
-        return np.diff(sums[matrix.indptr])
+        return np.concatenate([_hash_sparse(block) for block in table.blocks(rows)])
     blocks = np.array_split(rows, min(len(rows), (len(rows) * table.shape[1] >> 20) + 1))
     numbers = np.flatnonzero(columns & table.is_number)
     hashes = np.concatenate(
@@ -77,6 +76,11 @@ def hash_rows(table: Table, rows: Indices, columns: Mask) -> Hashes:
     for j in np.flatnonzero(columns & ~table.is_number).tolist():
         hashes += _mix(_hash_cells(table.column(j))[rows], np.array([j]))
     return hashes
+
+
+def _hash_sparse(matrix: csr_array) -> Hashes:
+    sums = np.append(np.uint64(0), _mix(matrix.data, matrix.indices).cumsum())
+    return np.diff(sums[matrix.indptr])
 
 
 def _hash_cells(column: Column) -> Array:

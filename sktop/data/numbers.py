@@ -86,6 +86,7 @@ class Numbers(Kind):
         """Find how a column of numbers is written, or raise at a cell that is none."""
         if _holds_numbers(column):
             return cls()
+        _check_types(column)
         cells = list(map(clean_cell, column.values))
         amounts = list(map(_split_amount, cells))
         units = Counter(unit for _, _, unit in amounts if unit)
@@ -104,9 +105,7 @@ class Numbers(Kind):
         """Return each row's number."""
         if _holds_numbers(column) and self.unit != "%":
             return column.per_row(column.values)
-        for found in column.types:
-            if found is np.timedelta64 or not issubclass(found, (str, bytes, *NUMBERS)):
-                raise column.unsupported(found)
+        _check_types(column)
         cells = list(map(clean_cell, column.values.tolist()))
         amounts = list(map(_split_amount, cells))
         try:
@@ -137,6 +136,12 @@ def _not_numbers(column: Column, cause: str) -> ValueError:
         "missing values (see read_csv's decimal, thousands and na_values). If its values are "
         f"codes, pass columns={{{column.name!r}: 'category'}}."
     )
+
+
+def _check_types(column: Column) -> None:
+    for found in column.types:
+        if found is np.timedelta64 or not issubclass(found, (str, bytes, *NUMBERS)):
+            raise column.unsupported(found)
 
 
 def _holds_numbers(column: Column) -> bool:

@@ -14,6 +14,8 @@ from sktop.data.table import Table, column_names
 from sktop.typing import Indices, Label, Matrix, State
 
 NO_SEGMENT = -1
+# A renamed segment loses its threshold, so a small share of unseen values is worth a warning.
+_MUCH = 0.1
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class SegmentColumn:
         position = table.position(self.name or "", "segment") if is_named else self.position
         codes = self.categories.encode(table.column(position))
         if self.profile is not None and len(codes) >= MIN_BATCH:
-            self.profile.check(codes[:, None], len(codes), [self.name or self.position])
+            self.profile.check(codes[:, None], len(codes), [self.name or self.position], _MUCH)
         return np.nan_to_num(codes, nan=NO_SEGMENT).astype(np.int32)
 
     def value(self, code: int) -> Label:

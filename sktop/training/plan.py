@@ -32,6 +32,11 @@ class Plan:
         Rows that a member scores at once in validation.
     patience : int
         Steps without progress after which a network stops, if the fit `stops_early`.
+    patience_share : float
+        A network that has improved for long does so slowly, so while the learning rate falls, the
+        patience is at least this share of the steps so far.
+    trial_share : float
+        The most patience that a second stage gets, as a share of the first stage's steps.
     small_error : float
         The validation error under which the patience is cut, since little is left to gain.
     optimizer_params : dict
@@ -57,6 +62,8 @@ class Plan:
     validation_batch: int
     stops_early: bool
     patience: int
+    patience_share: float = 0.0
+    trial_share: float = 1 / 3
     small_error: float = 0.0
 
     optimizer: Callable[..., torch.optim.Optimizer]

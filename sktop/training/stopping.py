@@ -14,21 +14,16 @@ _RELATIVE_GAIN = 5e-3
 _ABSOLUTE_GAIN = 2e-5
 # The same where few rows validate and the error is small, so that a lesser gain is noise.
 _SMALL_ERROR_GAIN = 0.01
-# Without progress, a second stage lasts a third of the first, and so a quarter of the fit.
-_TRIAL_SHARE = 1 / 3
-_SHORTEST_TRIAL = 25
+_SHORTEST_TRIAL = 20  # in steps, of a second stage
 
 
 def patience_and_gain(plan: Plan, step: int, best_error: float) -> tuple[float, float]:
     """Return the steps to wait for progress at this point of a fit, and the least that counts."""
     if best_error < plan.small_error:
         return plan.patience // 4, _SMALL_ERROR_GAIN
-    if math.isinf(plan.annealing_steps):
-        return plan.patience, _ABSOLUTE_GAIN
     if step >= plan.annealing_steps:  # the learning rate is low, and the error steady
         return plan.patience // 4, _ABSOLUTE_GAIN
-    # A network that has improved for long does so slowly, and gains from the annealing.
-    return max(plan.patience, step / 3), _ABSOLUTE_GAIN
+    return max(plan.patience, step * plan.patience_share), _ABSOLUTE_GAIN
 
 
 @dataclass
@@ -62,7 +57,7 @@ class EarlyStopping:
         """Count the patience from this step."""
         self.progress_step, self.is_running = step, True
 
-    def trial_patience(self, check_every: int) -> float:
+    def trial_patience(self, plan: Plan) -> float:
         """Return the most patience that a second stage gets, after the steps taken so far."""
         # A network stops only at a check, so the last one before the limit must stop it.
-        return max(self.last_step * _TRIAL_SHARE - check_every + 1, _SHORTEST_TRIAL)
+        return max(self.last_step * plan.trial_share - plan.check_every + 1, _SHORTEST_TRIAL)

@@ -64,7 +64,7 @@ class Trainer:
         self._use_current_objective()
         self.restore_best()
         for stopping, share in zip(self.stopping, self.mixture.shares.tolist(), strict=True):
-            trial = stopping.trial_patience(self.plan.check_every)
+            trial = stopping.trial_patience(self.plan)
             stopping.max_patience = trial if self.stages.current else math.inf
             stopping.restart(self.n_steps)
             stopping.is_running = share > 0

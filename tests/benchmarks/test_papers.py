@@ -128,17 +128,18 @@ def test_study_tunes_on_validation_and_resumes(tmp_path: Path) -> None:
         fits = study.Study(tmp_path / "fits.jsonl", fit)
         methods = {"a": study.Method({"lr": 0.5}, [{"lr": 0.05}, {"lr": 0.3}])}
         table = fits.compare({}, methods, ["test"], [{"lr": 0.1}])
-        assert table.endswith("| a | 5.5 ± 0.7 | 0.0 ± 0.0 | lr=0.05 |")
-    assert calls == [(0.5, 0), (0.1, 0), (0.05, 0), (0.3, 0), (0.05, 1)]
+        assert table.endswith("| a | 6.0 ± 1.0 | 0.0 ± 0.0 | lr=0.05 |")
+    assert calls == [(0.5, 0), (0.1, 0), (0.05, 0), (0.3, 0), (0.05, 1), (0.05, 2)]
 
 
 @pytest.fixture
 def run(folder: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch):
-    """Return a short run of an experiment, with few of its cases."""
+    """Return a short run of an experiment, with two seeds and few of its cases."""
     for module, name, value in [
+        (study, "SEEDS", (0, 1)),
         (top_k, "NOISES", (0.6,)),
         (rank_reg, "N_PAIRS", 1),
-        (rank_reg, "BASES", ("w_bce",)),
+        (rank_reg, "BASES", ("ldam",)),
         (deep_top_push, "N_CLASSES", 1),
         (top_k, "CANDIDATES", top_k.CANDIDATES[:1]),
         (top_k, "TAIL_CANDIDATES", top_k.TAIL_CANDIDATES[:1]),
@@ -152,7 +153,6 @@ def run(folder: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch):
     return run
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name != "figure_5"])
 def test_experiment_prints_its_tables(name: str, run, capsys: pytest.CaptureFixture[str]) -> None:
     run(name, 1)
@@ -161,10 +161,10 @@ def test_experiment_prints_its_tables(name: str, run, capsys: pytest.CaptureFixt
     assert not any("nan" in row for row in rows)
 
 
-@pytest.mark.slow
 def test_batch_threshold_reaches_but_never_passes_the_true_one(
     run, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
+    monkeypatch.setattr(threshold_track, "SEEDS", (0, 1))
     monkeypatch.setattr(threshold_track, "SHARED", {"lr": 1e-4, "share": 0.5, "watched": 6})
     run("figure_5", 5)
     gaps = {True: [], False: []}

@@ -246,7 +246,9 @@ def test_bad_labels_are_named():
         quick(pos_label="Fraud").fit(X, y)
     with pytest.raises(ValueError, match="the first in row 3"):
         quick().fit(X, [*y[:3], None, *y[4:]])
-    with pytest.raises(ValueError, match=r"y_val has labels that y lacks: \['odd'\]"):
+    with pytest.raises(
+        ValueError, match=r"y_val has labels that the training rows lack: \['odd'\]"
+    ):
         quick().fit(X, y, X_val=X[:3], y_val=["ok", "fraud", "odd"])
     with pytest.raises(ValueError, match="both positive and negative"):
         quick().fit(X, y, X_val=X[:2], y_val=["ok", "ok"])

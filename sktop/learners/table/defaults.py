@@ -144,6 +144,8 @@ class _Preset:
     largest_batch: int = 256
     check_every: int = 25
     patience: int = 3
+    patience_share: float = 1 / 3
+    trial_share: float = 1 / 3
     annealing_steps: float = 1000
     small_error: float = 0.0
 
@@ -232,6 +234,7 @@ def make_plan(
     patience = preset.patience * max(check_every, min(preset.check_every, 8 * steps))
     user_sets_lr = settings.optimizer is not None or has_schedule(settings.callbacks)
     annealing_steps = max(preset.annealing_steps, _ANNEALING_EPOCHS * steps)
+    annealing_steps = math.inf if user_sets_lr else annealing_steps
     most_steps, fewest_epochs = (10_000, 40) if settings.stops_early(task) else (500, 3)
     is_large = len(task.split.training) >= _LARGE_ROWS  # smaller fits gain nothing from threads
     return TablePlan(
@@ -244,10 +247,12 @@ def make_plan(
         check_every=check_every,
         validation_batch=_VALIDATION_BATCH,
         patience=settings.patience(steps, default=min(patience, _LONGEST_PATIENCE)),
+        patience_share=0.0 if math.isinf(annealing_steps) else preset.patience_share,
+        trial_share=preset.trial_share,
         small_error=preset.small_error,
         optimizer=settings.optimizer or Muon,
         optimizer_params=settings.optimizer_arguments({**preset.optimizer, "betas": (0.9, 0.99)}),
-        annealing_steps=math.inf if user_sets_lr else annealing_steps,
+        annealing_steps=annealing_steps,
         averaging=preset.averaging,
         n_threads=effective_n_jobs(settings.n_jobs or 1) if is_large else 1,
         networks=preset.networks,

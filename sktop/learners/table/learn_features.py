@@ -45,7 +45,10 @@ class TrainingTable:
         dense, sparse = self._dense_and_sparse
         columns = dense[self._screening.kept[:, dense].any(axis=0)]
         rows = draw_rows(self.task, _SAMPLE_ROWS, len(columns))
-        x = np.concatenate(list(dense_blocks(self.rows, rows, columns)))
+        x, done = np.empty((len(rows), len(columns)), order="F"), 0  # each column in one piece
+        for block in dense_blocks(self.rows, rows, columns):
+            x[done : done + len(block)] = block
+            done += len(block)
         sample = Sample(
             self.task,
             rows,
@@ -118,5 +121,5 @@ class TrainingTable:
             highs = np.fmax(highs, np.fmax.reduce(block))
             has_gaps |= np.isnan(block).any(axis=0)
         contents, sources = self._contents[columns].tolist(), self.encoder.sources(columns)
-        facts = zip(contents, sampled.T.copy(), lows, highs, has_gaps, sources, strict=True)
+        facts = zip(contents, sampled.T, lows, highs, has_gaps, sources, strict=True)
         return [SampledColumn(position, *x) for position, x in enumerate(facts)]

@@ -53,7 +53,7 @@ class SampledColumn:
 
     @cached_property
     def present(self) -> Floats:
-        return self.sampled[self.is_present]
+        return self.sampled[self.is_present] if self.has_gaps else self.sampled
 
     @cached_property
     def values(self) -> Values:
@@ -135,7 +135,8 @@ def training_masks(task: Task, rows: Indices, n_members: int) -> Mask:
 
 def dense_blocks(rows: Rows, indices: Indices, columns: Indices) -> Iterator[Floats]:
     """Yield some columns of some rows, in dense blocks of bounded size."""
-    size = max(_VALUES_AT_ONCE // max(len(columns) if rows.is_sparse else rows.shape[1], 1), 16)
+    width = len(columns) + rows.data.nnz // len(rows) if rows.is_sparse else rows.shape[1]
+    size = max(_VALUES_AT_ONCE // max(width, 1), 16)
     for start in range(0, len(indices), size):
         block = rows.take(indices[start : start + size])[:, columns]
         yield (block.toarray() if rows.is_sparse else block).astype(np.float64, copy=False)
