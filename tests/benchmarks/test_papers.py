@@ -153,6 +153,7 @@ def run(folder: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name != "figure_5"])
 def test_experiment_prints_its_tables(name: str, run, capsys: pytest.CaptureFixture[str]) -> None:
     run(name, 1)
@@ -161,6 +162,7 @@ def test_experiment_prints_its_tables(name: str, run, capsys: pytest.CaptureFixt
     assert not any("nan" in row for row in rows)
 
 
+@pytest.mark.slow
 def test_batch_threshold_reaches_but_never_passes_the_true_one(
     run, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:

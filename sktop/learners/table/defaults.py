@@ -157,6 +157,10 @@ _BINARY = _Preset(
         "both": MLPConfig(BOTH, 3.0, (64, 64), "silu", 0.05, 0.0, decay=0.5),
     },
     optimizer={"lr": 0.02, "weight_decay": 0.05},
+    # On 20 tables, waiting as long as the other presets do took a third longer, and gained nothing.
+    patience=2,
+    patience_share=0.2,
+    trial_share=0.0,
 )
 _BINARY_CROSS_FIT = replace(_BINARY, kinds=("ramps", "both"))
 # Averaging reduces variance, of which little is left with so many rows of both classes.
@@ -174,6 +178,7 @@ _SMALL_BINARY = replace(
     n_members=4,
     check_every=12,
     patience=4,
+    patience_share=1 / 3,
     annealing_steps=400,
     small_error=0.07,
 )
