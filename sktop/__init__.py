@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sktop.metrics import decision_report, operating_point_report, predict_set, predict_topk
     from sktop.monitoring import monitor_rate, track_threshold
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "DeepTopPushClassifier",

@@ -159,7 +159,8 @@ class Categories(Kind):
         return np.where(codes >= 0, codes, np.nan)
 
     def detail(self) -> str:
-        return f"{len(self.names):,} categories" if self.names else "no value repeats enough"
+        noun = "category" if len(self.names) == 1 else "categories"
+        return f"{len(self.names):,} {noun}" if self.names else "no value repeats enough"
 
     def is_usable(self) -> bool:
         return bool(self.names)

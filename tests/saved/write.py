@@ -12,7 +12,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import GridSearchCV
 from torch import nn
 
-from sktop import OperatingPointClassifier, RankRegClassifier, TopKClassifier
+from sktop import (
+    OperatingPointClassifier,
+    PredictionSetClassifier,
+    RankRegClassifier,
+    TopKClassifier,
+)
 from sktop.data import TableEncoder
 from sktop.losses import SmoothTopKLoss
 from sktop.metrics import OperatingPointReport, tpr_at_fpr_scorer
@@ -86,7 +91,18 @@ def text_table(*columns):
     return X.assign(**{name: text[name] for name in columns}), y
 
 
+def table_of_all_kinds():
+    """Return a table with an id and an unusual date, whose label follows a ratio and a vector."""
+    rng = np.random.default_rng(0)
+    paid, owed = rng.lognormal(size=(2, 1500))
+    y, rows = (paid / owed > 4) | (rng.random(1500) < 0.15), np.arange(1500)
+    vectors = (rng.normal(size=(1500, 3)) + 2 * y[:, None]).tolist()
+    seen = [f"2024_{1 + row // 5:03}" for row in rows]
+    return pd.DataFrame({"paid": paid, "owed": owed, "id": rows, "seen": seen, "v": vectors}), y
+
+
 def cases():
+    told = {"columns": {"id": "drop", "seen": "%Y_%j"}, "time_ordered": "seen"}
     small = {"module_params": {"hidden_sizes": (4, 3), "n_bins": 4}, "max_epochs": 3}
     X, y = multiclass()
     X[:, 1:][X[:, 1:] < 1] = 0
@@ -137,6 +153,12 @@ def cases():
             for name in ("segments_wrapper", "segments_report", "segments_to_module")
         },
         "time_ordered": (quick(time_ordered=True, **small), *rich_table()),
+        "all_kinds": (quick(**told, **small), *table_of_all_kinds()),
+        "all_kinds_to_module": (quick(**told, **small), *table_of_all_kinds()),
+        "sets_wrapper": (
+            PredictionSetClassifier(quick(TopKClassifier, k=2, **small), random_state=0),
+            *multiclass(shift=1),
+        ),
         "rich_to_module": (quick(**small), *rich_table()),
         "signed_to_module": (
             OperatingPointClassifier(quick(TopKClassifier, **small), fpr=0.1, random_state=0),
@@ -168,7 +190,7 @@ def outputs_of(model, X):
     found |= {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
     if hasattr(model, "operating_point_"):
         found["alert_counts"] = model.operating_point_.to_dict()["counts"]
-    if isinstance(model, TopKClassifier) and hasattr(model, "threshold_"):
+    if hasattr(model, "predict_set") and hasattr(model, "threshold_"):
         found["sets"] = model.predict_set(X)
     labels = np.resize(model.classes_, len(X))
     if hasattr(model, "scorer_"):
