@@ -95,7 +95,8 @@ TRAINING_PARAMETERS = """objective_params : dict, optional
     distributed : bool, default=False
         Whether the processes that ``torchrun`` started share the fit.
     n_jobs : int, optional
-        Threads with which the built-in network predicts: None is one, and -1 all."""
+        Threads with which the built-in network predicts, and trains on 100,000 rows or more. None
+        is one, and -1 all."""
 NETWORK_ATTRIBUTES = """classes_ : ndarray of shape (n_classes,)
         The labels.
     objective_, objective_params_ : str, dict
