@@ -110,11 +110,11 @@ def run(tables: dict[str, ScoredRows]) -> None:
 
 
 def run_precision(tables: dict[str, ScoredRows]) -> None:
-    """Replay each log at the precisions that its top 5% and top 20% have in hindsight."""
+    """Replay each log at 50%, and at the precisions that its top 5% and 20% have in hindsight."""
     results = []
-    for (name, rows), top in product(tables.items(), (0.05, 0.2)):
+    for (name, rows), top in product(tables.items(), (None, 0.05, 0.2)):
         labels, scores = rows.labels[rows.start :], rows.scores[rows.start :]
-        rate = round(labels[scores > np.quantile(scores, 1 - top)].mean(), 2)
+        rate = round(labels[scores > np.quantile(scores, 1 - top)].mean(), 2) if top else 0.5
         result: dict[str, Any] = {"set": name, "target": f"{rate:.0%}"}
         cases = [("fixed", "on time"), ("rolling", "on time"), ("rolling", "late")]
         cases += [("tracked", labelling) for labelling in ("on time", "late", "alerts only")]
@@ -122,7 +122,7 @@ def run_precision(tables: dict[str, ScoredRows]) -> None:
             policy = POLICIES[method]
             decisions, refused = replay(rows, "precision", rate, LABELLINGS[labelling], policy)
             alerts = labels[decisions[rows.start :] == 1]
-            figures = f"{alerts.mean():.1%} {alerts.sum() / labels.sum():.0%} {refused:.0%}"
+            figures = f"{alerts.sum() / max(len(alerts), 1):.1%} {alerts.sum() / labels.sum():.0%} {refused:.0%}"
             result[f"{method}, {labelling}"] = figures
         results.append(result)
     print("Each cell has the precision, the recall, and the share of the calls that were refused.")

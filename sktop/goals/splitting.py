@@ -101,7 +101,9 @@ def _is_scarce(data: Data, goal: Goal, n_folds: int) -> bool:
         return False
     n_errors = _FEW_ERRORS if n_folds >= _FEW_FOLDS else _TOO_FEW_ERRORS
     if target.traits.is_precision:
-        n_held_out = USUAL_SHARE * _n_positives(data, data.active, goal) / data.n_segments
+        # Among many classes each has few rows, and cross-fitting answered up to 4 points more.
+        n_parts = len(data.classes) if goal.flagged is None else data.n_segments
+        n_held_out = USUAL_SHARE * _n_positives(data, data.active, goal) / n_parts
         return n_held_out < 2 * wanted_positives(target) * n_errors / _FEW_ERRORS
     n_rows: float = data.n_independent(_counted(data, data.active, goal, target))
     if goal.weighs_classes_equally or goal.classwise:

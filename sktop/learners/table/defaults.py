@@ -218,7 +218,7 @@ _BAG_OF_WORDS = _Preset(
     patience=5,
     annealing_steps=math.inf,
 )
-_VECTOR_NETWORK = MLPConfig(VECTORS, 0.5, (128,), "silu", 0.3, 0.1, gates=False, decay=7.5)
+_VECTOR_NETWORK = MLPConfig(VECTORS, 1.0, (128,), "silu", 0.3, 0.1, gates=False, decay=4.0)
 _PRESET_KEYS = ("kinds", "n_bins", "supervised_bins", "rates", "averaging")
 _MLP_KEYS = ("hidden_sizes", "activation", "dropout", "column_dropout", "gates", "l1")
 

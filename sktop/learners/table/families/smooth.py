@@ -14,7 +14,7 @@ from sktop.learners.table.sample import MANY_NUMBERS, Sample
 _LIMIT = 3.0
 # A column keeps the scale that it shares with many others, unless it is off by more than this.
 SCALE_SLACK = 4.0
-_VECTOR_SCALE = 2.0
+_VECTOR_SCALE = 0.5  # in standard deviations
 
 
 class Smooth(Family):
