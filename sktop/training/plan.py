@@ -14,8 +14,6 @@ from sktop.typing import Params
 
 # The learning rate falls along a cosine to this share of itself.
 _LAST_LR_FACTOR = 0.1
-# The second stage starts from the best weights, and only fine-tunes them.
-_SECOND_STAGE_LR_FACTOR = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +41,8 @@ class Plan:
         All of the optimizer's arguments, ``lr`` among them.
     annealing_steps : float
         The steps over which the learning rate falls.
+    second_stage_lr : float
+        The factor on the learning rate in a second stage, which starts from the best weights.
     averaging : float
         The decay of the moving average of the weights, which is what predicts; 0 for none.
     n_threads : int
@@ -69,6 +69,7 @@ class Plan:
     optimizer: Callable[..., torch.optim.Optimizer]
     optimizer_params: Params
     annealing_steps: float = math.inf
+    second_stage_lr: float = 1.0
     averaging: float = 0.0
 
     n_threads: int
@@ -90,4 +91,4 @@ class Plan:
         """Return the factor on the learning rate, after so many steps."""
         done = min(step / self.annealing_steps, 1.0)
         factor = 1 - (1 - _LAST_LR_FACTOR) * math.sin(done * math.pi / 2) ** 2
-        return factor * _SECOND_STAGE_LR_FACTOR if stage else factor
+        return factor * self.second_stage_lr if stage else factor

@@ -35,7 +35,7 @@ class CustomLearner(TorchLearner[Plan]):
     """Builds or copies the user's module for each member."""
 
     model_type = CustomModel
-    min_epochs_for_two_stages = 6
+    min_epochs_for_two_stages = 4
     tuned_objectives: ClassVar = {
         # Balanced batches in the warm-up let a module memorise the positives.
         "cross_entropy": {"positive_share": None},

@@ -33,6 +33,7 @@ _VERY_LARGE_RARE_ROWS = 30_000
 _FIRST_LAYER_WEIGHTS = 4_000_000
 _VALIDATION_BATCH = 512
 _ANNEALING_EPOCHS = 6
+_SECOND_STAGE_LR = 0.3
 # In steps. It binds on large data, whose validations are far apart and have little noise.
 _LONGEST_PATIENCE = 1500
 _STRONGEST_L1 = 0.3
@@ -258,6 +259,7 @@ def make_plan(
         optimizer=settings.optimizer or Muon,
         optimizer_params=settings.optimizer_arguments({**preset.optimizer, "betas": (0.9, 0.99)}),
         annealing_steps=annealing_steps,
+        second_stage_lr=_SECOND_STAGE_LR,
         averaging=preset.averaging,
         n_threads=effective_n_jobs(settings.n_jobs or 1) if is_large else 1,
         networks=preset.networks,
