@@ -122,8 +122,8 @@ def run_precision(tables: dict[str, ScoredRows]) -> None:
             policy = POLICIES[method]
             decisions, refused = replay(rows, "precision", rate, LABELLINGS[labelling], policy)
             alerts = labels[decisions[rows.start :] == 1]
-            figures = f"{alerts.sum() / max(len(alerts), 1):.1%} {alerts.sum() / labels.sum():.0%} {refused:.0%}"
-            result[f"{method}, {labelling}"] = figures
+            precision, recall = alerts.sum() / max(len(alerts), 1), alerts.sum() / labels.sum()
+            result[f"{method}, {labelling}"] = f"{precision:.1%} {recall:.0%} {refused:.0%}"
         results.append(result)
     print("Each cell has the precision, the recall, and the share of the calls that were refused.")
     print(pd.DataFrame(results).to_string(index=False))

@@ -5,7 +5,6 @@ from itertools import islice
 import narwhals as nw
 import numpy as np
 
-from sktop.data.arrays import to_numpy
 from sktop.data.fingerprint import saved_fingerprint
 from sktop.data.rows import Rows, sample_of
 from sktop.data.table import rows_or_none
@@ -21,7 +20,7 @@ def table_digest(X: Matrix) -> str | None:
 
     It is part of the saved format. Where numbers tell the rows apart, their order has no effect.
     """
-    if (rows := rows_or_none(to_numpy(X) if hasattr(X, "detach") else X)) is None:
+    if (rows := rows_or_none(X)) is None:
         return None
     keys, first, counts = np.unique(_sort_keys(rows), return_index=True, return_counts=True)
     # Rows that share their key have no order but the given one.

@@ -197,7 +197,8 @@ def rows_or_none(X: Matrix) -> Rows | None:
         rows = as_rows(X)
         return rows if len(set(_labels(rows))) == rows.shape[1] else None
     is_known = isinstance(X, list | tuple | np.ndarray) or sparse.issparse(X) or is_into_series(X)
-    return as_rows(X) if is_known else None
+    is_dense_tensor = str(getattr(X, "layout", None)) == "torch.strided"
+    return as_rows(X) if is_known or is_dense_tensor else None
 
 
 def _is_number(dtype: nw.dtypes.DType) -> bool:

@@ -176,6 +176,11 @@ class ValidationMetric(ABC):
     def empirical_rule(self, summary: Array, codes: Indices, weights: Floats) -> "Rule":
         """Return a rule that suits the validation rows, for logs. It has no guarantee."""
 
+    def rule_of(self, rows: Scored) -> "Rule":
+        """Return the `empirical_rule` of some scored rows."""
+        weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
+        return self.empirical_rule(self.summarize(rows.scores, rows.codes), rows.codes, weights)
+
 
 @dataclass(frozen=True)
 class Rule(ABC):

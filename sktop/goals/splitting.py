@@ -66,7 +66,7 @@ def split_rows(
     validation_fraction : float
         The share of the training rows in a fold, unless the fit cross-fits. 0 gives empty folds.
     """
-    if _is_scarce(data, goal, n_folds) if cross_fit == "auto" else cross_fit:
+    if cross_fit is True or (cross_fit == "auto" and _is_scarce(data, goal, n_folds)):
         share, groups = 1 / n_folds, data.groups
         folds = Folds(data.active, data.codes, share, fold_rng, every_class=False, groups=groups)
         obstacle = cross_fit_obstacle(data, goal) or _obstacle_to_folds(
@@ -196,7 +196,7 @@ def _draw(data: Data, goal: Goal, target: Target, rng: Generator) -> Indices:
         drawn = rng.permutation(ids)[: round(largest * len(ids))]
         return counted[np.isin(data.groups[counted], drawn)]
 
-    # Otherwise each stratum gives its own share, rounded down where that is a half.
+    # Otherwise each stratum gives its own share, rounded down. SLACK absorbs floating-point error.
     sizes = [int(x * len(rows) * SLACK) for x, rows in zip(shares, strata, strict=True)]
     if goal.is_mean_over_classes:
         # Each class gives the same share, and at least one row of two.

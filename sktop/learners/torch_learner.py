@@ -40,7 +40,7 @@ class TorchLearner(Learner, Generic[AnyPlan]):
     """Trains a module through skorch. `earlier` is the model that a warm start continues."""
 
     model_type: ClassVar[type[TorchModel]]
-    is_cheap: ClassVar[bool] = False  # whether it may cross-fit without being told to
+    may_cross_fit: ClassVar[bool] = False  # without being told to
     cross_fit_folds: ClassVar[int] = CROSS_FIT_FOLDS
     # With fewer epochs, "auto" is cross-entropy alone: neither stage would get far in half of them.
     min_epochs_for_two_stages: ClassVar[int] = 0
@@ -111,10 +111,10 @@ class TorchLearner(Learner, Generic[AnyPlan]):
     def _cross_fit(self, data: Data) -> bool | str:
         """Return the ``cross_fit`` parameter, with "auto" made False where it would not suit."""
         choice = check_cross_fit(self.settings.params["cross_fit"])
-        suits = self.is_cheap and self.settings.early_stopping
+        suits = self.may_cross_fit and self.settings.early_stopping
         if suits and self.earlier is not None:  # a warm start cross-fits if the earlier fit did
-            whole = Split(data.active, data.active[:0], data, cross_fit=True)
-            suits = self.earlier.split == continuation.split_digest(data, whole)
+            if_cross_fitted = Split(data.active, data.active[:0], data, cross_fit=True)
+            suits = self.earlier.split == continuation.split_digest(data, if_cross_fitted)
         return False if choice == "auto" and not suits else choice
 
     def _find_start(self, data: Data, validation: Data | None) -> None:
@@ -151,6 +151,11 @@ class TorchLearner(Learner, Generic[AnyPlan]):
                 **self._labelled(state, plan),
                 "weights": continuation.weights_digest(module),
             }
+        self._out_of_fold = None
+        if validation := net.trainer.validation:
+            self._out_of_fold = rows = self.processes.broadcast(validation.out_of_fold())
+            # `net_` must decide by the kept weights' scores, which may not be the last epoch's.
+            net.rule = goal.validation.rule_of(rows)
         self.model = self.model_type(
             owner=self.owner,
             schema=self.schema,
@@ -168,10 +173,6 @@ class TorchLearner(Learner, Generic[AnyPlan]):
             transform=self.settings.eval_transform,
             num_workers=self.settings.num_workers,
             positive=goal.positive,
-        )
-        validation = net.trainer.validation
-        self._out_of_fold = (
-            self.processes.broadcast(validation.out_of_fold()) if validation else None
         )
         may_collapse = self.settings.objective not in ("auto", "cross_entropy")
         probed = self.score(data, probe_rows(task)).scores if may_collapse else None

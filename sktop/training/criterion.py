@@ -63,10 +63,10 @@ class Criterion(nn.Module):
         self.register_buffer("shift", torch.tensor(shift).float() if adjustment else None)
 
         loss = objective.loss
-        self.needs_auc = isinstance(loss, ALMLoss)
+        self.is_alm = isinstance(loss, ALMLoss)
         self.has_threshold = isinstance(loss, Loss) and hasattr(loss, "threshold")
         self.takes_buffer = isinstance(loss, RankRegLoss | MultiClassRankRegLoss)
-        self.takes_members = loss is None or (isinstance(loss, Loss) and not self.needs_auc)
+        self.takes_members = loss is None or (isinstance(loss, Loss) and not self.is_alm)
         copies = 1 if self.takes_members else n_members
         self._losses: list[Any] = [copy.deepcopy(loss) for _ in range(copies)]
         self.parts = nn.ModuleList(x for x in self._losses if isinstance(x, nn.Module))
@@ -111,7 +111,7 @@ class Criterion(nn.Module):
             scores, labels = scores.squeeze(-1), labels.to(scores.dtype)
         values = []
         for i, member in enumerate(np.arange(len(scores)) % self.n_members):
-            extra = [torch.from_numpy(rows[member])] if self.needs_auc else []
+            extra = [torch.from_numpy(rows[member])] if self.is_alm else []
             values.append(self._losses[member](scores[i], labels[i], *extra))
         if not isinstance(values[0], Tensor) or values[0].ndim:
             raise ValueError(
@@ -137,7 +137,7 @@ class Criterion(nn.Module):
 
     def after_step(self, scores: Tensor, labels: Tensor, rows: Indices) -> None:
         """Update ALM's multipliers."""
-        for member, loss in enumerate(self._losses if self.needs_auc else ()):
+        for member, loss in enumerate(self._losses if self.is_alm else ()):
             mean = scores[member :: self.n_members].mean(dim=0)
             loss.update(mean, labels[member], torch.from_numpy(rows[member]))
 

@@ -1,6 +1,7 @@
 """The skorch net, which is what callbacks see of a fit. It leaves the work to a `Trainer`."""
 
 import copy
+import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatch
 from functools import partial
@@ -55,12 +56,12 @@ class Selection(Dataset):
     def y(self) -> Array:
         return self.goal.training.targets(self.data.codes[self.rows])
 
-    def pair(self, rows: Indices) -> "Pair":
+    def pair(self, rows: Indices) -> "CallbackBatch":
         labels = self.goal.training.targets(self.data.codes[rows])
-        return Pair((torch.from_numpy(rows), torch.from_numpy(labels)))
+        return CallbackBatch((torch.from_numpy(rows), torch.from_numpy(labels)))
 
 
-class Pair(tuple[Tensor, ...]):
+class CallbackBatch(tuple[Tensor, ...]):
     """What callbacks see of a batch: the first member's row indices, and their labels."""
 
     batch: Batch  # in training
@@ -136,7 +137,7 @@ class Net(ClassifierMixin, NeuralNet):
     def get_split_datasets(self, X: Matrix, y: Vector = None) -> tuple[Selection, Selection | None]:
         return self.datasets
 
-    def get_iterator(self, dataset: Selection, training: bool = False) -> Iterator[Pair]:
+    def get_iterator(self, dataset: Selection, training: bool = False) -> Iterator[CallbackBatch]:
         if training:
             for batch in self.trainer.epoch(len(self.history)):
                 pair = dataset.pair(batch.rows[0, : batch.n_sampled])
@@ -155,10 +156,10 @@ class Net(ClassifierMixin, NeuralNet):
 
     def run_single_epoch(
         self,
-        iterator: Iterator[Pair] | None,
+        iterator: Iterator[CallbackBatch] | None,
         training: bool,
         prefix: str,
-        step_fn: Callable[[Pair], dict[str, Tensor]],
+        step_fn: Callable[[CallbackBatch], dict[str, Tensor]],
     ) -> None:
         if self.callbacks or not training:
             super().run_single_epoch(iterator, training, prefix, step_fn)
@@ -170,7 +171,7 @@ class Net(ClassifierMixin, NeuralNet):
         if training:
             self.trainer.end_epoch(self.history)
 
-    def train_step(self, pair: Pair) -> dict[str, Tensor]:
+    def train_step(self, pair: CallbackBatch) -> dict[str, Tensor]:
         def on_gradients() -> None:
             named = TeeGenerator(self.get_all_learnable_params())
             self.notify("on_grad_computed", named_parameters=named, batch=pair, training=True)
@@ -180,7 +181,7 @@ class Net(ClassifierMixin, NeuralNet):
         )
         return {"loss": total / self.trainer.plan.n_members, "y_pred": scores[0, : len(pair[0])]}
 
-    def validation_step(self, pair: Pair) -> dict[str, Tensor]:
+    def validation_step(self, pair: CallbackBatch) -> dict[str, Tensor]:
         # The measure is one of all validation rows together, so each batch has the epoch's.
         error = torch.tensor(self.history[-1, "valid_loss"], dtype=torch.float64)
         return {"loss": error, "y_pred": pair.scores}
@@ -225,8 +226,7 @@ class Net(ClassifierMixin, NeuralNet):
         rows = task.split.training[:: len(task.split.training) // _WATCHED_ROWS + 1]
         rows = np.union1d(rows, task.folds.first_of_each_class())
         scores = torch.cat(list(self.score_batches(take(task.data.X, rows)))).numpy()
-        metric, codes = task.goal.validation, task.data.codes[rows]
-        return metric.empirical_rule(metric.summarize(scores, codes), codes, np.ones(len(rows)))
+        return task.goal.validation.rule_of(task.data.scored(rows, scores))
 
     def without_data(self) -> "Net":
         """Return a net that shares this one's module and callbacks, but not the running fit."""
@@ -254,7 +254,7 @@ def _named_parameters(module: nn.Module) -> Iterator[tuple[str, nn.Parameter]]:
     """Name each parameter as the user knows it: "head.bias", and not "members.0.head.bias"."""
     is_wrapper = isinstance(module, Ensemble | Mixture)
     for name, parameter in module.named_parameters():
-        yield name.split(".", 2)[2] if is_wrapper else name, parameter
+        yield re.sub(r"^\w+\.\d+\.", "", name) if is_wrapper else name, parameter
 
 
 def _check_parameters(module: nn.Module, groups: Sequence[object]) -> None:

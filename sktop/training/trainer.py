@@ -65,7 +65,7 @@ class Trainer:
         self.restore_best()
         for stopping, share in zip(self.stopping, self.mixture.shares.tolist(), strict=True):
             trial = stopping.trial_patience(self.plan)
-            stopping.max_patience = trial if self.stages.current else math.inf
+            stopping.max_patience = trial if self.stages.current > 0 else math.inf
             stopping.restart(self.n_steps)
             stopping.is_running = share > 0
 
@@ -80,7 +80,7 @@ class Trainer:
         self.log.begin_epoch(number)
         self._enter_training_mode()
         for batch in self.batches.of_epoch(number):
-            if batch.number <= 2:
+            if batch.number <= 2:  # the losses check an epoch's first batch, and no other
                 self.criterion.check_values(batch.number == 1)
             yield batch
             if not self.mixture.running:
@@ -119,7 +119,7 @@ class Trainer:
         self.mixture.after_step(lr_factor * (optimizer.param_groups[-1]["lr"] or 0.0))
         if self.batches.buffers:
             self.batches.update_buffers(batch.rows, scores)
-        if self.criterion.needs_auc:
+        if self.criterion.is_alm:
             self.criterion.after_step(scores, batch.labels, batch.rows)
         is_check = batch.number % plan.check_every == 0 or batch.number == plan.steps_per_epoch
         self.log.add(loss, scores, batch, is_check=is_check)
@@ -179,7 +179,8 @@ class Trainer:
         for i in self.running():
             is_best |= self.stopping[i].keep_if_best(self.mixture.networks[i], errors[i], objective)
             self.stopping[i].stop_if_stalled(errors[i], self.n_steps, patience, least_gain)
-            # The last to stop keeps its weights, from which a warm start would go on.
+            # One that stops goes back to its best weights for the others' mean. The last to stop
+            # does not, since a warm start would go on from where it is.
             if not self.stopping[i].is_running and self.running():
                 self._restore(i)
         self.mixture.weigh([stopping.best_error for stopping in self.stopping])
@@ -199,7 +200,7 @@ class Trainer:
         if self.validation is not None:
             lowest = min((x.get("valid_loss", math.inf) for x in earlier), default=math.inf)
             record["valid_loss_best"] = record["valid_loss"] < lowest
-            if self.criterion.needs_auc:
+            if self.criterion.is_alm:
                 self.criterion.after_epoch(self.validation.aucs())
 
     def running(self) -> list[int]:

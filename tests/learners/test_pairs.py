@@ -7,7 +7,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sktop.learners.table.families.base import Batch
+from sktop.learners.table.families.base import Inputs
 from sktop.learners.table.families.pairs import Pairs
 from sktop.learners.table.pair_search import DIFFERENCE, PRODUCT, RATIO
 from tests.learners.test_features import learn
@@ -64,7 +64,7 @@ def test_values_worked_by_hand_with_zeros_gaps_and_unseen_categories():
         [np.nan, 0, 0, -5],
         [np.nan] * 4,
     ]
-    assert_allclose(pairs(Batch(torch.tensor(rows), torch.float64)), expected)
+    assert_allclose(pairs(Inputs(torch.tensor(rows), torch.float64)), expected)
 
 
 def test_a_member_chooses_without_the_labels_of_its_fold():

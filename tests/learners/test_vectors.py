@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
@@ -14,7 +15,7 @@ from tests.support import binary, quick
 def test_a_vector_has_one_scale_and_no_bins():
     vectors = np.random.default_rng(0).normal(size=(400, 3)) * [1, 2, 3]
     layer = learn(pd.DataFrame({"v": list(vectors)}))[0]
-    z = (vectors - vectors.mean(axis=0)) / (2 * np.sqrt(vectors.var(axis=0).mean()))
+    z = (vectors - vectors.mean(axis=0)) / (0.5 * np.sqrt(vectors.var(axis=0).mean()))
     features = layer(torch.tensor(np.c_[np.zeros(400), vectors])).dense[0]
     assert_allclose(features, z / np.sqrt(1 + (z / 3) ** 2))
 
@@ -38,7 +39,8 @@ def test_the_networks_without_it_win_where_a_vector_says_nothing():
     assert model.feature_importances_[-1] < 0.05
 
 
-def test_a_vector_helps_beside_words():
+@pytest.mark.parametrize("params", [{}, {"kinds": ("ramps",)}])
+def test_a_vector_helps_beside_words(params):
     rng = np.random.default_rng(0)
     by_word, by_vector = rng.integers(2, size=(2, 900))
     X = pd.DataFrame(
@@ -50,4 +52,13 @@ def test_a_vector_helps_beside_words():
         }
     )
     y = 2 * by_word + by_vector
-    assert quick(TopKClassifier, max_epochs=10).fit(X[:700], y[:700]).score(X[700:], y[700:]) > 0.9
+    model = quick(TopKClassifier, max_epochs=10, module_params=params)
+    assert model.fit(X[:700], y[:700]).score(X[700:], y[700:]) > 0.9
+
+
+def test_no_choice_of_kinds_leaves_words_unread():
+    X, y = binary(600, shift=0)
+    notes = [f"ticket {i} about a {'theft' if label else 'loan'}" for i, label in enumerate(y)]
+    X = pd.DataFrame({"amount": X[:, 0], "note": notes})
+    model = quick(module_params={"kinds": ("both",)}).fit(X[:400], y[:400])
+    assert roc_auc_score(y[400:], model.score_samples(X[400:])) > 0.99

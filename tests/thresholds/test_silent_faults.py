@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from imblearn.over_sampling import ADASYN, SMOTE, SMOTENC, RandomOverSampler
 from imblearn.pipeline import make_pipeline
 from scipy import sparse
@@ -75,6 +76,12 @@ def test_oversampling_belongs_inside_the_wrapper(model):
     with pytest.raises(ValueError, match=r"OperatingPointClassifier\(make_pipeline\(SMOTE"):
         pipeline.fit(X, y)
     assert operating_point_report(wrapper(pipeline, tpr=0.9).fit(X, y), X, y).tpr > 0.8
+
+
+def test_a_tensor_is_checked_as_an_array_is():
+    rows, labels = SMOTE(random_state=0).fit_resample(X, y)
+    with pytest.raises(ValueError, match="look oversampled"):
+        wrapper(tpr=0.9).fit(torch.tensor(rows), labels)
 
 
 def test_whole_numbers_that_were_oversampled_are_refused():

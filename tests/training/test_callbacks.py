@@ -32,6 +32,23 @@ def test_the_history_tracks_the_thresholds():
     assert "batches" not in model.history_[0]
 
 
+class Spoiler(Callback):
+    """Turns the scores round after the third epoch, and raises them all."""
+
+    def on_epoch_end(self, net, **_):
+        if len(net.history) == 3:
+            net.module_.head.weight.data.neg_()
+            net.module_.head.bias.data.add_(50)
+
+
+def test_the_net_decides_by_the_kept_weights():
+    model = quick(module=MLP, objective="cross_entropy", lr=0.01, max_epochs=4)
+    model.set_params(callbacks=[Spoiler()]).fit(*binary(2000))
+    X, y = binary(4000, seed=1)
+    assert model.history_[-1]["threshold"] > 10
+    assert 0.05 < model.net_.predict(X)[y == 0].mean() < 0.15
+
+
 def test_only_verbose_prints_and_then_one_bar(capsys):
     quick(early_stopping=False).fit(*binary())
     assert capsys.readouterr() == ("", "")

@@ -200,18 +200,23 @@ def test_auto_warms_an_own_module_up_on_plain_batches_unless_told(given, shares)
     assert (history[0]["share"], history[3]["share"]) == pytest.approx(shares, abs=0.025)
 
 
-def test_the_second_stage_takes_shorter_steps():
+@pytest.mark.parametrize(
+    ("params", "second_rate"),
+    [({"module_params": {"kinds": ("both",), "averaging": 0}}, 0.03), ({"module": linear()}, 0.1)],
+)
+def test_only_the_built_in_network_takes_shorter_steps_in_the_second_stage(params, second_rate):
     class Lengths(Callback):
         def on_grad_computed(self, net, **kwargs):
-            self.before, self.gradient = net.module_.weight.clone(), net.module_.weight.grad
+            self.weight = next(x for x in net.module_.parameters() if x.grad is not None)
+            self.before, self.gradient = self.weight.clone(), self.weight.grad
 
         def on_epoch_end(self, net, **kwargs):
-            step = (net.module_.weight - self.before).norm() / self.gradient.norm()
+            step = (self.weight - self.before).norm() / self.gradient.norm()
             net.history.record("rate", step.item())
 
-    model = quick(module=linear(), optimizer=torch.optim.SGD, lr=0.1, callbacks=[Lengths()])
+    model = quick(optimizer=torch.optim.SGD, lr=0.1, callbacks=[Lengths()], **params)
     rates = [row["rate"] for row in model.fit(*binary()).history_]
-    assert rates[:4] == pytest.approx([0.1, 0.1, 0.1, 0.03], rel=1e-3)
+    assert rates[:4] == pytest.approx([0.1, 0.1, 0.1, second_rate], rel=1e-3)
 
 
 def test_auto_is_cross_entropy_alone_in_a_short_fine_tune():

@@ -22,7 +22,7 @@ from sktop.training.plan import Plan
 from sktop.training.task import Task
 from sktop.typing import Params
 
-CROSS_FIT_FOLDS = 4
+CROSS_FIT_MEMBERS = 4
 # With fewer training rows than this, a table is small.
 _SMALL_ROWS = 1500
 # A binary table is large with so many training rows, of which so many are of the rarer class.
@@ -151,6 +151,7 @@ class _Preset:
     small_error: float = 0.0
 
 
+# An MLP's row has what it reads, muon, hidden_sizes, activation, dropout and column_dropout.
 _BINARY = _Preset(
     networks={
         "ramps": MLPConfig(BINS, 0.0, (64, 32), "relu", 0.1, 0.1, screened=True),
@@ -229,7 +230,7 @@ def make_plan(
 ) -> TablePlan:
     """Return the plan for a table."""
     preset = _choose_preset(settings, task, encoder)
-    n_members = CROSS_FIT_FOLDS if task.split.cross_fit else _n_members(preset, task, task.rows)
+    n_members = CROSS_FIT_MEMBERS if task.split.cross_fit else _n_members(preset, task, task.rows)
     n_training, n_valid = len(task.folds.split(0)[0]), len(task.validation_rows(0))
     usual = int(np.clip(2 ** round(math.log2(n_training / 5)), 64, preset.largest_batch))
     batch_size = min(settings.batch_size or usual, n_training)
@@ -237,6 +238,7 @@ def make_plan(
     # On large data validation is less frequent, or it would take most of the time.
     n_checks = max(1, round(steps / max(preset.check_every, 2 * n_valid / batch_size)))
     check_every = math.ceil(steps / n_checks)
+    # An epoch of a few steps has its own validation, so there the patience must cover several.
     patience = preset.patience * max(check_every, min(preset.check_every, 8 * steps))
     user_sets_lr = settings.optimizer is not None or has_schedule(settings.callbacks)
     annealing_steps = max(preset.annealing_steps, _ANNEALING_EPOCHS * steps)
@@ -284,10 +286,16 @@ def _choose_preset(settings: Settings, task: Task, encoder: TableEncoder) -> _Pr
     # The L1 step is scaled to Adam's; beside another optimizer's it could wipe out the weights.
     changes: Params = {"l1": _l1(task, encoder.n_columns) if settings.optimizer is None else 0.0}
     changes |= {key: given[key] for key in _MLP_KEYS if key in given}
+    kinds = [check_choice("each of kinds", name, preset.networks) for name in preset.kinds]
+    # No choice of kinds may leave words or vectors unread.
+    if task.rows.sparse is not None and not any(preset.networks[name].sparse for name in kinds):
+        kinds.append("ramps")
+    if "vectors" in preset.networks:
+        kinds.append("vectors")
     return replace(
         preset,
         networks={name: replace(x, **changes).checked() for name, x in preset.networks.items()},
-        kinds=[check_choice("each of kinds", name, preset.networks) for name in preset.kinds],
+        kinds=kinds,
         n_bins=check_integer("n_bins", preset.n_bins),
         supervised_bins=check_flag("supervised_bins", preset.supervised_bins),
         rates=check_flag("rates", preset.rates),
@@ -296,7 +304,7 @@ def _choose_preset(settings: Settings, task: Task, encoder: TableEncoder) -> _Pr
 
 
 def _preset(task: Task, encoder: TableEncoder) -> _Preset:
-    """Sparse blocks and vectors get MLPs of their own, so the others win if they say more."""
+    """Words and vectors get MLPs of their own, which lose their share if these are only noise."""
     table, rows = _table_preset(task, encoder.n_columns), task.rows
     blocks = np.arange(encoder.n_columns, encoder.n_features_out)
     has_other_columns = len(np.unique(encoder.sources(blocks))) < encoder.n_columns

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, eye_array, issparse, vstack
 from torch import Tensor, nn
 
 from sktop.learners.table.families import DERIVED, FAMILIES
-from sktop.learners.table.families.base import Batch, DerivedColumns, Family, Form, take_columns
+from sktop.learners.table.families.base import DerivedColumns, Family, Form, Inputs, take_columns
 from sktop.learners.table.families.sparse import Bag, SparseFeatures, select_columns
 from sktop.migrations import stamp, upgrade
 from sktop.typing import Array, Indices, State
@@ -115,11 +115,11 @@ class FeatureLayer(nn.Module):
     def inputs(self, x: Tensor) -> Tensor:
         """Return the values of `columns`, followed by those of the derived columns."""
         x = x.to(torch.promote_types(x.dtype, self.precision.dtype))
-        return torch.cat([x, *(part(Batch(x, x.dtype)) for part in self.derived)], dim=-1)
+        return torch.cat([x, *(part(Inputs(x, x.dtype)) for part in self.derived)], dim=-1)
 
     def dense(self, x: Tensor, dtype: torch.dtype, rows: Indices | None = None) -> Tensor:
         """Return the dense features of the values of `columns`, which are (members or 1, rows)."""
-        batch, size = Batch(self.inputs(x), dtype, rows), max(self.n_members, x.shape[0])
+        batch, size = Inputs(self.inputs(x), dtype, rows), max(self.n_members, x.shape[0])
         parts = [family(batch) for family in self.families] or [x[..., :0].to(dtype)]
         return torch.cat([part.expand(size, -1, -1) for part in parts], dim=-1)
 

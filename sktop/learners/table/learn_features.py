@@ -9,7 +9,7 @@ import torch
 from sktop.data.encoder import TableEncoder
 from sktop.data.rows import Rows
 from sktop.learners.table.families import DERIVED, FAMILIES
-from sktop.learners.table.families.base import Batch
+from sktop.learners.table.families.base import Inputs
 from sktop.learners.table.families.sparse import SparseFeatures
 from sktop.learners.table.families.target_encoding import TargetEncoding
 from sktop.learners.table.features import FeatureLayer
@@ -60,7 +60,7 @@ class TrainingTable:
         )
         derived = [part for family in DERIVED if (part := family.learn(sample))]
         for part in derived:
-            values = part(Batch(torch.from_numpy(x), torch.float64))
+            values = part(Inputs(torch.from_numpy(x), torch.float64))
             sample = sample.with_columns(part.content, values.numpy())
         families = [found for family in FAMILIES if (found := family.learn(sample))]
         return FeatureLayer(columns, derived, families, sparse)

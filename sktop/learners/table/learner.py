@@ -14,7 +14,7 @@ from sktop.goals.base import Goal
 from sktop.learners.continuation import cannot_continue
 from sktop.learners.table.defaults import (
     BOTH,
-    CROSS_FIT_FOLDS,
+    CROSS_FIT_MEMBERS,
     TUNED_OBJECTIVES,
     TablePlan,
     make_plan,
@@ -49,8 +49,8 @@ class TableLearner(TorchLearner[TablePlan]):
     """Learns features from the training rows, and then a network over them."""
 
     model_type = TableModel
-    is_cheap = True
-    cross_fit_folds = CROSS_FIT_FOLDS
+    may_cross_fit = True
+    cross_fit_folds = CROSS_FIT_MEMBERS
     tuned_objectives = TUNED_OBJECTIVES
     earlier: TableModel | None
 

@@ -111,7 +111,8 @@ def _candidates(
     """Return all pairs of some columns, and their values' bins with shape (pairs, rows)."""
     numbers = sorted(numbers, key=lambda column: column.position)
     values = np.array([column.sampled[rows] for column in numbers])
-    pairs, bins = [], [np.empty((0, len(rows)), np.uint8)]
+    pairs: list[Pair] = []
+    bins: list[Indices] = [np.empty((0, len(rows)), np.uint8)]
     for i, first in enumerate(numbers):
         for operation, function in _OPERATIONS.items():
             pairs += [Pair(first.position, x.position, operation) for x in numbers[i + 1 :]]

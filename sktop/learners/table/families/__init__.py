@@ -5,7 +5,7 @@ from sktop.learners.table.families.bins import QuantileBins, SupervisedBins, Two
 from sktop.learners.table.families.cycles import Cycles
 from sktop.learners.table.families.one_hot import OneHot
 from sktop.learners.table.families.pairs import Pairs
-from sktop.learners.table.families.smooth import Smooth, Vectors
+from sktop.learners.table.families.smooth import Smooth, VectorValues
 from sktop.learners.table.families.target_encoding import TargetEncoding
 
 DERIVED: tuple[type[DerivedColumns], ...] = (Cycles, Pairs)
@@ -17,5 +17,5 @@ FAMILIES: tuple[type[Family], ...] = (
     OneHot,
     TargetEncoding,
     Smooth,
-    Vectors,
+    VectorValues,
 )

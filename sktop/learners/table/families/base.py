@@ -14,7 +14,7 @@ from sktop.typing import Array, Indices, Mask
 Form = Literal["bins", "common", "smooth", "vectors"]
 
 
-class Batch(NamedTuple):
+class Inputs(NamedTuple):
     """The inputs of the feature layer for some rows.
 
     Attributes
@@ -57,7 +57,7 @@ class Arrays(nn.Module):
 class Family(Arrays):
     """Features of one type, which are about centred, and 0 for a missing number.
 
-    ``forward`` maps a `Batch` to a tensor of shape (members or 1, rows, features).
+    ``forward`` maps a `Inputs` to a tensor of shape (members or 1, rows, features).
 
     Attributes
     ----------

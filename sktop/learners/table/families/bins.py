@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from torch import Tensor
 
-from sktop.learners.table.families.base import Batch, Family, Form
+from sktop.learners.table.families.base import Family, Form, Inputs
 from sktop.learners.table.sample import Sample, SampledColumn
 from sktop.typing import Floats, Indices
 
@@ -39,7 +39,7 @@ class QuantileBins(Family):
         ]
         return cls.from_records(("columns", "lows", "widths", "centres"), bins)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Inputs) -> Tensor:
         values = batch.read(self.columns).to(self.lows.dtype)
         rises = (values - self.lows).div_(self.widths).to(batch.dtype).clamp_(0, 1)
         return rises.sub_(self.centres.to(batch.dtype)).nan_to_num_(0.0)

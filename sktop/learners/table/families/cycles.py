@@ -5,7 +5,7 @@ from typing import Self
 
 from torch import Tensor
 
-from sktop.learners.table.families.base import Batch, DerivedColumns
+from sktop.learners.table.families.base import DerivedColumns, Inputs
 from sktop.learners.table.sample import Sample
 
 # The seconds in each cycle's unit, and the units in the cycle.
@@ -34,7 +34,7 @@ class Cycles(DerivedColumns):
         ]
         return cls.from_records(("columns", "units", "lengths"), found)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Inputs) -> Tensor:
         count = (batch.read(self.columns) / self.units).floor()
         return count - (count / self.lengths).floor() * self.lengths
 

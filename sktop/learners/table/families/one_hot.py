@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from sktop.learners.table.families.base import Batch, Family, take_columns
+from sktop.learners.table.families.base import Family, Inputs, take_columns
 from sktop.learners.table.sample import Sample
 
 _MOST_VALUES = 32
@@ -38,7 +38,7 @@ class OneHot(Family):
                 ]
         return cls.from_records(("columns", "codes", "centres"), found)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Inputs) -> Tensor:
         values = batch.values.masked_fill(batch.values.isnan(), _MISSING_CODE)
         is_hot = take_columns(values, self.columns) == self.codes.nan_to_num(_MISSING_CODE)
         return is_hot.to(batch.dtype).sub_(self.centres.to(batch.dtype))

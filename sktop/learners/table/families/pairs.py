@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sktop.learners.table.families.base import Batch, DerivedColumns
+from sktop.learners.table.families.base import DerivedColumns, Inputs
 from sktop.learners.table.pair_search import (
     DIFFERENCE,
     PRODUCT,
@@ -68,7 +68,7 @@ class Pairs(DerivedColumns):
             members=[[pair in chosen for pair in pairs] for chosen in by_member],
         )
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Inputs) -> Tensor:
         first, second = (batch.read(columns) for columns in self.columns.unbind(dim=1))
         n_pairs, width = self.means.shape
         cells = (second.nan_to_num(-1.0) + 1).clamp(0, width - 1).long()

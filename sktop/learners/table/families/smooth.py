@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from torch import Tensor
 
-from sktop.learners.table.families.base import Batch, Family, Form
+from sktop.learners.table.families.base import Family, Form, Inputs
 from sktop.learners.table.sample import MANY_NUMBERS, Sample
 
 # A smooth value bends towards this many times its scale.
@@ -34,7 +34,7 @@ class Smooth(Family):
             scales *= (2 * np.sqrt(np.median(scales) / scales)).clip(1, SCALE_SLACK)
         return cls(columns=[x.position for x in sample.numbers], centres=centres, scales=scales)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Inputs) -> Tensor:
         z = batch.read(self.columns).to(self.centres.dtype).sub_(self.centres)
         z = z.div_(self.scales).clamp_(-1e6, 1e6).to(batch.dtype).nan_to_num_(0.0)
         return z / (1 + (z / _LIMIT).square()).sqrt()
@@ -43,7 +43,7 @@ class Smooth(Family):
         return [inputs[j] for j in self.columns]
 
 
-class Vectors(Smooth):
+class VectorValues(Smooth):
     """The same for the values of a vector, whose distances one common scale preserves."""
 
     key = "vectors"

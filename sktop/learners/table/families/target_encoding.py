@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from sktop.data.privacy import is_storable
-from sktop.learners.table.families.base import Batch, Family
+from sktop.learners.table.families.base import Family, Inputs
 from sktop.learners.table.sample import Sample, SampledColumn
 from sktop.training.randomness import Use, stream
 from sktop.training.task import Task
@@ -121,7 +121,7 @@ class TargetEncoding(Family):
         encoding.by_fold, encoding.fold = torch.from_numpy(by_fold).flatten(0, 1), fold
         return encoding
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Inputs) -> Tensor:
         first, second = self.columns.unbind(dim=1)
         keys = keys_of(batch.read(first).double(), batch.read(second).double(), first != second)
         found = find(keys, self.keys.to(keys.device), self.bounds, self.most_keys)
@@ -129,7 +129,7 @@ class TargetEncoding(Family):
         cells = chosen.to(found.device)[..., None] * tables.shape[1] + found
         return nn.functional.embedding(cells, tables.flatten(0, 1)).flatten(2).to(batch.dtype)
 
-    def _tables_of(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def _tables_of(self, batch: Inputs) -> tuple[Tensor, Tensor]:
         """Return the tables, and which of them each member reads for each row."""
         return self.tables, torch.arange(self.n_members)[:, None]
 
@@ -162,7 +162,7 @@ class CrossFittedEncoding(TargetEncoding):
     by_fold: Tensor
     fold: NDArray[np.int8]
 
-    def _tables_of(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def _tables_of(self, batch: Inputs) -> tuple[Tensor, Tensor]:
         if batch.rows is None:
             return super()._tables_of(batch)
         members = np.arange(len(self.fold))[:, None]
