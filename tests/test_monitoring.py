@@ -314,3 +314,10 @@ def test_the_tracker_refuses(log, options, message):
 def test_the_monitor_refuses(decisions, options, message):
     with pytest.raises(ValueError, match=message):
         monitor_rate(Y, decisions, **options)
+
+
+def test_a_first_alert_may_still_wait_for_its_label():
+    scores = np.r_[np.arange(200) / 200, np.full(99, 0.5), 2.0]
+    labels = np.r_[np.zeros(200), np.full(100, np.nan)]
+    assert monitor_rate(labels, scores > 1, fpr=0.01).alarm is None
+    assert 0.95 < track_threshold(labels, scores, scores > 1, fpr=0.01) <= 2

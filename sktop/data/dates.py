@@ -185,7 +185,7 @@ class Dates(Kind):
 
 def _not_dates(column: Column, cause: str) -> ValueError:
     return ValueError(
-        f"Column {column.name!r} holds dates, but {cause}. Give its format, as in "
+        f"Column {column.name!r} is read as dates, but {cause}. Give its format, as in "
         f"columns={{{column.name!r}: '%d/%m/%Y %H:%M'}}, or say that it is 'category' or 'text'."
     )
 

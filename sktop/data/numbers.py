@@ -132,7 +132,7 @@ class Numbers(Kind):
 
 def _not_numbers(column: Column, cause: str) -> ValueError:
     return ValueError(
-        f"Column {column.name!r} holds numbers, but {cause}. Convert it to numbers, with NaN for "
+        f"Column {column.name!r} is read as numbers, but {cause}. Convert it, with NaN for "
         "missing values (see read_csv's decimal, thousands and na_values). If its values are "
         f"codes, pass columns={{{column.name!r}: 'category'}}."
     )

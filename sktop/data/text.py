@@ -1,5 +1,6 @@
 """Columns of strings whose words are used, as TF-IDF features beside any categories."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -9,10 +10,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from sktop.data.categories import Categories, caseless_key
+from sktop.data.categories import UNSEEN, Categories, caseless_key
 from sktop.data.column import Column
 from sktop.data.kind import Content, Graph, TrainingRows
-from sktop.data.missing import MISSING_IN_ONNX
+from sktop.data.missing import MISSING_IN_ONNX, is_blank
 from sktop.data.privacy import MIN_COUNT, PERSONAL_WORD, is_storable
 from sktop.data.rows import sample_of
 from sktop.data.words import TOKEN, split_words, word_evidence
@@ -90,6 +91,19 @@ class Text(Categories):
         if self.names:
             return super().encode(column)
         return column.per_row([len(text.strip()) or np.nan for text in column.texts])
+
+    def spellings(self) -> dict[str, float]:
+        """Add each category as the manual's snippet for ONNX prepares a text."""
+        prepared = {" ".join(name.lower().split()): code for code, name in enumerate(self.names)}
+        return {**super().spellings(), **prepared}
+
+    def _match(self, name: str, column: Column) -> float:
+        """Ignore only case and spacing, so that an ONNX file can find the same categories."""
+        return (
+            math.nan
+            if is_blank(name)
+            else self._index(caseless_key).get(caseless_key(name), UNSEEN)
+        )
 
     def block_names(self) -> list[str]:
         return self.words

@@ -12,6 +12,7 @@ from sktop.learners.table.model import TableModel
 from sktop.training.devices import isolated
 from sktop.typing import Floats, Matrix
 
+_LONGEST_LABEL = 40
 _CUSTOM_MODULE = (
     "{} is for the built-in network. For a module of your own, use "
     "sklearn.inspection.permutation_importance, or give to_module() to Captum or to SHAP's "
@@ -46,7 +47,8 @@ class ExplainMixin(Classifier):
         -------
         Bunch
             `values`, dense and of shape (n_samples, n_features); `base_values`, of shape
-            (n_samples,); `feature_names`; and X's own values in `data`, for plots.
+            (n_samples,); `feature_names`; and X's own values in `data`, for plots. Where X has
+            text, `display_data` has the same with long texts cut short.
         """
         model, rule = self._fitted()
         if not isinstance(model, TableModel):
@@ -62,6 +64,8 @@ class ExplainMixin(Classifier):
         )
         if check_flag("by_word", by_word) and rows.sparse is not None:
             _split_into_words(reasons, parts.by_sparse_feature, rows, explainer)
+        if encoder.words:
+            reasons["display_data"] = np.vectorize(_shorten, otypes=[object])(reasons.data)
         return reasons
 
     @property
@@ -78,6 +82,11 @@ class ExplainMixin(Classifier):
         sizes, importances = model.summary.sizes, np.zeros(model.schema.n_features or 0)
         importances[model.explainer(rule.goal.flagged).columns] = sizes / (sizes.sum() or 1)
         return importances
+
+
+def _shorten(value: object) -> object:
+    is_long = isinstance(value, str) and len(value) > _LONGEST_LABEL
+    return f"{value:.{_LONGEST_LABEL}}…" if is_long else value
 
 
 def _split_into_words(reasons: Reasons, parts: csr_array, rows: Rows, explainer: Explainer) -> None:

@@ -229,12 +229,13 @@ def _binary_notes(report: Any, confusion: Confusion) -> list[str]:
 def _verdict(report: Any) -> list[str]:
     if report.target_is_broken is None:
         return []
-    return [
-        "The target is clearly broken: the whole interval is beyond it."
-        if report.target_is_broken
-        else "The target is not clearly broken on these rows.",
-        "This verdict is for one look. Repeated looks raise false alarms: use monitor_rate.",
-    ]
+    lines = ["The target is not clearly broken on these rows."]
+    if report.target_is_broken:
+        lines = ["The target is clearly broken: the whole interval is beyond it."]
+        if report.target.confidence is None:
+            lines.append("Without a confidence it holds on average, and single fits can miss it.")
+    caution = "This verdict is for one look. Repeated looks raise false alarms: use monitor_rate."
+    return [*lines, caution]
 
 
 def _percent(rate: float) -> str:

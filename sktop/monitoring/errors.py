@@ -45,6 +45,8 @@ def check_labels_support(target: Target, log: Log, *, needs_misses: bool) -> Non
             f"The log has no usable labels, and {target} needs some. Wait for labels, or use "
             "top_fraction, which needs none."
         )
+    # The label of an alert that follows all labelled rows is merely late.
+    has_skipped_alert = log.is_flagged[: np.flatnonzero(log.is_labelled)[-1]].any()
     if needs_misses:
         others = log.is_labelled[log.is_decided & ~log.is_flagged]
         if len(others) and not others.any() and log.is_labelled[log.is_decided].any():
@@ -54,7 +56,7 @@ def check_labels_support(target: Target, log: Log, *, needs_misses: bool) -> Non
                 "Label a random sample of the rows without an alert, and leave out their other "
                 "labels; or use fpr, precision or top_fraction."
             )
-    elif log.is_flagged.any() and not log.is_labelled[log.is_flagged | ~log.is_decided].any():
+    elif has_skipped_alert and not log.is_labelled[log.is_flagged | ~log.is_decided].any():
         raise ValueError(
             f"{target} depends on the false alerts, but no alert has a label. Label a random "
             "sample of the alerts, or use top_fraction."

@@ -194,7 +194,7 @@ KILOS = [f"{x} kg" for x in AMOUNTS]
     ],
 )
 def test_unclear_numbers_are_refused_with_the_cell(fitted_on, later, message):
-    with pytest.raises(ValueError, match=f"'x' h.* numbers.*{message}"):
+    with pytest.raises(ValueError, match=f"'x' .* numbers.*{message}"):
         read(fitted_on, later)
 
 
@@ -454,7 +454,7 @@ DAYS_FIRST = [f"{day}/01/2024" for day in range(1, 32)]
     ],
 )
 def test_unclear_dates_are_refused_with_the_cell(fitted_on, later, message):
-    with pytest.raises(ValueError, match=f"'x' h.* dates.*{message}"):
+    with pytest.raises(ValueError, match=f"'x' .* dates.*{message}"):
         read(fitted_on, later)
 
 
@@ -588,8 +588,8 @@ def test_a_declared_kind_beats_the_dtype_and_the_values(kind, values, expected):
 @pytest.mark.parametrize(
     ("kind", "values", "message"),
     [
-        ("number", ["1", "many"], "'x' holds numbers, but 'many' cannot be read"),
-        ("date", [20240131], "'x' holds dates, but 20240131 is no date"),
+        ("number", ["1", "many"], "'x' is read as numbers, but 'many' cannot be read"),
+        ("date", [20240131], "'x' is read as dates, but 20240131 is no date"),
         ("%Y_%j", ["2024_001", "2024-01-02"], "'x' .* '2024-01-02' does not fit the format"),
         ("category", STAMPS, "'x' holds dates"),
         ("numbers", [1], "'x' is 'numbers', which is no kind of column"),

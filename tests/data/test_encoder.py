@@ -89,7 +89,7 @@ def test_pandas_output_survives_saving(encoder):
         ({"notes": "text"}, "columns names 'notes', which is not among X's columns"),
         ({7: "drop"}, "no position among X's 7"),
         (["id"], "columns must be a dict"),
-        ({"shop": "number"}, "'shop' holds numbers, but 'a'"),
+        ({"shop": "number"}, "'shop' is read as numbers, but 'a'"),
     ],
 )
 def test_bad_columns_leave_an_earlier_fit_whole(encoder, columns, message):

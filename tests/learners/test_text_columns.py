@@ -90,6 +90,7 @@ def test_reasons_name_the_column_and_show_its_text(model):
     reasons = model.explain(X)
     assert_allclose(reasons.values.sum(axis=1) + reasons.base_values, model.score_samples(X))
     assert_array_equal(reasons.data[:, 2], X["note"])
+    assert max(map(len, reasons.display_data[:, 2])) == 41
     assert roc_auc_score(X["note"].str.contains("stolen"), reasons.values[:, 2]) > 0.99
     assert set(X.columns[np.argsort(model.feature_importances_)[-2:]]) == {"note", "channel"}
 
@@ -125,6 +126,18 @@ def test_onnx_takes_the_raw_text(model, odd_rows, tmp_path):
     labels, decisions = run_onnx(model, X, tmp_path / "model.onnx")
     assert_array_equal(labels, model.predict(X))
     assert_allclose(decisions, model.decision_function(X), atol=1e-9)
+
+
+@pytest.mark.slow
+def test_onnx_and_predict_find_the_same_categories_in_prepared_text(tmp_path):
+    X, y = claims()
+    X.loc[::5, "note"] = np.where(y[::5] == y[0], "All  Fine", "Not good")
+    model = quick().fit(X, y)
+    notes = X[:5].assign(note=["all fine", "All fine.", "NOT GOOD ", "notgood", "Not good !"])
+    prepared = notes.assign(note=notes.note.str.lower().str.split().str.join(" "))
+    assert model.encoder_.transform(notes)[:, 2].clip(max=0).tolist() == [0, -1, 0, -1, -1]
+    decisions = run_onnx(model, prepared, tmp_path / "model.onnx")[1]
+    assert_allclose(decisions, model.decision_function(notes), atol=1e-9)
 
 
 def test_a_warm_start_keeps_the_vocabulary():
