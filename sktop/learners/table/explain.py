@@ -100,9 +100,13 @@ class Explainer:
         values[:, self.columns] = sparse.vstack([x.by_column for x in batches]).toarray()
         values[:, self.columns] -= means
         bases = np.concatenate([x.bases for x in batches]) + means.sum()
-        return Contributions(
-            values, sparse.vstack([x.by_sparse_feature for x in batches], "csr"), bases
-        )
+        by_feature = sparse.vstack([x.by_sparse_feature for x in batches], "coo")
+        # The words of a text share their column's mean, which would otherwise pass for a reason.
+        owners = np.searchsorted(self.columns, self._sparse_sources)[by_feature.col]
+        cells = by_feature.row.astype(np.int64) * len(means) + owners
+        _, cell, n_features = np.unique(cells, return_inverse=True, return_counts=True)
+        by_feature.data -= means[owners] / n_features[cell]
+        return Contributions(values, by_feature.tocsr(), bases)
 
     def summarize(self, rows: Rows, training: Indices, codes: Indices) -> Summary:
         """Describe a sample of the training rows, and more of the class that is flagged."""
