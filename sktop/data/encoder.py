@@ -269,7 +269,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _learn_profile(self, encoded: Rows, active: Indices) -> None:
         """Find the constant columns, and what the others held."""
-        least, most, n_gaps = column_ranges(encoded, active)[:, : self.n_columns]
+        ranges = column_ranges(encoded.blocks(active), encoded.shape[1])
+        least, most, n_gaps = ranges[:, : self.n_columns]
         is_constant = np.isnan(least) | ((least == most) & (n_gaps == 0))
         is_constant[list(self.blocks())] = False
         self._constant = np.flatnonzero(is_constant).tolist() if self.allow_nan else []

@@ -1,6 +1,6 @@
 """One interface to the rows of arrays, sparse matrices and frames, with checks on them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import narwhals as nw
 import numpy as np
@@ -126,10 +126,10 @@ def sample_of(n_rows: int, size: int) -> NDArray[np.intp]:
     return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
 
 
-def column_ranges(rows: Rows, indices: Indices) -> Floats:
-    """Return each column's least and greatest number among some rows, and its count of gaps."""
-    least, most, n_gaps = np.repeat([[np.nan], [np.nan], [0]], rows.shape[1], axis=1)
-    for block in rows.blocks(indices):
+def column_ranges(blocks: Iterable[Array], n_columns: int) -> Floats:
+    """Return each column's least and greatest number, or NaN, and its count of gaps."""
+    least, most, n_gaps = np.repeat([[np.nan], [np.nan], [0]], n_columns, axis=1)
+    for block in blocks:
         least, most = np.fmin(least, np.fmin.reduce(block)), np.fmax(most, np.fmax.reduce(block))
         n_gaps += np.isnan(block).sum(axis=0)
     return np.array([least, most, n_gaps])

@@ -12,7 +12,7 @@ from sktop.goals.base import FitScores
 from sktop.goals.splitting import calibrate_on_all
 from sktop.goals.threshold import ThresholdGoal
 from sktop.metrics import OperatingPointReport
-from sktop.metrics.inputs import check_scores
+from sktop.metrics.inputs import check_binary_scores
 from sktop.thresholds import Target
 from sktop.typing import Label
 
@@ -72,12 +72,7 @@ def choose_threshold(
         fpr=fpr, tpr=tpr, top_fraction=top_fraction, precision=precision, confidence=confidence
     )
     labels = None if y_true is None else check_labels(y_true, name="y_true")
-    scores = check_scores(y_score, None if labels is None else len(labels))
-    if scores.size != len(scores):
-        raise ValueError(
-            f"y_score must hold one score for each row, but its shape is {scores.shape}. Pass "
-            "the positive class's column, such as predict_proba(X)[:, 1]."
-        )
+    scores = check_binary_scores(y_score, None if labels is None else len(labels))
     scores = scores.reshape(-1, 1).astype(np.float64)
     if labels is None:
         data, label = read_unlabelled(scores, np.arange(2), sample_weight, groups), 1

@@ -100,7 +100,7 @@ def check_scores(y_score: ArrayLike, n_rows: int | None = None) -> Array:
     return scores
 
 
-def check_binary_scores(y_score: ArrayLike, n_rows: int) -> Array:
+def check_binary_scores(y_score: ArrayLike, n_rows: int | None) -> Array:
     """Return one score for each row."""
     scores = check_scores(y_score, n_rows)
     if scores.ndim == 2 and scores.shape[1] != 1:

@@ -1,7 +1,7 @@
 """The processes (ranks) of a distributed fit. An ordinary fit has a single one."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 import torch
@@ -71,17 +71,11 @@ class Processes:
             return module
         return DistributedDataParallel(module, find_unused_parameters=True)
 
-    def agree_on_buffers(self, module: nn.Module) -> None:
-        """Give every rank the first one's buffers, such as BatchNorm's statistics."""
+    def agree_on(self, tensors: Iterable[Tensor]) -> None:
+        """Give every rank the first one's values, such as BatchNorm's statistics."""
         if self.size > 1:
-            for buffer in module.buffers():
-                dist.broadcast(buffer, src=0)
-
-    def agree_on_weights(self, module: nn.Module) -> None:
-        """Give every rank the first one's parameters, which a callback there may have chosen."""
-        if self.size > 1:
-            for parameter in module.parameters():
-                dist.broadcast(parameter.detach(), src=0)
+            for tensor in tensors:
+                dist.broadcast(tensor.detach(), src=0)
 
     def require_same(self, values: Mapping[str, object]) -> None:
         """Raise on every rank unless all hold the same values."""

@@ -63,8 +63,8 @@ def train(
             "improving. Raise max_epochs for a better model.",
             ConvergenceWarning,
         )
-    plan.processes.agree_on_buffers(net.module_)
-    plan.processes.agree_on_weights(net.module_)
+    # A callback on the first rank may have chosen other weights.
+    plan.processes.agree_on([*net.module_.buffers(), *net.module_.parameters()])
     net.module_.eval().zero_grad()
     return last
 

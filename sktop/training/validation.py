@@ -55,7 +55,7 @@ class Validation:
     def measure(self) -> tuple[float, list[float]]:
         """Return the mixture's error, and each network's. The ranks share the rows, and agree."""
         processes, n_networks = self.plan.processes, len(self.mixture.networks)
-        processes.agree_on_buffers(self.mixture)
+        processes.agree_on(self.mixture.buffers())
         share = self.indices[:, processes.share(self.indices.shape[1])]
         width = self.metric.summarize(np.zeros((1, self.goal.n_outputs)), np.zeros(1, int)).shape[1]
         # Filled in place. Small arrays kept from each batch would pin the freed large ones'

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from sktop.data.encoder import TableEncoder
-from sktop.data.rows import Rows
+from sktop.data.rows import Rows, column_ranges
 from sktop.learners.table.families import DERIVED, FAMILIES
 from sktop.learners.table.families.base import Inputs
 from sktop.learners.table.families.sparse import SparseFeatures
@@ -114,12 +114,8 @@ class TrainingTable:
 
     def _describe(self, columns: Indices, sampled: Array) -> list[SampledColumn]:
         """Return the sampled columns, with their ends and gaps among all training rows."""
-        lows, highs = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
-        has_gaps = np.zeros(len(columns), dtype=bool)
-        for block in dense_blocks(self.rows, self.task.split.training, columns):
-            lows = np.fmin(lows, np.fmin.reduce(block))
-            highs = np.fmax(highs, np.fmax.reduce(block))
-            has_gaps |= np.isnan(block).any(axis=0)
+        blocks = dense_blocks(self.rows, self.task.split.training, columns)
+        lows, highs, n_gaps = column_ranges(blocks, len(columns))
         contents, sources = self._contents[columns].tolist(), self.encoder.sources(columns)
-        facts = zip(contents, sampled.T, lows, highs, has_gaps, sources, strict=True)
+        facts = zip(contents, sampled.T, lows, highs, n_gaps > 0, sources, strict=True)
         return [SampledColumn(position, *x) for position, x in enumerate(facts)]
