@@ -21,7 +21,7 @@ from benchmarks.tables.protocol import Table, measure
 from sktop import DeepTopPushClassifier, TopKClassifier
 
 TRAINING_ROWS = 7000
-OFF_TOPIC_ROWS = 1000
+OFF_TOPIC_SETS, OFF_TOPIC_ROWS = ("trec50", "clinc150_imbalanced"), 1000
 LENGTH = 384
 
 
@@ -40,9 +40,10 @@ def with_vectors(texts: pd.Series) -> pd.DataFrame:
 
 
 def tickets(folder: Path, seed: int) -> list[dict]:
-    """Answer banking questions at a precision of 98%. Questions of trec50 are off topic."""
+    """Answer banking questions at a precision of 98%. Those of two other sets are off topic."""
     frame = Table(folder / "banking77.csv.gz").frame
-    off_topic = with_vectors(Table(folder / "trec50.csv.gz").frame["text"][:OFF_TOPIC_ROWS])
+    others = {name: Table(folder / f"{name}.csv.gz").frame["text"] for name in OFF_TOPIC_SETS}
+    others = {k: with_vectors(x.sample(OFF_TOPIC_ROWS, random_state=0)) for k, x in others.items()}
     X, y = with_vectors(frame["text"]), frame["target"].to_numpy()
     X, X_test, y, y_test = train_test_split(
         X, y, train_size=TRAINING_ROWS, stratify=y, random_state=seed
@@ -58,7 +59,7 @@ def tickets(folder: Path, seed: int) -> list[dict]:
                 "case": " and ".join(columns),
                 "answered": 100 * is_answered.mean(),
                 "right": 100 * (model.predict(X_test[columns]) == y_test)[is_answered].mean(),
-                "off topic, answered": 100 * model.predict_set(off_topic[columns]).any(1).mean(),
+                **{k: 100 * model.predict_set(x[columns]).any(1).mean() for k, x in others.items()},
                 "seconds": seconds,
                 "ms to embed a row": 1000 * embed(frame["text"].tolist())[1] * (len(columns) - 1),
             }

@@ -217,7 +217,8 @@ _BAG_OF_WORDS = _Preset(
     kinds=("ramps",),
     averaging=0.95,
     n_members=3,
-    patience=5,
+    patience=4,
+    trial_share=0.15,
     annealing_steps=math.inf,
 )
 _VECTOR_NETWORK = MLPConfig(VECTORS, 1.0, (128,), "silu", 0.3, 0.1, gates=False, decay=4.0)
