@@ -128,6 +128,7 @@ def measure(model: Any, split: Split) -> dict[str, float]:
         scores = model.decision_function(X) if is_ours else model.predict_proba(X)[:, 1]
         figures = {
             "TPR near 1% FPR": np.mean([tpr_at_fpr(y, scores, fpr=x) for x in LOW_FPRS]),
+            "TPR near 0.1% FPR": np.mean([tpr_at_fpr(y, scores, fpr=x / 10) for x in LOW_FPRS]),
             "FPR near 95% TPR": np.mean([fpr_at_tpr(y, scores, tpr=x) for x in HIGH_TPRS]),
             "FPR at threshold": predicted[y == 0].mean(),
             "TPR at threshold": predicted[y == 1].mean(),

@@ -28,6 +28,8 @@ _ABLATION = {
 MODELS: dict[str, Maker] = {
     "DeepTopPush": ours(DeepTopPushClassifier),
     "RankReg": ours(RankRegClassifier),
+    "auto, 0.1%": ours(DeepTopPushClassifier, fpr=0.001),
+    "cross-entropy, 0.1%": ours(DeepTopPushClassifier, fpr=0.001, objective="cross_entropy"),
     "TopK": ours(TopKClassifier),
     "TopK macro": ours(TopKClassifier, average="macro"),
     **{name: ours(DeepTopPushClassifier, **change) for name, change in _ABLATION.items()},
@@ -75,5 +77,6 @@ SUITES = {
     "prediction": Suite("binary", {"microseconds a row": ["DeepTopPush", "RankReg", "LightGBM"]}),
     "small": Suite("binary", _binary("HistGradientBoosting", "LightGBM")),
     "neural": Suite("binary", _binary("RealMLP", "CatBoost")),
+    "objectives": Suite("binary", {"TPR near 0.1% FPR": ["auto, 0.1%", "cross-entropy, 0.1%"]}),
     "ablation": Suite("binary", {"TPR near 1% FPR": ["DeepTopPush", *_ABLATION]}),
 }
