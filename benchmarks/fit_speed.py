@@ -1,6 +1,6 @@
 """The time of default fits, searches and predictions, as ratios to a peer in the same run.
 
-    python -m benchmarks.fit_speed FOLDER [--only small tables two-cores search million wide]
+    python -m benchmarks.fit_speed FOLDER [--only small tables two-cores search wide million]
 
 Times are CPU seconds on one thread. With two threads they are seconds on the clock, which need two
 idle cores.
@@ -144,8 +144,8 @@ CASES = {
     "tables": tables,
     "two-cores": two_cores,
     "search": search,
-    "million": million,
     "wide": wide,
+    "million": million,  # last, since it leaves MKL with threads that threadpoolctl cannot limit
 }
 
 

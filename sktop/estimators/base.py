@@ -47,13 +47,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         data, validation = self._prepare(goal, data, validation)
         try:
             split = learner.split(data, validation, goal)
+            digest = table_digest(data.X) if len(split.training) else None
             model = learner.fit(data, split, goal)
             rule = goal.calibrate(data, split, learner.score_split(data, split, goal))
         except ValueError as error:
             if data.groups is not None and not data.groups_given and "groups" in str(error):
                 error.add_note("X repeats rows, and each set of equal rows counts as one group.")
             raise
-        self._adopt(model, rule, table_digest(data.X) if len(split.training) else None)
+        self._adopt(model, rule, digest)
         return self
 
     def _prepare(self, goal: Goal, data: Data, validation: Data | None) -> tuple[Data, Data | None]:

@@ -12,6 +12,7 @@ from benchmarks.tables.protocol import Embeddings, Table
 from tests.support import binary, quick
 
 
+@pytest.mark.slow
 def test_a_run_measures_each_model_once_and_resumes(tmp_path, capsys, monkeypatch):
     monkeypatch.setitem(suites.MODELS, "LightGBM", lambda seed, X: LogisticRegression())
     monkeypatch.setitem(suites.MODELS, "DeepTopPush", lambda seed, X: quick())

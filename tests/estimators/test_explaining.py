@@ -60,6 +60,7 @@ def test_contributions_add_up_to_the_score(model, X, y):
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.slow
 def test_a_network_without_hidden_layers_gets_its_own_terms_back(container):
     X, y = binary()
     X[:, 1:3] *= X[:, 1:3] > 0
@@ -85,6 +86,7 @@ def test_a_linear_network_gets_its_contributions_worked_by_hand():
     assert_allclose(values - values[0], expected - expected[0], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_terms_of_an_additive_truth_are_found():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(4000, 3)), columns=["line", "bend", "noise"])

@@ -55,6 +55,7 @@ def test_one_column_among_hundreds_of_noise_is_found():
     assert tpr_at_fpr(y, model.score_samples(X), fpr=0.01) > 0.9
 
 
+@pytest.mark.slow
 def test_screening_many_noise_columns_does_not_flatter_the_out_of_fold_scores():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200, 5000)), np.arange(200) % 2
@@ -155,6 +156,7 @@ def test_a_frozen_layer_keeps_its_weights_under_mixed_precision():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_setting_acts(change):
     X, y = binary(shift=3)
     usual, changed = (quick(module_params=x, max_epochs=2).fit(X, y) for x in ({}, change))

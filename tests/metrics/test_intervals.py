@@ -47,6 +47,7 @@ BINARY = [
 
 
 @pytest.mark.parametrize(("metric", "params"), BINARY)
+@pytest.mark.slow
 def test_against_reweighting_the_metric_itself(metric, params):
     rng, groups = np.random.default_rng(0), np.arange(3000) // 3
     y = groups % 3 == 0

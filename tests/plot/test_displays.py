@@ -72,6 +72,7 @@ def test_staircase_shows_the_attained_rates():
 
 
 @pytest.mark.parametrize("end", ["fpr", "tpr"])
+@pytest.mark.slow
 def test_band_holds_the_true_curve(end):
     rates, low, high = LogRocDisplay.from_predictions(y, X[:, 0], end=end).band
     truth = norm.cdf(norm.ppf(rates) + (2 if end == "fpr" else -2))

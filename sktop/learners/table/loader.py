@@ -17,6 +17,7 @@ from sktop.typing import Indices
 # A dense table in memory is encoded once, if that takes no more than this.
 _CACHE_BYTES = 1 << 28
 _ENCODED_VALUES_AT_ONCE = 1 << 17
+_VALUES_FOR_THREADS = 1 << 20  # smaller pieces left two threads hardly faster than one
 
 
 class TableLoader:
@@ -47,7 +48,8 @@ class TableLoader:
         # In pieces, which keeps the float64 temporaries in the processor's cache.
         n_members, n_dense = max(len(indices), self.encoding.n_members), self.encoding.n_dense
         dense = torch.empty(n_members, indices.shape[1], n_dense, dtype=torch.float32)
-        size = max(64, _ENCODED_VALUES_AT_ONCE // max(n_members * n_dense, 1))
+        n_values = _ENCODED_VALUES_AT_ONCE if torch.get_num_threads() == 1 else _VALUES_FOR_THREADS
+        size = max(64, n_values // max(n_members * n_dense, 1))
         for start in range(0, indices.shape[1], size):
             dense[:, start : start + size] = self._encode(indices[:, start : start + size]).dense
         return dense
