@@ -56,7 +56,7 @@ def isolated() -> Iterator[None]:
     """Run with gradients on, autocast off and new tensors on the CPU, whatever the caller set."""
     with ExitStack() as stack:
         stack.enter_context(torch.inference_mode(False))
-        if torch.get_default_device().type != "cpu":  # this context slows down every operation
+        if not torch.empty(0).is_cpu:  # only then, since this context slows down every operation
             stack.enter_context(torch.device("cpu"))
         for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
             # Only the outermost autocast clears the cache, so mixed precision would go on using

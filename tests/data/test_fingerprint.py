@@ -43,7 +43,7 @@ def scaled(by):
         lambda i: pd.Series([0, i]),
         lambda i: as_rows(pd.DataFrame({"a": [[0.0, i], None, np.ones(2)]})),
         lambda i: as_rows(pd.DataFrame({"a": [np.r_[np.zeros(2000), i, np.zeros(2000)], None]})),
-        lambda i: as_rows(pl.DataFrame({"a": [[0.0, i], None]})),
+        lambda i: as_rows(pl.DataFrame({"a": [[0.0, float(i)], None]})),
         lambda i: as_rows(pl.DataFrame({"a": [[0, i], None]}, {"a": pl.Array(pl.Int8, 2)})),
         lambda i: as_rows(pa.table({"a": [[0.0, i], None]})),
         lambda i: as_rows(pd.DataFrame({"a": pd.cut([0.5, i], [0, 1, 2])})),
